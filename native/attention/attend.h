@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "attention/batch.h"
+#include "attention/layer.h"
+
+namespace pagewise {
+
+struct AttendCall {
+  const Layer* layer;
+  LayerPages pages;
+  std::span<const Run> runs;
+  const float* q;  // [tokens, queryHeads, keyDim]
+  float* out;      // [tokens, queryHeads, valueDim]
+  bool causal = true;
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+// Attends over pages that already hold the runs' keys and values. Throws ABORTED soon after `cancelled` is
+// set, and a range error if the logits or the output overflow f32.
+void attend(const AttendCall& call, const Workers& workers);
+
+}  // namespace pagewise

@@ -1,0 +1,59 @@
+// What the attention code knows about a step: whose tokens it has, and where their pages are.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "cpu/kv_type.h"
+#include "cpu/thread_pool.h"
+
+namespace pagewise {
+
+using PageId = uint32_t;
+constexpr PageId kNoPage = UINT32_MAX;
+
+// Far below INT_MAX, so that sums of positions cannot overflow.
+constexpr int kMaxTokens = 1 << 28;
+
+constexpr int pagesFor(int tokens) { return (tokens + kPageTokens - 1) / kPageTokens; }
+
+struct Span {
+  int begin;
+  int end;
+
+  bool splitBy(int position) const { return begin < position && position < end; }
+};
+
+// One layer's part of every page in a pool.
+struct LayerPages {
+  std::byte* base;
+  size_t stride;
+
+  std::byte* at(PageId page) const { return base + page * stride; }
+};
+
+// Consecutive tokens of one sequence. The sequence ends with them.
+struct Run {
+  const PageId* pages;  // by position / kPageTokens
+  int start;
+  int count;
+  std::span<const Span> media = {};  // in order
+
+  int end() const { return start + count; }
+};
+
+struct Workers {
+  cpu::ThreadPool* pool;
+  int threads;
+
+  // Work of fewer bytes than this takes less time than handing it to another thread.
+  static constexpr size_t kBytesPerTask = size_t{128} << 10;
+
+  template <class Task>
+  void forEach(size_t count, const Task& task) const {
+    pool->forEach(count, threads, task);
+  }
+};
+
+}  // namespace pagewise

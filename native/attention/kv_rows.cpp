@@ -1,0 +1,170 @@
+#include "attention/kv_rows.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "attention/tensor_checks.h"
+#include "cpu/hadamard.h"
+
+namespace pagewise {
+namespace {
+
+// One of a head's two halves, K or V, with all that it takes to store a row of it.
+class RowCodec {
+ public:
+  RowCodec(const Layer& layer, cpu::Role role)
+      : format_(role == cpu::Role::kKey ? layer.kv.keyFormat() : layer.kv.valueFormat()),
+        target_(*layer.kernel.target),
+        rotation_(role == cpu::Role::kKey ? layer.kernel.keyRotation : layer.kernel.valueRotation),
+        offset_(role == cpu::Role::kKey ? 0 : layer.kv.keyBytes()),
+        headBytes_(layer.kv.headBytes()) {}
+
+  // A rotation can gather a whole row's magnitude in one column.
+  float largest() const { return infoOf(format_.type).largest / std::sqrt(std::max(1.0F, 2.0F * static_cast<float>(rotation_))); }
+
+  void write(const float* values, std::byte* page, int head, int slot) const {
+    float rotated[kMaxHeadDim];
+    if (rotation_ != 0) {
+      std::copy_n(values, format_.dim, rotated);
+      cpu::hadamard(rotated, format_.dim, rotation_);
+      values = rotated;
+    }
+    EncodedRow row;
+    target_.encoders[static_cast<int>(format_.type)](values, format_.dim, row);
+    cpu::insertRow(format_, row, page + placeOf(head), slot);
+  }
+
+  void read(const std::byte* page, int head, int slot, float* values) const {
+    EncodedRow row;
+    cpu::extractRow(format_, page + placeOf(head), slot, row);
+    cpu::decodeRow(format_, row, values);
+    if (rotation_ != 0) cpu::hadamard(values, format_.dim, rotation_);
+  }
+
+  void copy(const std::byte* from, int fromSlot, std::byte* to, int toSlot, int head) const {
+    EncodedRow row;
+    cpu::extractRow(format_, from + placeOf(head), fromSlot, row);
+    cpu::insertRow(format_, row, to + placeOf(head), toSlot);
+  }
+
+  // Writes tokens [index, index + count) of a batch's tensor into one page.
+  void writeTokens(const float* tensor, size_t index, int count, int heads, std::byte* page, int slot) const {
+    const size_t dim = format_.dim;
+    const size_t tokenSize = heads * dim;
+    checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index * tokenSize,
+                count * tokenSize, largest(), infoOf(format_.type).name);
+    for (int head = 0; head < heads; ++head) {
+      for (int i = 0; i < count; ++i) write(tensor + (index + i) * tokenSize + head * dim, page, head, slot + i);
+    }
+  }
+
+ private:
+  size_t placeOf(int head) const { return head * headBytes_ + offset_; }
+
+  cpu::RowFormat format_;
+  const cpu::Target& target_;
+  int rotation_;
+  size_t offset_;
+  size_t headBytes_;
+};
+
+}  // namespace
+
+void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k, const float* v,
+               const Workers& workers) {
+  // Tokens of one page share bytes, so a page has one writer.
+  struct Piece {
+    PageId page;
+    int slot;
+    int count;
+    size_t index;
+  };
+  std::vector<Piece> pieces;
+  size_t tokens = 0;
+  for (const Run& run : runs) {
+    for (int position = run.start; position < run.end();) {
+      const int slot = position % kPageTokens;
+      const int count = std::min(kPageTokens - slot, run.end() - position);
+      pieces.push_back({run.pages[position / kPageTokens], slot, count, tokens});
+      position += count;
+      tokens += count;
+    }
+  }
+
+  const KvShape& kv = layer.kv;
+  const RowCodec keys(layer, cpu::Role::kKey);
+  const RowCodec values(layer, cpu::Role::kValue);
+  // A single token still touches a line in each of its page's panels.
+  const size_t tasks = std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
+  workers.forEach(tasks, [&](size_t task) {
+    for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
+      const Piece& piece = pieces[i];
+      keys.writeTokens(k, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+      if (!kv.valueInKey) values.writeTokens(v, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+    }
+  });
+}
+
+void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, float* v) {
+  const KvShape& kv = layer.kv;
+  const RowCodec keys(layer, cpu::Role::kKey);
+  const RowCodec values(layer, cpu::Role::kValue);
+  for (int position = run.start; position < run.end(); ++position) {
+    const std::byte* page = pages.at(run.pages[position / kPageTokens]);
+    for (int head = 0; head < kv.kvHeads; ++head, k += kv.keyDim, v += kv.valueDim) {
+      keys.read(page, head, position % kPageTokens, k);
+      if (kv.valueInKey) {
+        std::copy_n(k, kv.valueDim, v);
+      } else {
+        values.read(page, head, position % kPageTokens, v);
+      }
+    }
+  }
+}
+
+KeyTurn::KeyTurn(const Layer& layer, int distance) {
+  if (distance == 0 || !layer.rope) return;
+  for (const double frequency : layer.rope->invFreq) {
+    cosines_.push_back(static_cast<float>(std::cos(frequency * distance)));
+    sines_.push_back(static_cast<float>(std::sin(frequency * distance)));
+  }
+}
+
+void KeyTurn::apply(const Rope& rope, float* key) const {
+  const size_t pairs = cosines_.size();
+  const auto turn = [&](size_t pair, float& x, float& y) {
+    const float turned = x * cosines_[pair] - y * sines_[pair];
+    y = x * sines_[pair] + y * cosines_[pair];
+    x = turned;
+  };
+  float* columns = key + rope.offset;
+  if (rope.interleaved) {
+    for (size_t i = 0; i < pairs; ++i) turn(i, columns[2 * i], columns[2 * i + 1]);
+  } else {
+    for (size_t i = 0; i < pairs; ++i) turn(i, columns[i], columns[i + pairs]);
+  }
+}
+
+void moveRow(const Layer& layer, const KeyTurn& turn, const std::byte* from, int fromSlot, std::byte* to, int toSlot) {
+  const KvShape& kv = layer.kv;
+  const RowCodec keys(layer, cpu::Role::kKey);
+  const RowCodec values(layer, cpu::Role::kValue);
+  const float largest = keys.largest();
+  for (int head = 0; head < kv.kvHeads; ++head) {
+    if (!kv.valueInKey) values.copy(from, fromSlot, to, toSlot, head);
+    if (turn.isIdentity() || !layer.rope) {
+      keys.copy(from, fromSlot, to, toSlot, head);
+      continue;
+    }
+    float key[kMaxHeadDim];
+    keys.read(from, head, fromSlot, key);
+    turn.apply(*layer.rope, key);
+    // A turn can take a column past its type's range by up to √2.
+    if (!layer.kernel.target->allWithin(key, kv.keyDim, largest)) {
+      for (int i = 0; i < kv.keyDim; ++i) key[i] = std::clamp(key[i], -largest, largest);
+    }
+    keys.write(key, to, head, toSlot);
+  }
+}
+
+}  // namespace pagewise

@@ -1,0 +1,76 @@
+// An attention layer: what the caller asked for, and the kernel that was chosen for it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cpu/isa.h"
+#include "cpu/page_layout.h"
+
+namespace pagewise {
+
+struct Rope {
+  std::vector<double> invFreq;  // radians per position, one for each pair of columns
+  bool interleaved = false;
+  int offset = 0;
+};
+
+// What is stored for a token. Layers that share KV have the same.
+struct KvShape {
+  int kvHeads = 0;
+  int keyDim = 0;
+  int valueDim = 0;
+  bool valueInKey = false;
+  KvType keyType = KvType::kF16;
+  KvType valueType = KvType::kF16;
+  bool hadamard = false;
+
+  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim}; }
+  cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim}; }
+
+  // A page holds each head's K, then its V.
+  size_t keyBytes() const { return kPageTokens * rowBytes(keyType, keyDim); }
+  size_t headBytes() const { return keyBytes() + (valueInKey ? 0 : kPageTokens * rowBytes(valueType, valueDim)); }
+  size_t pageBytes() const { return kvHeads * headBytes(); }
+};
+
+enum class Device : uint8_t { kCpu, kCuda, kAuto };
+
+struct LayerSpec {
+  KvShape kv;
+  int queryHeads = 0;
+  double scale = 1;
+  int window = 0;  // 0 for none
+  double softcap = 0;
+  std::vector<float> sinks;
+  bool bidirectionalMedia = false;
+  std::optional<Rope> rope;
+  Device device = Device::kCpu;
+};
+
+struct Kernel {
+  cpu::KeyKernel keys;
+  cpu::ValueKernel values;
+  const cpu::Target* target;
+  int keyRotation;  // the size of the Hadamard matrix, or 0 for none
+  int valueRotation;
+  std::string name;
+  std::string fallback;  // why `auto` chose the CPU
+};
+
+struct Layer : LayerSpec {
+  // The one place where a kernel is chosen, so that refusals, explanations and dispatch agree. Errors start
+  // with `label`.
+  Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label);
+
+  int groupSize() const { return queryHeads / kv.kvHeads; }
+
+  Kernel kernel;
+};
+
+// Throws unless the shape is one that pages can hold.
+void checkShape(const KvShape& kv, const std::string& label);
+
+}  // namespace pagewise

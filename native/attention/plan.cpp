@@ -1,0 +1,201 @@
+#include "attention/plan.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "attention/segments.h"
+
+namespace pagewise {
+namespace {
+
+// Multiply-adds that take about as long as handing work to a thread that is awake.
+constexpr double kWorkPerThread = 100'000;
+// Tiles per thread that keep threads level when some start late or run slowly.
+constexpr int kTilesPerThread = 8;
+// Below this many rows, a tile spends more on reading keys than on multiplying them.
+constexpr int kEfficientRows = 24;
+
+// Tokens that read one range of keys through one page table.
+struct Band {
+  const Run* run;
+  int firstToken;
+  int tokens;
+  cpu::KeyRange keys;
+  int firstPart;
+  bool shared;
+};
+
+class Planner {
+ public:
+  Planner(const Layer& layer, bool causal) : layer_(layer), segments_(layer.window), causal_(causal) {}
+
+  Plan plan(std::span<const Run> runs, int threads) {
+    const std::vector<Placed> order = orderRuns(runs);
+    double work = 0;
+    size_t tokens = 0;
+    for (const Placed& placed : order) {
+      work += workOf(placed.run->count, keysOf(*placed.run)) * layer_.kv.kvHeads;
+      tokens += placed.run->count;
+    }
+    plan_.tokens.reserve(tokens);
+    plan_.threads = threadsFor(work, threads);
+    grain_ = plan_.threads == 1 ? work : std::max(kWorkPerThread, work / (plan_.threads * kTilesPerThread));
+
+    for (size_t first = 0; first < order.size();) {
+      const Sharing sharing = bestSharing(std::span(order).subspan(first));
+      addRuns(std::span(order).subspan(first, sharing.runs), sharing.keys);
+      first += sharing.runs;
+    }
+
+    double laterWork = 8.0 * plan_.parts * layer_.queryHeads * layer_.kv.valueDim;
+    for (const Tile& tile : plan_.laterTiles) laterWork += workOf(1, tile.keys) * tile.rows / layer_.groupSize();
+    plan_.laterThreads = threadsFor(laterWork / 4, threads);
+    return std::move(plan_);
+  }
+
+ private:
+  struct Placed {
+    const Run* run;
+    int firstIndex;
+  };
+
+  struct Sharing {
+    size_t runs;
+    int keys;
+  };
+
+  static int threadsFor(double work, int most) {
+    return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, static_cast<double>(most)));
+  }
+
+  // For one KV head.
+  double workOf(int tokens, cpu::KeyRange keys) const {
+    return 1.0 * tokens * layer_.groupSize() * (keys.end - keys.begin) * (layer_.kv.keyDim + layer_.kv.valueDim);
+  }
+
+  int firstVisible(int position) const { return layer_.window == 0 ? 0 : std::max(0, position - layer_.window + 1); }
+  cpu::KeyRange keysOf(const Run& run) const { return {segments_.startOf(firstVisible(run.start)), run.end()}; }
+
+  // Only runs of few rows gain from sharing a tile, and only without a window do they see the same keys.
+  bool mayShare(const Run& run) const {
+    return layer_.window == 0 && int64_t{run.count} * layer_.groupSize() <= kTileRows / 2;
+  }
+
+  // Long runs first, so that short tiles fill the gaps at the end; then runs on the same pages side by side.
+  std::vector<Placed> orderRuns(std::span<const Run> runs) const {
+    std::vector<Placed> order;
+    order.reserve(runs.size());
+    int index = 0;
+    for (const Run& run : runs) {
+      order.push_back({&run, index});
+      index += run.count;
+    }
+    std::ranges::sort(order, [&](const Placed& left, const Placed& right) {
+      const Run& a = *left.run;
+      const Run& b = *right.run;
+      if (mayShare(a) != mayShare(b)) return mayShare(b);
+      if (!mayShare(a)) return workOf(a.count, keysOf(a)) > workOf(b.count, keysOf(b));
+      return std::ranges::lexicographical_compare(pastPages(a), pastPages(b));
+    });
+    return order;
+  }
+
+  static std::span<const PageId> pastPages(const Run& run) { return {run.pages, run.pages + run.start / kPageTokens}; }
+
+  // How many of the leading runs to take together, to save the most reads of keys.
+  Sharing bestSharing(std::span<const Placed> order) const {
+    Sharing best{1, 0};
+    if (!mayShare(*order[0].run)) return best;
+    std::span<const PageId> common = pastPages(*order[0].run);
+    for (size_t count = 2; count <= order.size(); ++count) {
+      common = {common.begin(), std::ranges::mismatch(common, pastPages(*order[count - 1].run)).in1};
+      const int keys = segments_.startOf(static_cast<int>(common.size()) * kPageTokens);
+      if (keys == 0) break;
+      if ((count - 1) * keys >= (best.runs - 1) * best.keys) best = {count, keys};
+    }
+    return best;
+  }
+
+  void addRuns(std::span<const Placed> runs, int sharedKeys) {
+    Band shared{runs[0].run, static_cast<int>(plan_.tokens.size()), 0, {0, sharedKeys}, 0, true};
+    for (const Placed& placed : runs) shared.tokens += placed.run->count;
+    const int sharedParts = sharedKeys == 0 ? 0 : addBand(shared);
+
+    for (const Placed& placed : runs) {
+      const Run& run = *placed.run;
+      Band own{&run, static_cast<int>(plan_.tokens.size()), run.count, keysOf(run), sharedParts, false};
+      if (sharedKeys > 0) own.keys.begin = sharedKeys;
+      addTokens(placed, sharedParts + addBand(own));
+    }
+  }
+
+  void addTokens(const Placed& placed, int parts) {
+    const Run& run = *placed.run;
+    auto span = layer_.bidirectionalMedia ? run.media.begin() : run.media.end();
+    for (int position = run.start; position < run.end(); ++position) {
+      while (span != run.media.end() && span->end <= position) ++span;
+      int end = causal_ ? position + 1 : run.end();
+      if (span != run.media.end() && span->begin <= position) end = std::min(span->end, run.end());
+      plan_.tokens.push_back({placed.firstIndex + position - run.start, {firstVisible(position), end}, plan_.parts, parts});
+      plan_.parts += parts;
+    }
+  }
+
+  // Returns the parts that the band leaves for each of its tokens.
+  int addBand(const Band& band) {
+    const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
+    const double rowWork = workOf(1, band.keys) / layer_.groupSize();
+    // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
+    const double wantedRows = std::clamp<double>(2 * grain_ / rowWork, kEfficientRows, kTileRows);
+    const int tileRows = static_cast<int>(std::min<int64_t>(rows, int64_t{6} * static_cast<int>(wantedRows / 6)));
+    const int segments = segments_.countIn(band.keys.begin, band.keys.end);
+    const double pieces = rowWork * tileRows / grain_;
+
+    if (segments == 1 || pieces <= (rows > kEfficientRows ? 2 : 1)) {
+      std::vector<Tile>& list = band.firstPart > 0 ? plan_.laterTiles : plan_.tiles;
+      addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, tileRows, segments);
+      return band.shared ? 1 : 0;
+    }
+    addTiles(plan_.tiles, band, TileKind::kSegments, tileRows, std::max(1, static_cast<int>(segments / pieces)));
+    if (!band.shared) {
+      Band rest = band;
+      rest.keys = {0, 0};
+      addTiles(plan_.laterTiles, rest, TileKind::kFinish, tileRows, 1);
+    }
+    return segments;
+  }
+
+  void addTiles(std::vector<Tile>& list, const Band& band, TileKind kind, int tileRows, int segmentsPerTile) const {
+    const int64_t firstRow = int64_t{band.firstToken} * layer_.groupSize();
+    const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
+    for (int kvHead = 0; kvHead < layer_.kv.kvHeads; ++kvHead) {
+      cpu::KeyRange keys{band.keys.begin, band.keys.begin};
+      int part = band.firstPart;
+      do {
+        keys.begin = keys.end;
+        for (int i = 0; i < segmentsPerTile; ++i) keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
+        // Later rows see more keys, so they go first.
+        for (int64_t row = (rows - 1) / tileRows * tileRows; row >= 0; row -= tileRows) {
+          const int count = static_cast<int>(std::min<int64_t>(tileRows, rows - row));
+          list.push_back({kind, kvHead, firstRow + row, count, band.run->pages, band.run->end(), keys, part});
+        }
+        part += segmentsPerTile;
+      } while (keys.end < band.keys.end);
+    }
+  }
+
+  const Layer& layer_;
+  Segments segments_;
+  bool causal_;
+  double grain_ = 0;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, int threads) {
+  return Planner(layer, causal).plan(runs, threads);
+}
+
+}  // namespace pagewise

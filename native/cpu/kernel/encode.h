@@ -1,0 +1,77 @@
+// Rounds f32 to the storage types. Every instruction set gives the same bits, and the quantised types give
+// ggml's: each product and sum below is rounded on its own, as in its reference quantisers.
+#pragma once
+
+#include "cpu/kernel/register_tile.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+// The value of largest magnitude; the first, if both signs reach it.
+inline float extremeOf(const float* values, float lowest, float highest) {
+  if (highest != -lowest) return highest > -lowest ? highest : lowest;
+  while (*values != highest && *values != lowest) ++values;
+  return highest == 0 ? 0 : *values;
+}
+
+template <KvType kType>
+PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
+  constexpr int kLevels = 1 << infoOf(kType).bits;
+  constexpr float kMiddle = 0.5F * kLevels;
+  Floats low = loadFloats(values);
+  Floats high = low;
+  for (int i = kLanes; i < kQuantBlock; i += kLanes) {
+    low = min(low, loadFloats(values + i));
+    high = max(high, loadFloats(values + i));
+  }
+  // Adding zero drops the sign of a zero, which min and max choose differently from one CPU to another.
+  const float lowest = minOf(low) + 0.0F;
+  const float highest = maxOf(high) + 0.0F;
+
+  float scale = 0;
+  if constexpr (infoOf(kType).storesMinimum) {
+    scale = (highest - lowest) / (kLevels - 1);
+  } else if constexpr (kType == KvType::kQ8_0) {
+    scale = (highest >= -lowest ? highest : -lowest) / 127;
+  } else {
+    scale = extremeOf(values, lowest, highest) / -kMiddle;
+  }
+  // A scale so small that its reciprocal overflows is zero in f16 anyway.
+  const float inverse = scale > 0x1p-126F || scale < -0x1p-126F ? 1 / scale : 0;
+
+  int32_t codes[kQuantBlock];
+  for (int i = 0; i < kQuantBlock; ++i) {
+    if constexpr (infoOf(kType).storesMinimum) {
+      codes[i] = static_cast<int32_t>((values[i] - lowest) * inverse + 0.5F);
+    } else if constexpr (kType == KvType::kQ8_0) {
+      // Halves round away from zero.
+      const float scaled = values[i] * inverse;
+      const auto whole = static_cast<int32_t>(scaled);
+      codes[i] = whole + static_cast<int32_t>(2 * (scaled - static_cast<float>(whole))) + kLevels / 2;
+    } else {
+      codes[i] = static_cast<int32_t>(values[i] * inverse + (kMiddle + 0.5F));
+    }
+  }
+  for (int i = 0; i < kQuantBlock; ++i) block.codes[i] = static_cast<uint8_t>(lesser(codes[i], kLevels - 1));
+  block.scale = floatToHalf(scale);
+  block.minimum = infoOf(kType).storesMinimum ? floatToHalf(lowest) : 0;
+}
+
+template <KvType kType>
+void encode(const float* values, int dim, EncodedRow& row) {
+  if constexpr (kType == KvType::kF32) {
+    std::memcpy(row.floats, values, dim * sizeof(float));
+  } else if constexpr (kType == KvType::kF16) {
+    int i = 0;
+    for (; i + kLanes <= dim; i += kLanes) storeHalves(row.halves + i, loadFloats(values + i));
+    for (; i < dim; ++i) row.halves[i] = floatToHalf(values[i]);
+  } else if constexpr (kType == KvType::kBf16) {
+    for (int i = 0; i < dim; ++i) {
+      const uint32_t bits = bitsOf(values[i]);
+      row.halves[i] = static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    }
+  } else {
+    for (int i = 0; i < dim; i += kQuantBlock) quantiseBlock<kType>(values + i, row.blocks[i / kQuantBlock]);
+  }
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,41 @@
+// Panels of f32, f16 and bf16, read straight from a page. ../page_layout.h has the layouts.
+#pragma once
+
+#include "cpu/kernel/register_tile.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+template <KvType kStored>
+struct FloatPanel {
+  using Dot = FloatDot;
+  static constexpr KvType kType = kStored;
+  static constexpr int kStepsPerLine = 32 / infoOf(kType).bits;
+  // With more rows than this, converting a panel once beats converting it in every register tile.
+  static constexpr int kDirectRows = kType == KvType::kF32 ? INT32_MAX : 3 * rowsFor(1);
+  static constexpr int kMaxRows = rowsFor(1);
+
+  const std::byte* data;
+  const std::byte* ahead;
+
+  void prefetchLine(int line) const { prefetch(ahead + line * kLineBytes); }
+
+  PAGEWISE_INLINE Floats load(int line, int step, int vector) const {
+    const std::byte* from = data + line * kLineBytes;
+    if constexpr (kType == KvType::kF32) {
+      return loadFloats(from + vector * kVectorBytes);
+    } else if constexpr (kType == KvType::kF16) {
+      return loadHalves(from + (step * kLineBytes + vector * kVectorBytes) / 2);
+    } else {
+      const Words pairs = loadWords(from + vector * kVectorBytes);
+      return asFloats(step == 0 ? shiftLeft(pairs, 16) : bitAnd(pairs, splatWord(0xffff0000)));
+    }
+  }
+};
+
+// Lines that hold `depth` values in each lane.
+template <class Panel>
+constexpr int linesFor(int depth) {
+  return depth / (Panel::kStepsPerLine * Panel::Dot::kDepth);
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,59 @@
+// Reads one tile of quantised values. ../page_layout.h has the layout.
+#pragma once
+
+#include "cpu/kernel/register_tile.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+// Up to this many rows, codes are unpacked in the registers that are left. More rows share one conversion.
+constexpr int kQuantDirectRows = lesser(4, rowsFor(1));
+
+template <KvType kType>
+struct QuantTile {
+  static constexpr int kBits = infoOf(kType).bits;
+  static constexpr size_t kBytes = tileBytes(kType);
+
+  // Word row 4 * half + row, with one unsigned code in each byte.
+  static PAGEWISE_INLINE Words codes(const std::byte* tile, int half, int row, int vector) {
+    const std::byte* lanes = tile + vector * kVectorBytes;
+    if constexpr (kBits == 8) {
+      return loadWords(lanes + half * 4 * kLineBytes + row * kLineBytes);
+    } else {
+      const Words nibbles = loadWords(lanes + half * 2 * kLineBytes + row / 2 * kLineBytes);
+      const Words low = bitAnd(shiftRight(nibbles, row % 2 * 4), splatWord(0x0f0f0f0f));
+      if constexpr (kBits == 4) return low;
+      const Words bits = shiftRight(loadWords(lanes + kTileHighBitsAt), 4 * half);
+      return bitOr(low, bitAnd(shiftLeft(bits, 4 - row), splatWord(0x10101010)));
+    }
+  }
+
+  static PAGEWISE_INLINE Floats scales(const std::byte* tile, int vector) {
+    return loadHalves(tile + tileScalesAt(kType) + vector * kVectorBytes / 2);
+  }
+
+  static PAGEWISE_INLINE Floats minima(const std::byte* tile, int vector) {
+    if constexpr (infoOf(kType).storesMinimum) {
+      return loadHalves(tile + tileMinimaAt(kType) + vector * kVectorBytes / 2);
+    } else {
+      return mul(scales(tile, vector), splat(-static_cast<float>(1 << (kBits - 1))));
+    }
+  }
+
+  // Spreads the prefetch of a tile over its word rows.
+  static PAGEWISE_INLINE void prefetchRow(const std::byte* tile, int half, int row) {
+    const std::byte* from = tile + half * kBytes / 2;
+    if (row * kLineBytes < kBytes / 2) prefetch(from + row * kLineBytes);
+    if (row == 3 && 4 * kLineBytes < kBytes / 2) prefetch(from + 4 * kLineBytes);
+  }
+};
+
+// Masking a byte where it lies saves a shift, and leaves its code times kByteWeights' reciprocal. The top
+// byte would turn the sign, so it is shifted.
+constexpr float kByteWeights[kPanelLanes] = {1, 0x1p-8F, 0x1p-16F, 1, 1, 0x1p-8F, 0x1p-16F, 1,
+                                             1, 0x1p-8F, 0x1p-16F, 1, 1, 0x1p-8F, 0x1p-16F, 1};
+
+PAGEWISE_INLINE Floats byteInPlace(Words codes, int byte) {
+  return toFloats(byte == 3 ? shiftRight(codes, 24) : bitAnd(codes, splatWord(0xffU << 8 * byte)));
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

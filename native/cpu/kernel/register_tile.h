@@ -1,0 +1,199 @@
+// The register tile that both products use, and the loops that cover a block with such tiles.
+//
+// Headers in this folder are compiled once per instruction set, after its header from ../simd, into the
+// namespace that PAGEWISE_TARGET names. They use no templates from the standard library, which would be
+// shared between instruction sets.
+#pragma once
+
+#include "cpu/half.h"
+#include "cpu/kernels.h"
+#include "cpu/page_layout.h"
+
+// Unrolled, the portable set's lane-by-lane code takes GCC many minutes to compile.
+#if defined(__GNUC__) && !defined(PAGEWISE_PLAIN_LOOPS)
+#define PAGEWISE_UNROLL _Pragma("GCC unroll 16")
+#else
+#define PAGEWISE_UNROLL
+#endif
+
+#ifdef __GNUC__
+#define PAGEWISE_INLINE inline __attribute__((always_inline))
+#define PAGEWISE_NOINLINE __attribute__((noinline))
+#else
+#define PAGEWISE_INLINE __forceinline
+#define PAGEWISE_NOINLINE __declspec(noinline)
+#endif
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+constexpr int kPanelVectors = kPanelLanes / kLanes;
+constexpr size_t kVectorBytes = kLanes * sizeof(float);
+constexpr int kMaxPanels = 4;
+
+template <class Number>
+constexpr Number lesser(Number a, Number b) {
+  return a < b ? a : b;
+}
+
+// The most rows in a register tile that is `panels` wide. Few rows take more panels, so that a decode also
+// has enough independent sums to hide the latency.
+constexpr int rowsFor(int panels) { return lesser(6, kAccumulators / (panels * kPanelVectors)); }
+
+struct FloatDot {
+  using Sum = Floats;
+  using Operand = Floats;
+  static constexpr const char* kInstruction = kFloatInstruction;
+  static constexpr int kDepth = 1;  // values in one 32-bit word of an operand
+
+  static Floats broadcast(const float* word) { return splat(*word); }
+  static Floats add(Floats sum, Floats a, Floats b) { return mulAdd(a, b, sum); }
+  static void pack(const float* values, int count, float* words) {
+    if (words != values) std::memcpy(words, values, count * sizeof(float));
+  }
+};
+
+// sums[row][vector] += a[row * stride] * b(vector). Whichever side is smaller stays in registers.
+template <class Dot, int kRows, int kVectors, class LoadB>
+PAGEWISE_INLINE void multiplyStep(typename Dot::Sum (&sums)[kRows][kVectors], const float* a, size_t stride,
+                                  LoadB loadB) {
+  if constexpr (kRows < kVectors) {
+    typename Dot::Operand held[kRows];
+    PAGEWISE_UNROLL
+    for (int row = 0; row < kRows; ++row) held[row] = Dot::broadcast(a + row * stride);
+    PAGEWISE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      const auto b = loadB(vector);
+      PAGEWISE_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[row][vector] = Dot::add(sums[row][vector], held[row], b);
+    }
+  } else {
+    typename Dot::Operand held[kVectors];
+    PAGEWISE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) held[vector] = loadB(vector);
+    PAGEWISE_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      const auto word = Dot::broadcast(a + row * stride);
+      PAGEWISE_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        sums[row][vector] = Dot::add(sums[row][vector], word, held[vector]);
+      }
+    }
+  }
+}
+
+// Multiplies by one line of each of the tile's panels. `a` points at the words for that line.
+template <class Panel, int kRows, int kVectors>
+PAGEWISE_INLINE void multiplyLine(typename Panel::Dot::Sum (&sums)[kRows][kVectors], const Panel* panels,
+                                  int line, const float* a, size_t stride) {
+  PAGEWISE_UNROLL
+  for (int panel = 0; panel < kVectors / kPanelVectors; ++panel) panels[panel].prefetchLine(line);
+  PAGEWISE_UNROLL
+  for (int step = 0; step < Panel::kStepsPerLine; ++step) {
+    multiplyStep<typename Panel::Dot>(sums, a + step, stride, [&](int vector) {
+      return panels[vector / kPanelVectors].load(line, step, vector % kPanelVectors);
+    });
+  }
+}
+
+// Calls visit(vector, row, column) for every vector of a register tile.
+template <class Sum, int kRows, int kVectors, class Visit>
+PAGEWISE_INLINE void forEachVector(Sum (&sums)[kRows][kVectors], Visit visit) {
+  PAGEWISE_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    PAGEWISE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) visit(sums[row][vector], row, vector * kLanes);
+  }
+}
+
+// Converts a multiple of 4 lines of a panel to operands, so that many rows can share one conversion.
+template <class Panel>
+PAGEWISE_INLINE void stageLines(const Panel& panel, int lines, std::byte* to) {
+  for (int first = 0; first < lines; first += 4) {
+    PAGEWISE_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      panel.prefetchLine(first + i);
+      // Loading before any store lets the steps share their loads, which the stores might alias.
+      typename Panel::Dot::Operand operands[Panel::kStepsPerLine][kPanelVectors];
+      forEachVector(operands, [&](auto& operand, int step, int lane) {
+        operand = panel.load(first + i, step, lane / kLanes);
+      });
+      forEachVector(operands, [&](auto operand, int step, int lane) {
+        store(to + step * kLineBytes + lane * sizeof(float), operand);
+      });
+      to += Panel::kStepsPerLine * kLineBytes;
+    }
+  }
+}
+
+template <int kValue>
+struct Count {
+  static constexpr int value = kValue;
+};
+
+// Calls visit(Count<count>), for a count from 1 to kMost.
+template <int kMost, class Visit>
+PAGEWISE_INLINE void withCount(int count, Visit visit) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return withCount<kMost - 1>(count, visit);
+  }
+  visit(Count<kMost>{});
+}
+
+// Covers a block's rows and panels with register tiles of at most kMaxRows rows.
+template <int kMaxRows>
+class Tiling {
+ public:
+  explicit Tiling(const Block& block)
+      : block_(block),
+        groups_((block.rows + kRows - 1) / kRows),
+        shortRows_(block.rows / groups_),
+        longGroups_(block.rows % groups_) {}
+
+  // Calls visit(Count<panels>, first) over [first, end), in the widest chunks that the rows leave room for.
+  template <int kPanels = kMaxPanels, class Visit>
+  PAGEWISE_INLINE void overPanels(int first, int end, Visit visit) const {
+    if constexpr (rowsFor(kPanels) > 0) {
+      if (shortRows_ + (longGroups_ > 0 ? 1 : 0) <= rowsFor(kPanels)) {
+        for (; first + kPanels <= end; first += kPanels) visit(Count<kPanels>{}, first);
+      }
+    }
+    if constexpr (kPanels > 1) overPanels<kPanels / 2>(first, end, visit);
+  }
+
+  // Calls visit(Count<rows>, firstRow, firstPage, endPage) for even groups of rows, with the pages they see.
+  template <int kPanels, class Visit>
+  PAGEWISE_INLINE void overRows(Visit visit) const {
+    for (int group = 0, row = 0; group < groups_; ++group) {
+      const int rows = shortRows_ + (group < longGroups_ ? 1 : 0);
+      const int firstPage = block_.visible[row].begin / kPageTokens;
+      const int endPage = (block_.visible[row + rows - 1].end + kPageTokens - 1) / kPageTokens;
+      if (firstPage < endPage) {
+        withCount<lesser(kRows, rowsFor(kPanels))>(rows, [&](auto count) { visit(count, row, firstPage, endPage); });
+      }
+      row += rows;
+    }
+  }
+
+ private:
+  static constexpr int kRows = lesser(kMaxRows, rowsFor(1));
+
+  const Block& block_;
+  int groups_;
+  int shortRows_;
+  int longGroups_;
+};
+
+// A panel of operands, converted already. Its bytes are in the first-level cache.
+struct StagedPanel {
+  using Dot = FloatDot;
+  static constexpr int kStepsPerLine = 1;
+
+  const std::byte* data;
+
+  void prefetchLine(int /*line*/) const {}
+  Floats load(int line, int /*step*/, int vector) const {
+    return loadFloats(data + line * kLineBytes + vector * kVectorBytes);
+  }
+};
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,147 @@
+// The running softmax, in base 2, and the merge of partial results.
+#pragma once
+
+#include "cpu/kernel/register_tile.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+// x = whole + fraction, with the fraction in [-1/2, 1/2]. `exponent` is the whole part in a float's exponent
+// field.
+struct Reduced {
+  Floats fraction;
+  Words exponent;
+};
+
+PAGEWISE_INLINE Reduced reduceRange(Floats x) {
+  const Floats rounder = splat(0x1.8p23F);  // a sum of this size has no fraction bits
+  const Floats shifted = add(x, rounder);
+  return {sub(x, sub(shifted, rounder)), shiftLeft(asWords(shifted), 23)};
+}
+
+template <int kCount>
+PAGEWISE_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount]) {
+  Floats result = splat(coefficients[kCount - 1]);
+  PAGEWISE_UNROLL
+  for (int i = kCount - 2; i >= 0; --i) result = mulAdd(result, x, splat(coefficients[i]));
+  return result;
+}
+
+// 2^x for x <= 0, within 2e-7 relative. It is exactly 1 at 0, and exactly 0 below -100, where a weight is
+// lost in any sum and its products would turn subnormal and slow.
+PAGEWISE_INLINE Floats exp2(Floats x) {
+  constexpr float kMinimax[] = {1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
+  const Reduced reduced = reduceRange(x);
+  const Floats power = asFloats(addWords(asWords(polynomial(reduced.fraction, kMinimax)), reduced.exponent));
+  return zeroWhereLess(power, x, splat(-100));
+}
+
+inline float exp2(float x) {
+  float lanes[kLanes];
+  store(lanes, exp2(splat(x)));
+  return lanes[0];
+}
+
+// (2^x - 1) / (2^x + 1), which is tanh(x * ln 2 / 2), within 3e-7 relative. The numerator is computed
+// without the subtraction, which would cancel for the small logits that are the common case.
+PAGEWISE_INLINE Floats tanh2(Floats x) {
+  constexpr float kMinimax[] = {0.693147182F,   0.240226492F,   0.0555035733F,
+                                0.00961823761F, 0.00133907353F, 0.000154035122F};
+  const Reduced reduced = reduceRange(min(splat(40), max(splat(-40), x)));
+  const Floats power = asFloats(addWords(asWords(splat(1)), reduced.exponent));
+  const Floats rise = mul(reduced.fraction, polynomial(reduced.fraction, kMinimax));
+  const Floats numerator = mulAdd(power, rise, sub(power, splat(1)));
+  return div(numerator, add(numerator, splat(2)));
+}
+
+inline void capScores(float* scores, KeyRange keys, float cap) {
+  const Floats toArgument = splat(2 / cap);
+  for (int key = keys.begin / kLanes * kLanes; key < keys.end; key += kLanes) {
+    store(scores + key, mul(tanh2(mul(loadFloats(scores + key), toArgument)), splat(cap)));
+  }
+}
+
+// Hides the keys outside `visible`, whose scores may be stale or NaN.
+inline void maskScores(float* scores, KeyRange visible) {
+  const float hidden = floatOf(0xff800000);
+  for (int key = 0; key < visible.begin; ++key) scores[key] = hidden;
+  for (int key = visible.end; key < kBlockKeys; ++key) scores[key] = hidden;
+}
+
+// Turns scores into weights. The rows' maxima come first, so that no exponential waits for a reduction.
+inline void weigh(const Block& block) {
+  const int rows = block.rows;
+  float* const maxima = block.maxima;
+  float* const rescales = block.rescales;
+  for (int row = 0; row < rows; ++row) {
+    float* scores = block.scores + row * kBlockKeys;
+    const KeyRange visible = block.visible[row];
+    if (block.softcap != 0) capScores(scores, visible, block.softcap);
+    if (visible.end - visible.begin < kBlockKeys) maskScores(scores, visible);
+    Floats largest = splat(maxima[row]);
+    PAGEWISE_UNROLL
+    for (int key = 0; key < kBlockKeys; key += kLanes) largest = max(largest, loadFloats(scores + key));
+    const float maximum = maxOf(largest);
+    rescales[row] = maxima[row] - maximum;
+    maxima[row] = maximum;
+  }
+  for (int row = 0; row < rows; row += kLanes) store(rescales + row, exp2(loadFloats(rescales + row)));
+  for (int row = 0; row < rows; ++row) {
+    float* scores = block.scores + row * kBlockKeys;
+    float* sums = block.sums + row * kMaxLanes;
+    const Floats maximum = splat(maxima[row]);
+    Floats sum = mul(loadFloats(sums), splat(rescales[row]));
+    PAGEWISE_UNROLL
+    for (int key = 0; key < kBlockKeys; key += kLanes) {
+      const Floats weights = exp2(sub(loadFloats(scores + key), maximum));
+      store(scores + key, weights);
+      sum = add(sum, weights);
+    }
+    store(sums, sum);
+  }
+}
+
+inline float total(const float* sums) { return sumOf(loadFloats(sums)); }
+
+// Merging into an empty partial copies, so a fold can be stored and resumed anywhere with the same bits.
+inline void merge(Partial& into, const Partial& next, int width) {
+  if (next.sum == 0) return;
+  if (into.sum == 0) {
+    std::memcpy(&into, &next, sizeof(Partial) + width * sizeof(float));
+    return;
+  }
+  const bool rises = next.maximum > into.maximum;
+  const float shrink = exp2(rises ? into.maximum - next.maximum : next.maximum - into.maximum);
+  const float keep = rises ? shrink : 1;
+  const float take = rises ? 1 : shrink;
+  auto* values = reinterpret_cast<float*>(&into + 1);
+  const auto* added = reinterpret_cast<const float*>(&next + 1);
+  for (int i = 0; i < width; i += kLanes) {
+    store(values + i, mulAdd(loadFloats(added + i), splat(take), mul(loadFloats(values + i), splat(keep))));
+  }
+  into.sum = into.sum * keep + next.sum * take;
+  if (rises) into.maximum = next.maximum;
+}
+
+inline bool allWithin(const float* values, size_t count, float largest) {
+  // Magnitudes order as their bits do, with infinity and NaN above all others.
+  const auto limit = static_cast<int32_t>(bitsOf(largest));
+  int32_t outside = 0;
+  for (size_t i = 0; i < count; ++i) outside |= limit - static_cast<int32_t>(bitsOf(values[i]) & 0x7fffffff);
+  return outside >= 0;
+}
+
+inline bool finish(const Partial& partial, float sink, int dim, float* out) {
+  float factor = 1 / partial.sum;
+  if (sink > partial.maximum) {
+    const float shrink = exp2(partial.maximum - sink);
+    factor = shrink / (partial.sum * shrink + 1);
+  } else if (sink != kNoMaximum) {
+    factor = 1 / (partial.sum + exp2(sink - partial.maximum));
+  }
+  const auto* values = reinterpret_cast<const float*>(&partial + 1);
+  // Hidden keys can turn a sum of -0 into +0, so every zero leaves as +0.
+  for (int i = 0; i < dim; ++i) out[i] = values[i] * factor + 0.0F;
+  return partial.maximum <= -kNoMaximum && allWithin(out, dim, -kNoMaximum);
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

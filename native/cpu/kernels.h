@@ -1,0 +1,89 @@
+// What an instruction set provides. Only plain data crosses this boundary: see kv_type.h.
+#pragma once
+
+#include "cpu/kv_type.h"
+
+namespace pagewise::cpu {
+
+// The softmax takes keys in blocks that start at multiples of this, whatever the batch.
+constexpr int kBlockPages = 4;
+constexpr int kBlockKeys = kBlockPages * kPageTokens;
+constexpr int kMaxLanes = 16;
+
+// A row's running maximum before it has seen a key. Finite, so that subtracting it never gives NaN.
+constexpr float kNoMaximum = -0x1.fffffep127F;
+
+struct KeyRange {
+  int begin;
+  int end;
+};
+
+// One block of one KV head against a tile of query rows. Positions count from the block's first key.
+struct Block {
+  const std::byte* pages[kBlockPages];  // the head's K; only pages in [firstPage, endPage) are set
+  const std::byte* ahead[kBlockPages];  // the same for the next block, to prefetch
+  size_t valuesAt;                      // from K to V
+  int firstPage;
+  int endPage;
+  int writtenKeys;  // slots from here on hold stale bytes
+  int keyDim;
+  int valueDim;
+
+  int rows;
+  const KeyRange* visible;  // per row; neither bound decreases from one row to the next
+  const float* queries;     // per row, as `KeyKernel::packQuery` left them
+  size_t queryStride;
+  float scale;
+  float softcap;  // 0 for none
+
+  float* scores;    // [rows][kBlockKeys]: logits in base 2, then their weights
+  float* maxima;    // [rows], running
+  float* sums;      // [rows][kMaxLanes], running, not yet added across the lanes
+  float* rescales;  // [rows]: what this block's new maximum does to earlier sums
+  float* outputs;   // [rows][outputStride], running
+  size_t outputStride;
+  std::byte* stage;  // kStageBytes of scratch, aligned to a line
+};
+
+constexpr size_t kStageBytes = size_t{kBlockKeys} * kMaxHeadDim * sizeof(float);
+
+// The softmax over some keys, not yet divided by its sum. The weighted values follow it in memory.
+struct alignas(64) Partial {
+  float maximum;
+  float sum;
+};
+
+struct KeyKernel {
+  const char* instruction;
+  void (*packQuery)(const float* query, int dim, float* packed);  // writes at most `dim` words
+  void (*score)(const Block& block);
+};
+
+struct ValueKernel {
+  const char* instruction;
+  void (*accumulate)(const Block& block);
+};
+
+struct SoftmaxKernel {
+  void (*weigh)(const Block& block);
+  float (*total)(const float* sums);
+  // `width` is a multiple of 16.
+  void (*merge)(Partial& into, const Partial& next, int width);
+  // Returns false unless every output is finite. `sink` is in base 2, and kNoMaximum for none.
+  bool (*finish)(const Partial& partial, float sink, int dim, float* out);
+};
+
+using Encoder = void (*)(const float* values, int dim, EncodedRow& row);
+
+// Arrays are indexed by KvType. K and V are separate entries, so code grows with their sum. An extension of
+// an instruction set fills in only what it improves.
+struct Target {
+  KeyKernel keys[kKvTypeCount];
+  ValueKernel values[kKvTypeCount];
+  ValueKernel valuesInKeys[kKvTypeCount];
+  Encoder encoders[kKvTypeCount];
+  SoftmaxKernel softmax;
+  bool (*allWithin)(const float* values, size_t count, float largest);
+};
+
+}  // namespace pagewise::cpu

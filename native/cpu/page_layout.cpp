@@ -1,0 +1,162 @@
+#include "cpu/page_layout.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+
+#include "cpu/half.h"
+
+namespace pagewise::cpu {
+namespace {
+
+// Moves bits into a page, or out of one when `Page` is const, so that one description of the layout serves
+// both directions.
+template <class Page, class Value>
+void transfer(Page* place, Value* values, size_t count = 1) {
+  if constexpr (std::is_const_v<Page>) {
+    std::memcpy(values, place, count * sizeof(Value));
+  } else {
+    std::memcpy(place, values, count * sizeof(Value));
+  }
+}
+
+// `kPack` neighbours along the depth share a lane.
+template <int kPack, class Page, class Value>
+void transferFloats(const RowFormat& format, Page* panels, int slot, Value* values) {
+  const size_t dim = format.dim;
+  if (format.role == Role::kKey) {
+    Page* lane = panels + static_cast<size_t>(slot) * kPack * sizeof(Value);
+    for (size_t column = 0; column < dim; column += kPack) {
+      transfer(lane + column * kPanelLanes * sizeof(Value), values + column, kPack);
+    }
+    return;
+  }
+  const auto transferStrip = [&](size_t first, auto width) {
+    const size_t index = first * kPageTokens + slot / kPack * width * kPack + slot % kPack;
+    for (size_t lane = 0; lane < width; ++lane) {
+      transfer(panels + (index + lane * kPack) * sizeof(Value), values + first + lane);
+    }
+  };
+  size_t first = 0;
+  for (; first + kPanelLanes <= dim; first += kPanelLanes) {
+    transferStrip(first, std::integral_constant<size_t, kPanelLanes>{});
+  }
+  if (first < dim) transferStrip(first, std::integral_constant<size_t, kPanelLanes / 2>{});
+}
+
+// The bits of `mask` in `word` go to or come from the same bits, moved left by `shift`, in the page.
+template <class Page, class Word>
+void transferField(Page* place, Word& word, uint32_t mask, int shift) {
+  uint32_t stored = 0;
+  std::memcpy(&stored, place, sizeof stored);
+  if constexpr (std::is_const_v<Page>) {
+    word |= std::rotr(stored, shift) & mask;
+  } else {
+    stored = (stored & ~std::rotl(mask, shift)) | std::rotl(word & mask, shift);
+    std::memcpy(place, &stored, sizeof stored);
+  }
+}
+
+// `bytes` has a 1 in each byte of `word` that holds a code.
+template <int kBits, class Page, class Word>
+void transferCodes(Page* lane, int wordRow, Word& word, uint32_t bytes, int shift) {
+  if constexpr (kBits == 8) {
+    transferField(lane + wordRow * kLineBytes, word, bytes * 0xff, shift);
+  } else {
+    transferField(lane + wordRow / 2 * kLineBytes, word, bytes * 0x0f, shift + wordRow % 2 * 4);
+    if constexpr (kBits == 5) transferField(lane + kTileHighBitsAt, word, bytes * 0x10, shift + wordRow - 4);
+  }
+}
+
+template <int kBits, class Page, class Block>
+void transferTile(const RowFormat& format, Page* tile, int slot, Block& block) {
+  constexpr bool kReading = std::is_const_v<Page>;
+  if (format.role == Role::kKey) {
+    uint32_t words[kTileWordRows] = {};
+    if constexpr (!kReading) std::memcpy(words, block.codes, sizeof words);
+    for (int row = 0; row < kTileWordRows; ++row) {
+      transferCodes<kBits>(tile + slot * sizeof(uint32_t), row, words[row], 0x01010101, 0);
+    }
+    if constexpr (kReading) std::memcpy(block.codes, words, sizeof words);
+  } else {
+    for (int strip = 0; strip < 2; ++strip) {
+      uint32_t words[kPanelLanes] = {};
+      auto* codes = block.codes + strip * kPanelLanes;
+      if constexpr (!kReading) std::copy_n(codes, kPanelLanes, words);
+      for (int lane = 0; lane < kPanelLanes; ++lane) {
+        transferCodes<kBits>(tile + lane * sizeof(uint32_t), strip * 4 + slot / 4, words[lane], 1, slot % 4 * 8);
+      }
+      if constexpr (kReading) std::copy_n(words, kPanelLanes, codes);
+    }
+  }
+  Page* scale = tile + kBits * kLineBytes + slot * sizeof(uint16_t);
+  transfer(scale, &block.scale);
+  if (infoOf(format.type).storesMinimum) transfer(scale + kPageTokens * sizeof(uint16_t), &block.minimum);
+}
+
+template <int kBits, class Page, class Row>
+void transferTiles(const RowFormat& format, Page* panels, int slot, Row& row) {
+  const size_t stride = tileBytes(format.type);
+  for (int block = 0; block < format.dim / kQuantBlock; ++block) {
+    transferTile<kBits>(format, panels + block * stride, slot, row.blocks[block]);
+  }
+}
+
+template <class Page, class Row>
+void transferRow(const RowFormat& format, Page* panels, int slot, Row& row) {
+  switch (format.type) {
+    case KvType::kF32:
+      return transferFloats<1>(format, panels, slot, row.floats);
+    case KvType::kF16:
+      return transferFloats<1>(format, panels, slot, row.halves);
+    case KvType::kBf16:
+      return transferFloats<2>(format, panels, slot, row.halves);
+    case KvType::kQ8_0:
+      return transferTiles<8>(format, panels, slot, row);
+    case KvType::kQ5_1:
+    case KvType::kQ5_0:
+      return transferTiles<5>(format, panels, slot, row);
+    case KvType::kQ4_1:
+    case KvType::kQ4_0:
+      return transferTiles<4>(format, panels, slot, row);
+  }
+}
+
+void decodeBlock(const KvTypeInfo& info, const QuantBlock& block, float* values) {
+  const float scale = halfToFloat(block.scale);
+  if (info.storesMinimum) {
+    const float minimum = halfToFloat(block.minimum);
+    for (int i = 0; i < kQuantBlock; ++i) values[i] = scale * static_cast<float>(block.codes[i]) + minimum;
+  } else {
+    const int middle = 1 << (info.bits - 1);
+    for (int i = 0; i < kQuantBlock; ++i) values[i] = scale * static_cast<float>(block.codes[i] - middle);
+  }
+}
+
+}  // namespace
+
+void insertRow(const RowFormat& format, const EncodedRow& row, std::byte* panels, int slot) {
+  transferRow(format, panels, slot, row);
+}
+
+void extractRow(const RowFormat& format, const std::byte* panels, int slot, EncodedRow& row) {
+  transferRow(format, panels, slot, row);
+}
+
+void decodeRow(const RowFormat& format, const EncodedRow& row, float* values) {
+  const int dim = format.dim;
+  if (format.type == KvType::kF32) {
+    std::copy_n(row.floats, dim, values);
+  } else if (format.type == KvType::kF16) {
+    for (int i = 0; i < dim; ++i) values[i] = halfToFloat(row.halves[i]);
+  } else if (format.type == KvType::kBf16) {
+    for (int i = 0; i < dim; ++i) values[i] = std::bit_cast<float>(uint32_t{row.halves[i]} << 16);
+  } else {
+    for (int i = 0; i < dim; i += kQuantBlock) {
+      decodeBlock(infoOf(format.type), row.blocks[i / kQuantBlock], values + i);
+    }
+  }
+}
+
+}  // namespace pagewise::cpu

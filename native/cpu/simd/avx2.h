@@ -1,0 +1,91 @@
+// AVX2 with FMA and F16C. portable.h documents the operations.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+using Floats = __m256;
+using Words = __m256i;
+
+constexpr int kLanes = 8;
+constexpr int kAccumulators = 12;  // of 16 registers: a 6 by 16 tile leaves two for B and one for A
+constexpr const char* kFloatInstruction = "vfmadd";
+constexpr const char* kPairInstruction = "vpmaddwd";
+
+inline Floats splat(float value) { return _mm256_set1_ps(value); }
+inline Floats loadFloats(const void* from) { return _mm256_loadu_ps(static_cast<const float*>(from)); }
+inline void store(void* to, Floats value) { _mm256_storeu_ps(static_cast<float*>(to), value); }
+inline Floats loadHalves(const void* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+}
+inline void storeHalves(void* to, Floats value) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline Floats add(Floats a, Floats b) { return _mm256_add_ps(a, b); }
+inline Floats sub(Floats a, Floats b) { return _mm256_sub_ps(a, b); }
+inline Floats mul(Floats a, Floats b) { return _mm256_mul_ps(a, b); }
+inline Floats div(Floats a, Floats b) { return _mm256_div_ps(a, b); }
+inline Floats mulAdd(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
+  return _mm256_andnot_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), value);
+}
+
+template <Floats (*kCombine)(Floats, Floats)>
+inline float reduce(Floats value) {
+  value = kCombine(value, _mm256_permute2f128_ps(value, value, 1));
+  value = kCombine(value, _mm256_permute_ps(value, 0x4e));
+  return _mm256_cvtss_f32(kCombine(value, _mm256_permute_ps(value, 0xb1)));
+}
+inline float sumOf(Floats value) { return reduce<add>(value); }
+inline float maxOf(Floats value) { return reduce<max>(value); }
+inline float minOf(Floats value) { return reduce<min>(value); }
+
+inline Words splatWord(uint32_t word) { return _mm256_set1_epi32(static_cast<int>(word)); }
+inline Words loadWords(const void* from) { return _mm256_loadu_si256(static_cast<const Words*>(from)); }
+inline void store(void* to, Words value) { _mm256_storeu_si256(static_cast<Words*>(to), value); }
+inline Words asWords(Floats value) { return _mm256_castps_si256(value); }
+inline Floats asFloats(Words value) { return _mm256_castsi256_ps(value); }
+inline Floats toFloats(Words value) { return _mm256_cvtepi32_ps(value); }
+inline Words addWords(Words a, Words b) { return _mm256_add_epi32(a, b); }
+inline Words bitAnd(Words a, Words b) { return _mm256_and_si256(a, b); }
+inline Words bitOr(Words a, Words b) { return _mm256_or_si256(a, b); }
+inline Words shiftLeft(Words value, int bits) { return _mm256_slli_epi32(value, bits); }
+inline Words shiftRight(Words value, int bits) { return _mm256_srli_epi32(value, bits); }
+inline Words oddBytes(Words value) { return _mm256_srli_epi16(value, 8); }
+
+inline Words dotPairs(Words sum, Words a, Words b) {
+  sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
+#ifdef __GNUC__
+  // Integer sums may be reordered, and GCC does so until the products no longer fit in registers.
+  asm("" : "+x"(sum));
+#endif
+  return sum;
+}
+
+inline void transpose(Floats (&rows)[kLanes]) {
+  Floats pairs[kLanes];
+  Floats quads[kLanes];
+  for (int i = 0; i < kLanes; i += 2) {
+    pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+    pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+  }
+  for (int i = 0; i < kLanes; i += 2) {
+    const int first = i / 4 * 4 + i % 4 / 2;
+    quads[i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+    quads[i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xee);
+  }
+  for (int i = 0; i < 4; ++i) {
+    rows[i] = _mm256_insertf128_ps(quads[i], _mm256_castps256_ps128(quads[i + 4]), 1);
+    rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+  }
+}
+
+inline void prefetch(const void* line) { _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1); }
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,80 @@
+// AVX-512 F, BW, DQ and VL. portable.h documents the operations.
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+using Floats = __m512;
+using Words = __m512i;
+
+constexpr int kLanes = 16;
+constexpr int kAccumulators = 24;  // of 32 registers: a 6 by 64 tile, which covers VDPBF16PS's latency of 6
+constexpr const char* kFloatInstruction = "vfmadd";
+constexpr const char* kPairInstruction = "vpmaddwd";
+
+inline Floats splat(float value) { return _mm512_set1_ps(value); }
+inline Floats loadFloats(const void* from) { return _mm512_loadu_ps(from); }
+inline void store(void* to, Floats value) { _mm512_storeu_ps(to, value); }
+inline Floats loadHalves(const void* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(from)));
+}
+inline void storeHalves(void* to, Floats value) {
+  _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline Floats add(Floats a, Floats b) { return _mm512_add_ps(a, b); }
+inline Floats sub(Floats a, Floats b) { return _mm512_sub_ps(a, b); }
+inline Floats mul(Floats a, Floats b) { return _mm512_mul_ps(a, b); }
+inline Floats div(Floats a, Floats b) { return _mm512_div_ps(a, b); }
+inline Floats mulAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
+  return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), value);
+}
+
+inline float sumOf(Floats value) { return _mm512_reduce_add_ps(value); }
+inline float maxOf(Floats value) { return _mm512_reduce_max_ps(value); }
+inline float minOf(Floats value) { return _mm512_reduce_min_ps(value); }
+
+inline Words splatWord(uint32_t word) { return _mm512_set1_epi32(static_cast<int>(word)); }
+inline Words loadWords(const void* from) { return _mm512_loadu_si512(from); }
+inline void store(void* to, Words value) { _mm512_storeu_si512(to, value); }
+inline Words asWords(Floats value) { return _mm512_castps_si512(value); }
+inline Floats asFloats(Words value) { return _mm512_castsi512_ps(value); }
+inline Floats toFloats(Words value) { return _mm512_cvtepi32_ps(value); }
+inline Words addWords(Words a, Words b) { return _mm512_add_epi32(a, b); }
+inline Words bitAnd(Words a, Words b) { return _mm512_and_si512(a, b); }
+inline Words bitOr(Words a, Words b) { return _mm512_or_si512(a, b); }
+inline Words shiftLeft(Words value, int bits) { return _mm512_slli_epi32(value, bits); }
+inline Words shiftRight(Words value, int bits) { return _mm512_srli_epi32(value, bits); }
+inline Words oddBytes(Words value) { return _mm512_srli_epi16(value, 8); }
+
+inline Words dotPairs(Words sum, Words a, Words b) {
+  sum = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
+#ifdef __GNUC__
+  asm("" : "+v"(sum));  // as in avx2.h
+#endif
+  return sum;
+}
+
+// Interleaving row i with row i + 8 rotates the bits of every (row, lane) index by one. Four rounds swap the
+// two halves of the index.
+inline void transpose(Floats (&rows)[kLanes]) {
+  const Words low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+  const Words high = addWords(low, splatWord(8));
+  for (int round = 0; round < 4; ++round) {
+    Floats mixed[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      mixed[i] = _mm512_permutex2var_ps(rows[i / 2], i % 2 == 0 ? low : high, rows[i / 2 + 8]);
+    }
+    for (int i = 0; i < kLanes; ++i) rows[i] = mixed[i];
+  }
+}
+
+inline void prefetch(const void* line) { _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1); }
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

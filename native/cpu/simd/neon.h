@@ -1,0 +1,76 @@
+// AArch64 NEON. portable.h documents the operations.
+#pragma once
+
+#include <arm_neon.h>
+
+#include <cstdint>
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+using Floats = float32x4_t;
+using Words = uint32x4_t;
+
+constexpr int kLanes = 4;
+constexpr int kAccumulators = 20;  // of 32 registers: a 5 by 16 tile leaves four for B and five for A
+constexpr const char* kFloatInstruction = "fmla";
+constexpr const char* kPairInstruction = "smull";
+
+inline Floats splat(float value) { return vdupq_n_f32(value); }
+inline Floats loadFloats(const void* from) { return vld1q_f32(static_cast<const float*>(from)); }
+inline void store(void* to, Floats value) { vst1q_f32(static_cast<float*>(to), value); }
+inline Floats loadHalves(const void* from) {
+  return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(static_cast<const uint8_t*>(from))));
+}
+inline void storeHalves(void* to, Floats value) {
+  vst1_u8(static_cast<uint8_t*>(to), vreinterpret_u8_f16(vcvt_f16_f32(value)));
+}
+
+inline Floats add(Floats a, Floats b) { return vaddq_f32(a, b); }
+inline Floats sub(Floats a, Floats b) { return vsubq_f32(a, b); }
+inline Floats mul(Floats a, Floats b) { return vmulq_f32(a, b); }
+inline Floats div(Floats a, Floats b) { return vdivq_f32(a, b); }
+inline Floats mulAdd(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+inline Floats max(Floats a, Floats b) { return vmaxq_f32(a, b); }
+inline Floats min(Floats a, Floats b) { return vminq_f32(a, b); }
+inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
+  return vreinterpretq_f32_u32(vbicq_u32(vreinterpretq_u32_f32(value), vcltq_f32(a, b)));
+}
+
+inline float sumOf(Floats value) { return vaddvq_f32(value); }
+inline float maxOf(Floats value) { return vmaxvq_f32(value); }
+inline float minOf(Floats value) { return vminvq_f32(value); }
+
+inline Words splatWord(uint32_t word) { return vdupq_n_u32(word); }
+inline Words loadWords(const void* from) {
+  return vreinterpretq_u32_u8(vld1q_u8(static_cast<const uint8_t*>(from)));
+}
+inline void store(void* to, Words value) { vst1q_u8(static_cast<uint8_t*>(to), vreinterpretq_u8_u32(value)); }
+inline Words asWords(Floats value) { return vreinterpretq_u32_f32(value); }
+inline Floats asFloats(Words value) { return vreinterpretq_f32_u32(value); }
+inline Floats toFloats(Words value) { return vcvtq_f32_s32(vreinterpretq_s32_u32(value)); }
+inline Words addWords(Words a, Words b) { return vaddq_u32(a, b); }
+inline Words bitAnd(Words a, Words b) { return vandq_u32(a, b); }
+inline Words bitOr(Words a, Words b) { return vorrq_u32(a, b); }
+inline Words shiftLeft(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(bits)); }
+inline Words shiftRight(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(-bits)); }
+inline Words oddBytes(Words value) { return vreinterpretq_u32_u16(vshrq_n_u16(vreinterpretq_u16_u32(value), 8)); }
+
+inline Words dotPairs(Words sum, Words a, Words b) {
+  const int16x8_t x = vreinterpretq_s16_u32(a);
+  const int16x8_t y = vreinterpretq_s16_u32(b);
+  const int32x4_t pairs = vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+  return vaddq_u32(sum, vreinterpretq_u32_s32(pairs));
+}
+
+inline void transpose(Floats (&rows)[kLanes]) {
+  const float32x4x2_t even = vzipq_f32(rows[0], rows[2]);
+  const float32x4x2_t odd = vzipq_f32(rows[1], rows[3]);
+  rows[0] = vzip1q_f32(even.val[0], odd.val[0]);
+  rows[1] = vzip2q_f32(even.val[0], odd.val[0]);
+  rows[2] = vzip1q_f32(even.val[1], odd.val[1]);
+  rows[3] = vzip2q_f32(even.val[1], odd.val[1]);
+}
+
+inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

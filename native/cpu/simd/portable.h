@@ -1,0 +1,134 @@
+// The vector operations in plain C++, for any CPU. Every other header in this folder gives the same ones.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "cpu/half.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+constexpr int kLanes = 4;
+constexpr int kAccumulators = 8;  // vectors that a product may keep in registers
+constexpr const char* kFloatInstruction = "mul";
+constexpr const char* kPairInstruction = "int16 mul";
+
+template <class Lane>
+struct Vector {
+  Lane lanes[kLanes];
+};
+using Floats = Vector<float>;
+using Words = Vector<uint32_t>;
+
+template <class LaneAt>
+inline auto build(LaneAt laneAt) {
+  Vector<decltype(laneAt(0))> result;
+  for (int i = 0; i < kLanes; ++i) result.lanes[i] = laneAt(i);
+  return result;
+}
+
+template <class Result>
+inline Result loadAs(const void* from) {
+  Result result;
+  std::memcpy(&result, from, sizeof result);
+  return result;
+}
+
+// Loads and stores need no alignment.
+template <class Lane>
+inline void store(void* to, Vector<Lane> value) {
+  std::memcpy(to, &value, sizeof value);
+}
+inline Floats splat(float value) {
+  return build([=](int) { return value; });
+}
+inline Floats loadFloats(const void* from) { return loadAs<Floats>(from); }
+inline Floats loadHalves(const void* from) {
+  const auto halves = loadAs<Vector<uint16_t>>(from);
+  return build([&](int i) { return halfToFloat(halves.lanes[i]); });
+}
+inline void storeHalves(void* to, Floats value) {
+  store(to, build([&](int i) { return floatToHalf(value.lanes[i]); }));
+}
+
+inline Floats add(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] + b.lanes[i]; });
+}
+inline Floats sub(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] - b.lanes[i]; });
+}
+inline Floats mul(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] * b.lanes[i]; });
+}
+inline Floats div(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] / b.lanes[i]; });
+}
+// Rounds twice here, and once wherever the CPU is known to fuse the two.
+inline Floats mulAdd(Floats a, Floats b, Floats c) { return add(mul(a, b), c); }
+inline Floats max(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] > b.lanes[i] ? a.lanes[i] : b.lanes[i]; });
+}
+inline Floats min(Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] < b.lanes[i] ? a.lanes[i] : b.lanes[i]; });
+}
+// `value`, but +0 where a < b.
+inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
+  return build([&](int i) { return a.lanes[i] < b.lanes[i] ? 0.0F : value.lanes[i]; });
+}
+
+template <Floats (*kCombine)(Floats, Floats)>
+inline float reduce(Floats value) {
+  value = kCombine(value, build([&](int i) { return value.lanes[i ^ 2]; }));
+  return kCombine(value, splat(value.lanes[1])).lanes[0];
+}
+inline float sumOf(Floats value) { return reduce<add>(value); }
+inline float maxOf(Floats value) { return reduce<max>(value); }
+inline float minOf(Floats value) { return reduce<min>(value); }
+
+inline Words splatWord(uint32_t word) {
+  return build([=](int) { return word; });
+}
+inline Words loadWords(const void* from) { return loadAs<Words>(from); }
+// `as` keeps the bits; `to` converts a signed integer's value.
+inline Words asWords(Floats value) { return loadAs<Words>(&value); }
+inline Floats asFloats(Words value) { return loadAs<Floats>(&value); }
+inline Floats toFloats(Words value) {
+  return build([&](int i) { return static_cast<float>(static_cast<int32_t>(value.lanes[i])); });
+}
+inline Words addWords(Words a, Words b) {
+  return build([&](int i) { return a.lanes[i] + b.lanes[i]; });
+}
+inline Words bitAnd(Words a, Words b) {
+  return build([&](int i) { return a.lanes[i] & b.lanes[i]; });
+}
+inline Words bitOr(Words a, Words b) {
+  return build([&](int i) { return a.lanes[i] | b.lanes[i]; });
+}
+inline Words shiftLeft(Words value, int bits) {
+  return build([&](int i) { return value.lanes[i] << bits; });
+}
+inline Words shiftRight(Words value, int bits) {
+  return build([&](int i) { return value.lanes[i] >> bits; });
+}
+// Bytes 1 and 3 of each word, widened to 16 bits.
+inline Words oddBytes(Words value) { return bitAnd(shiftRight(value, 8), splatWord(0x00ff00ff)); }
+
+// Adds both products of each lane's pairs of signed 16-bit integers.
+inline Words dotPairs(Words sum, Words a, Words b) {
+  const auto product = [](uint32_t x, uint32_t y) {
+    return static_cast<uint32_t>(static_cast<int16_t>(x) * static_cast<int16_t>(y));
+  };
+  return build([&](int i) {
+    return sum.lanes[i] + product(a.lanes[i], b.lanes[i]) + product(a.lanes[i] >> 16, b.lanes[i] >> 16);
+  });
+}
+
+inline void transpose(Floats (&rows)[kLanes]) {
+  Floats columns[kLanes];
+  for (int j = 0; j < kLanes; ++j) columns[j] = build([&](int i) { return rows[i].lanes[j]; });
+  std::memcpy(rows, columns, sizeof columns);
+}
+
+inline void prefetch(const void* /*line*/) {}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,73 @@
+// bf16 storage on VDPBF16PS, in both products. Queries and weights are rounded to bf16 for it.
+#define PAGEWISE_TARGET avx512bf16
+#include "cpu/simd/avx512bf16.h"
+
+#include "cpu/kernel/float_keys.h"
+#include "cpu/kernel/values_in_keys.h"
+
+namespace pagewise::cpu::avx512bf16 {
+namespace {
+
+struct Bf16Dot {
+  using Sum = Floats;
+  using Operand = Words;
+  static constexpr const char* kInstruction = "vdpbf16ps";
+  static constexpr int kDepth = 2;
+
+  static Words broadcast(const float* word) { return asWords(splat(*word)); }
+  static Floats add(Floats sum, Words a, Words b) { return dotBf16(sum, a, b); }
+
+  // Works in place too.
+  static void pack(const float* values, int count, float* words) {
+    int i = 0;
+    for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+      store(words + i / 2, packBf16(loadFloats(values + i), loadFloats(values + i + kLanes)));
+    }
+    if (i == count) return;
+    float rest[2 * kLanes] = {};
+    std::memcpy(rest, values + i, (count - i) * sizeof(float));
+    store(rest, packBf16(loadFloats(rest), loadFloats(rest + kLanes)));
+    std::memcpy(words + i / 2, rest, (count - i) * sizeof(uint16_t));
+  }
+};
+
+// The page holds the instruction's operands as they are, so nothing is ever converted.
+struct PairPanel {
+  using Dot = Bf16Dot;
+  static constexpr KvType kType = KvType::kBf16;
+  static constexpr int kStepsPerLine = 1;
+  static constexpr int kDirectRows = INT32_MAX;
+  static constexpr int kMaxRows = rowsFor(1);
+
+  const std::byte* data;
+  const std::byte* ahead;
+
+  void prefetchLine(int line) const { prefetch(ahead + line * kLineBytes); }
+  Words load(int line, int /*step*/, int /*vector*/) const { return loadWords(data + line * kLineBytes); }
+};
+
+void accumulatePairsInKeys(const Block& block) {
+  addValues<PairPanel, rowsFor(1)>(block, [&](PairPanel& panel, int page, int strip, std::byte* to) {
+    transposeStrip<KvType::kBf16>(block, page, strip, to);
+    for (size_t pair = 0; pair < kPageTokens / 2; ++pair) {
+      const std::byte* keys = to + 2 * pair * kLineBytes;
+      store(to + pair * kLineBytes, bitOr(shiftRight(loadWords(keys), 16), loadWords(keys + kLineBytes)));
+    }
+    panel = {to, to};
+  });
+}
+
+constexpr Target bf16Target() {
+  constexpr int kIndex = static_cast<int>(KvType::kBf16);
+  Target target{};
+  target.keys[kIndex] = floatKeyKernel<PairPanel>();
+  target.values[kIndex] = {Bf16Dot::kInstruction, accumulateValues<PairPanel>};
+  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, accumulatePairsInKeys};
+  return target;
+}
+
+}  // namespace
+
+extern constexpr Target kTarget = bf16Target();
+
+}  // namespace pagewise::cpu::avx512bf16

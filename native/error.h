@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace pagewise {
+
+// `kType` and `kRange` are wrong arguments. The others are the codes of JavaScript's PagewiseError.
+enum class ErrorCode : uint8_t {
+  kType,
+  kRange,
+  kCacheFull,
+  kClosed,
+  kBusy,
+  kAborted,
+  kUnsupported,
+  kIncompleteStep,
+  kWindowEvicted,
+  kOutOfMemory,
+  kAuditFailed,
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  ErrorCode code() const { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+template <class... Parts>
+[[noreturn]] void fail(ErrorCode code, const Parts&... parts) {
+  throw Error(code, concat(parts...));
+}
+
+}  // namespace pagewise
