@@ -1,0 +1,53 @@
+export const KV_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0'] as const;
+export const DEVICES = ['cpu', 'cuda', 'auto'] as const;
+
+/** How keys or values are stored. The quantised types hold exactly ggml's values. */
+export type KvType = (typeof KV_TYPES)[number];
+/** `'cuda'` is refused where it cannot run; `'auto'` falls back to the CPU. */
+export type Device = (typeof DEVICES)[number];
+
+/** The rotary embedding that keys already carry. Only shifting needs it. */
+export interface Rope {
+  /** Radians per position, one for each pair of columns. */
+  invFreq: Float32Array | Float64Array | readonly number[];
+  /** Pair i is columns (i, i + pairs) in `'half'`, and (2i, 2i + 1) in `'interleaved'`. */
+  layout: 'half' | 'interleaved';
+  /** The first rotary column. Default 0. */
+  offset?: number;
+}
+
+export interface AttentionLayer {
+  queryHeads: number;
+  kvHeads: number;
+  /** A multiple of 8 up to 1024, and of 32 when quantised. */
+  keyDim: number;
+  /** Default `keyDim`. */
+  valueDim?: number;
+  /** Default `1 / Math.sqrt(keyDim)`. */
+  scale?: number;
+  /** How many keys a token sees, itself included. */
+  window?: number;
+  /** Logits become `softcap * tanh(logit / softcap)`. */
+  softcap?: number;
+  /** One extra softmax logit per query head. */
+  sinks?: Float32Array;
+  /** MLA: V is the first `valueDim` columns of K, and no `v` is passed. */
+  valueInKey?: boolean;
+  /** The earlier layer whose K and V this one reads. It stores nothing, and only `q` is passed. */
+  sharesKvWith?: number;
+  /** Tokens of one `media` span also see ahead within it. */
+  bidirectionalMedia?: boolean;
+  keyType?: KvType;
+  valueType?: KvType;
+  /** Rotates quantised rows before they are stored, which spreads outlier channels. */
+  hadamard?: boolean;
+  device?: Device;
+  rope?: Rope;
+}
+
+/** A layer that the caller computes. The cache keeps, snapshots and restores its state. */
+export interface RecurrentLayer {
+  stateBytes: number;
+}
+
+export type Layer = AttentionLayer | RecurrentLayer;

@@ -1,0 +1,32 @@
+# Each instruction set is one translation unit with its own flags. Sets target_sources and
+# architecture_definition.
+
+function(add_target name)
+  set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cpp)
+  set(flags ${ARGN})
+  if(PAGEWISE_SANITIZE)
+    # Instrumenting unrolled kernels takes many minutes.
+    list(APPEND flags -DPAGEWISE_PLAIN_LOOPS=)
+  elseif(NOT name STREQUAL portable)
+    list(APPEND flags -O3)
+  endif()
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${flags}")
+  set(target_sources ${target_sources} ${source} PARENT_SCOPE)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(architecture_definition PAGEWISE_X86)
+  set(avx2 -mavx2 -mfma -mf16c)
+  # GCC 12 warns about the undefined vectors in its own AVX-512 headers.
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -Wno-uninitialized
+             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  add_target(avx512 ${avx512})
+  add_target(avx2 ${avx2})
+  add_target(avx512vnni ${avx512} -mavx512vnni)
+  add_target(avx512bf16 ${avx512} -mavx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(architecture_definition PAGEWISE_ARM)
+  add_target(neon)
+  add_target(neondot -march=armv8.2-a+dotprod)
+endif()
+add_target(portable)
