@@ -1,0 +1,121 @@
+import type { Fields } from '../fields.js';
+import {
+  everyNthFull,
+  type Family,
+  FULL,
+  hasWindow,
+  LINEAR,
+  type Model,
+  readAttention,
+  SLIDING,
+} from '../model.js';
+import { commonRopeSource, readRope } from '../rope.js';
+import { plainLayer } from './llama.js';
+
+const FLOAT32_BYTES = 4;
+const DTYPE_BYTES = new Map([
+  ['float32', FLOAT32_BYTES],
+  ['float16', 2],
+  ['bfloat16', 2],
+]);
+
+/** Published configs carry a `sliding_window` even when they do not use it. */
+const slides = (config: Fields) => config.flag('use_sliding_window') && hasWindow(config);
+
+export const qwen2: Family = {
+  defaults: {
+    hidden_size: 4096,
+    num_hidden_layers: 32,
+    num_attention_heads: 32,
+    num_key_value_heads: 32,
+    sliding_window: 4096,
+    use_sliding_window: false,
+    max_window_layers: 28,
+    max_position_embeddings: 32768,
+    rope_theta: 1e4,
+  },
+  pattern: (config, index) =>
+    slides(config) && index >= config.count('max_window_layers', 0) ? SLIDING : FULL,
+  mixes: SLIDING,
+  layer(model, index, type) {
+    if (type === SLIDING && !model.config.flag('use_sliding_window')) {
+      throw model.config.outOfRange('use_sliding_window', `true for ${SLIDING} layers`);
+    }
+    return plainLayer(model, index, type);
+  },
+};
+
+export const qwen2Moe: Family = {
+  ...qwen2,
+  defaults: {
+    ...qwen2.defaults,
+    hidden_size: 2048,
+    num_hidden_layers: 24,
+    num_attention_heads: 16,
+    num_key_value_heads: 16,
+  },
+  // Unlike in the dense model, `max_window_layers` is where windows end.
+  pattern: (config, index) =>
+    slides(config) && index < config.count('max_window_layers', 0) ? everyNthFull(index, 2, SLIDING) : FULL,
+};
+
+export const qwen3: Family = { ...qwen2, defaults: { ...qwen2.defaults, head_dim: 128 } };
+
+export const qwen3Moe: Family = {
+  defaults: { ...qwen2.defaults, hidden_size: 2048, num_hidden_layers: 24, num_key_value_heads: 4 },
+  pattern: (config) => (slides(config) ? SLIDING : FULL),
+  layer: plainLayer,
+};
+
+/** With no dtype stated, float32 leaves room for any. */
+function activationBytes({ config, wrapper }: Model): number {
+  for (const fields of wrapper ? [wrapper, config] : [config]) {
+    const name = ['dtype', 'torch_dtype'].find((candidate) => fields.has(candidate));
+    if (!name) continue;
+    const bytes = DTYPE_BYTES.get(fields.string(name));
+    if (bytes) return bytes;
+    throw fields.unsupported(name, `which is not a known dtype (${[...DTYPE_BYTES.keys()].join(', ')})`);
+  }
+  return FLOAT32_BYTES;
+}
+
+/** The delta rule's matrices in float32, and the convolution's last inputs in the model's dtype. */
+function stateBytes(model: Model): number {
+  const { config } = model;
+  const keyDim = config.count('linear_key_head_dim');
+  const keyChannels = config.count('linear_num_key_heads') * keyDim;
+  const valueChannels = config.count('linear_num_value_heads') * config.count('linear_value_head_dim');
+  const convolution = (2 * keyChannels + valueChannels) * config.count('linear_conv_kernel_dim');
+  return keyDim * valueChannels * FLOAT32_BYTES + convolution * activationBytes(model);
+}
+
+export const qwen35: Family = {
+  defaults: {
+    hidden_size: 4096,
+    num_hidden_layers: 32,
+    num_attention_heads: 16,
+    num_key_value_heads: 4,
+    head_dim: 256,
+    full_attention_interval: 4,
+    linear_conv_kernel_dim: 4,
+    linear_num_key_heads: 16,
+    linear_num_value_heads: 32,
+    linear_key_head_dim: 128,
+    linear_value_head_dim: 128,
+    max_position_embeddings: 32768,
+    rope_theta: 1e4,
+    partial_rotary_factor: 0.25,
+  },
+  pattern: (config, index) => everyNthFull(index, config.count('full_attention_interval'), LINEAR),
+  mixes: LINEAR,
+  layer(model, _index, type) {
+    if (type === LINEAR) return { stateBytes: stateBytes(model) };
+    const layer = readAttention(model.config, type);
+    return { ...layer, rope: readRope(commonRopeSource(model.config), layer.keyDim, { partial: true }) };
+  },
+};
+
+export const qwen35Moe: Family = {
+  ...qwen35,
+  defaults: { ...qwen35.defaults, hidden_size: 2048, num_hidden_layers: 40, num_key_value_heads: 2 },
+};

@@ -1,0 +1,86 @@
+import { types } from 'node:util';
+import { PagewiseError } from '../errors.js';
+import type { Layer } from '../layer-types.js';
+import { expected, Fields, unsupported } from './fields.js';
+import { type Family, FULL, type LayerType, type Model, refuseBidirectional } from './model.js';
+import { identify } from './model-types.js';
+
+export interface ConfigOptions {
+  /** Supplies the learned tensors that a config does not hold, such as gpt-oss's sinks. */
+  weights?(layer: number, name: 'sinks' | 'normGain'): Float32Array | undefined;
+}
+
+const MAX_LAYERS = 4096;
+
+function checkOptions(options: ConfigOptions): void {
+  const unknown = new Fields(options, 'options').names().find((name) => name !== 'weights');
+  if (unknown !== undefined) throw new TypeError(`options.${unknown} is unknown; the only option is weights`);
+  if (options.weights !== undefined && typeof options.weights !== 'function') {
+    throw new TypeError(expected('options.weights', 'a function', options.weights));
+  }
+}
+
+function weightReader(options: ConfigOptions): Model['weight'] {
+  return (layer, name, length) => {
+    const call = `options.weights(${layer}, '${name}')`;
+    const tensor: unknown = options.weights?.(layer, name);
+    if (tensor === undefined) {
+      const message = `layer ${layer} needs its learned ${name}, which a config does not hold; return them from ${call}`;
+      throw new PagewiseError('UNSUPPORTED', message);
+    }
+    if (!types.isFloat32Array(tensor)) throw new TypeError(expected(call, 'a Float32Array', tensor));
+    if (tensor.length !== length)
+      throw new RangeError(expected(`${call}.length`, `${length}`, tensor.length));
+    return tensor;
+  };
+}
+
+function listedLayerTypes(config: Fields, family: Family, count: number): LayerType[] {
+  const path = config.pathOf('layer_types');
+  const listed = config.strings('layer_types');
+  if (listed.length !== count) {
+    throw new RangeError(expected(`${path}.length`, `num_hidden_layers (${count})`, listed.length));
+  }
+  return listed.map((name, index) => {
+    const known: LayerType[] = family.mixes ? [FULL, family.mixes] : [family.pattern(config, index)];
+    const type = known.find((candidate) => candidate === name);
+    if (type) return type;
+    throw unsupported(`${path}[${index}]`, name, `but this model is known only with ${known.join(' and ')}`);
+  });
+}
+
+function readLayerTypes(config: Fields, family: Family): LayerType[] {
+  const count = config.count('num_hidden_layers', 1, MAX_LAYERS);
+  const layerTypes = config.has('layer_types')
+    ? listedLayerTypes(config, family, count)
+    : Array.from({ length: count }, (_, index) => family.pattern(config, index));
+  return family.endsFull ? layerTypes.with(-1, FULL) : layerTypes;
+}
+
+/** `per_layer_config` can override any field, so one that the family does not read is refused. */
+function checkPerLayerConfig(config: Fields, family: Family, count: number): void {
+  const byLayer = config.optionalSection('per_layer_config');
+  for (const key of byLayer.names()) {
+    if (!/^\d+$/.test(key) || Number(key) >= count) {
+      throw new RangeError(expected(`each key of ${byLayer.path}`, `a layer index below ${count}`, key));
+    }
+    const overrides = byLayer.section(key);
+    const unread = overrides.names().find((name) => !family.perLayer?.includes(name));
+    if (unread) throw overrides.unsupported(unread, 'but this field is not known to vary by layer');
+  }
+}
+
+/**
+ * One entry per layer of the model that a parsed Hugging Face `config.json` describes, with MLA in
+ * absorbed form. What is not understood throws a `PagewiseError` with code `'UNSUPPORTED'`.
+ */
+export function layersFromConfig(config: unknown, options: ConfigOptions = {}): Layer[] {
+  checkOptions(options);
+  const { family, config: text, wrapper } = identify(new Fields(config, 'config'));
+  if (text.has('is_causal') && !text.flag('is_causal')) refuseBidirectional(text, 'is_causal');
+  const layerTypes = readLayerTypes(text, family);
+  checkPerLayerConfig(text, family, layerTypes.length);
+
+  const model: Model = { config: text, wrapper, layerTypes, weight: weightReader(options) };
+  return layerTypes.map((type, index) => family.layer(model, index, type));
+}
