@@ -93,7 +93,9 @@ class TileRunner {
     int head;
   };
 
-  size_t vectorOf(int row) const { return size_t{1} * rows_[row].token->index * layer_.queryHeads + rows_[row].head; }
+  size_t vectorOf(int row) const {
+    return size_t{1} * rows_[row].token->index * layer_.queryHeads + rows_[row].head;
+  }
 
   Partial& part(int row, int index) const {
     const size_t part = rows_[row].token->firstPart + index;
@@ -116,7 +118,8 @@ class TileRunner {
       }
       attendSegment({std::max(begin, seen_.begin), std::min(segments.endOf(begin), seen_.end)});
       for (int row = 0; row < tile_.rows; ++row) {
-        separate ? keep(row, index, segment_) : softmax_.merge(total_[row * stride_], segment_[row * stride_], width_);
+        separate ? keep(row, index, segment_)
+                 : softmax_.merge(total_[row * stride_], segment_[row * stride_], width_);
       }
     }
   }
@@ -227,7 +230,8 @@ void attend(const AttendCall& call, const Workers& workers) {
   thread_local cpu::AlignedBuffer<Partial> buffer;
   Partial* parts = buffer.reserve(partialStride(layer) * plan.parts * layer.queryHeads);
   const auto runAll = [&](const std::vector<Tile>& tiles, int threads) {
-    workers.pool->forEach(tiles.size(), threads, [&](size_t i) { TileRunner(call, plan, parts, tiles[i]).run(); });
+    workers.pool->forEach(tiles.size(), threads,
+                          [&](size_t i) { TileRunner(call, plan, parts, tiles[i]).run(); });
   };
   runAll(plan.tiles, plan.threads);
   runAll(plan.laterTiles, plan.laterThreads);

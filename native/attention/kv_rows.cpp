@@ -20,7 +20,9 @@ class RowCodec {
         headBytes_(layer.kv.headBytes()) {}
 
   // A rotation can gather a whole row's magnitude in one column.
-  float largest() const { return infoOf(format_.type).largest / std::sqrt(std::max(1.0F, 2.0F * static_cast<float>(rotation_))); }
+  float largest() const {
+    return infoOf(format_.type).largest / std::sqrt(std::max(1.0F, 2.0F * static_cast<float>(rotation_)));
+  }
 
   void write(const float* values, std::byte* page, int head, int slot) const {
     float rotated[kMaxHeadDim];
@@ -54,7 +56,8 @@ class RowCodec {
     checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index * tokenSize,
                 count * tokenSize, largest(), infoOf(format_.type).name);
     for (int head = 0; head < heads; ++head) {
-      for (int i = 0; i < count; ++i) write(tensor + (index + i) * tokenSize + head * dim, page, head, slot + i);
+      for (int i = 0; i < count; ++i)
+        write(tensor + (index + i) * tokenSize + head * dim, page, head, slot + i);
     }
   }
 
@@ -70,8 +73,8 @@ class RowCodec {
 
 }  // namespace
 
-void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k, const float* v,
-               const Workers& workers) {
+void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
+               const float* v, const Workers& workers) {
   // Tokens of one page share bytes, so a page has one writer.
   struct Piece {
     PageId page;
@@ -95,12 +98,14 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
   const RowCodec keys(layer, cpu::Role::kKey);
   const RowCodec values(layer, cpu::Role::kValue);
   // A single token still touches a line in each of its page's panels.
-  const size_t tasks = std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
+  const size_t tasks =
+      std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
   workers.forEach(tasks, [&](size_t task) {
     for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
       const Piece& piece = pieces[i];
       keys.writeTokens(k, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
-      if (!kv.valueInKey) values.writeTokens(v, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+      if (!kv.valueInKey)
+        values.writeTokens(v, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
     }
   });
 }
@@ -145,7 +150,8 @@ void KeyTurn::apply(const Rope& rope, float* key) const {
   }
 }
 
-void moveRow(const Layer& layer, const KeyTurn& turn, const std::byte* from, int fromSlot, std::byte* to, int toSlot) {
+void moveRow(const Layer& layer, const KeyTurn& turn, const std::byte* from, int fromSlot, std::byte* to,
+             int toSlot) {
   const KvShape& kv = layer.kv;
   const RowCodec keys(layer, cpu::Role::kKey);
   const RowCodec values(layer, cpu::Role::kValue);

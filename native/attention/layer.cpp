@@ -57,7 +57,8 @@ Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::strin
   const auto keyType = static_cast<int>(kv.keyType);
   Kernel kernel{
       .keys = isa.target.keys[keyType],
-      .values = kv.valueInKey ? isa.target.valuesInKeys[keyType] : isa.target.values[static_cast<int>(kv.valueType)],
+      .values = kv.valueInKey ? isa.target.valuesInKeys[keyType]
+                              : isa.target.values[static_cast<int>(kv.valueType)],
       .target = &isa.target,
       .keyRotation = rotationFor(kv, kv.keyType, kv.keyDim),
       .valueRotation = rotationFor(kv, kv.valueType, kv.valueDim),

@@ -32,7 +32,9 @@ struct KvShape {
 
   // A page holds each head's K, then its V.
   size_t keyBytes() const { return kPageTokens * rowBytes(keyType, keyDim); }
-  size_t headBytes() const { return keyBytes() + (valueInKey ? 0 : kPageTokens * rowBytes(valueType, valueDim)); }
+  size_t headBytes() const {
+    return keyBytes() + (valueInKey ? 0 : kPageTokens * rowBytes(valueType, valueDim));
+  }
   size_t pageBytes() const { return kvHeads * headBytes(); }
 };
 

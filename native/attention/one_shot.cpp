@@ -12,16 +12,16 @@ namespace {
 int tokensIn(const char* name, size_t size, int heads, int dim) {
   const size_t tokenSize = size_t{1} * heads * dim;
   if (size == 0 || size % tokenSize != 0 || size / tokenSize > kMaxTokens) {
-    fail(ErrorCode::kRange, name, " must have a length that is a positive multiple of ", tokenSize, " (", heads,
-         " heads x ", dim, "), got ", size);
+    fail(ErrorCode::kRange, name, " must have a length that is a positive multiple of ", tokenSize, " (",
+         heads, " heads x ", dim, "), got ", size);
   }
   return static_cast<int>(size / tokenSize);
 }
 
 }  // namespace
 
-OneShot::OneShot(Layer layer, bool causal, Tensor q, const KvInput& input, std::span<float> out, bool copyQueries,
-                 Workers workers)
+OneShot::OneShot(Layer layer, bool causal, Tensor q, const KvInput& input, std::span<float> out,
+                 bool copyQueries, Workers workers)
     : layer_(std::move(layer)), causal_(causal), workers_(workers), q_(q.data()), out_(out.data()) {
   const KvShape& kv = layer_.kv;
   const Tensor k = input.k.value_or(Tensor{});

@@ -49,7 +49,8 @@ class Planner {
     }
 
     double laterWork = 8.0 * plan_.parts * layer_.queryHeads * layer_.kv.valueDim;
-    for (const Tile& tile : plan_.laterTiles) laterWork += workOf(1, tile.keys) * tile.rows / layer_.groupSize();
+    for (const Tile& tile : plan_.laterTiles)
+      laterWork += workOf(1, tile.keys) * tile.rows / layer_.groupSize();
     plan_.laterThreads = threadsFor(laterWork / 4, threads);
     return std::move(plan_);
   }
@@ -71,11 +72,16 @@ class Planner {
 
   // For one KV head.
   double workOf(int tokens, cpu::KeyRange keys) const {
-    return 1.0 * tokens * layer_.groupSize() * (keys.end - keys.begin) * (layer_.kv.keyDim + layer_.kv.valueDim);
+    return 1.0 * tokens * layer_.groupSize() * (keys.end - keys.begin) *
+           (layer_.kv.keyDim + layer_.kv.valueDim);
   }
 
-  int firstVisible(int position) const { return layer_.window == 0 ? 0 : std::max(0, position - layer_.window + 1); }
-  cpu::KeyRange keysOf(const Run& run) const { return {segments_.startOf(firstVisible(run.start)), run.end()}; }
+  int firstVisible(int position) const {
+    return layer_.window == 0 ? 0 : std::max(0, position - layer_.window + 1);
+  }
+  cpu::KeyRange keysOf(const Run& run) const {
+    return {segments_.startOf(firstVisible(run.start)), run.end()};
+  }
 
   // Only runs of few rows gain from sharing a tile, and only without a window do they see the same keys.
   bool mayShare(const Run& run) const {
@@ -101,7 +107,9 @@ class Planner {
     return order;
   }
 
-  static std::span<const PageId> pastPages(const Run& run) { return {run.pages, run.pages + run.start / kPageTokens}; }
+  static std::span<const PageId> pastPages(const Run& run) {
+    return {run.pages, run.pages + run.start / kPageTokens};
+  }
 
   // How many of the leading runs to take together, to save the most reads of keys.
   Sharing bestSharing(std::span<const Placed> order) const {
@@ -137,7 +145,8 @@ class Planner {
       while (span != run.media.end() && span->end <= position) ++span;
       int end = causal_ ? position + 1 : run.end();
       if (span != run.media.end() && span->begin <= position) end = std::min(span->end, run.end());
-      plan_.tokens.push_back({placed.firstIndex + position - run.start, {firstVisible(position), end}, plan_.parts, parts});
+      plan_.tokens.push_back(
+          {placed.firstIndex + position - run.start, {firstVisible(position), end}, plan_.parts, parts});
       plan_.parts += parts;
     }
   }
@@ -148,7 +157,8 @@ class Planner {
     const double rowWork = workOf(1, band.keys) / layer_.groupSize();
     // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
     const double wantedRows = std::clamp<double>(2 * grain_ / rowWork, kEfficientRows, kTileRows);
-    const int tileRows = static_cast<int>(std::min<int64_t>(rows, int64_t{6} * static_cast<int>(wantedRows / 6)));
+    const int tileRows =
+        static_cast<int>(std::min<int64_t>(rows, int64_t{6} * static_cast<int>(wantedRows / 6)));
     const int segments = segments_.countIn(band.keys.begin, band.keys.end);
     const double pieces = rowWork * tileRows / grain_;
 
@@ -157,7 +167,8 @@ class Planner {
       addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, tileRows, segments);
       return band.shared ? 1 : 0;
     }
-    addTiles(plan_.tiles, band, TileKind::kSegments, tileRows, std::max(1, static_cast<int>(segments / pieces)));
+    addTiles(plan_.tiles, band, TileKind::kSegments, tileRows,
+             std::max(1, static_cast<int>(segments / pieces)));
     if (!band.shared) {
       Band rest = band;
       rest.keys = {0, 0};
@@ -166,7 +177,8 @@ class Planner {
     return segments;
   }
 
-  void addTiles(std::vector<Tile>& list, const Band& band, TileKind kind, int tileRows, int segmentsPerTile) const {
+  void addTiles(std::vector<Tile>& list, const Band& band, TileKind kind, int tileRows,
+                int segmentsPerTile) const {
     const int64_t firstRow = int64_t{band.firstToken} * layer_.groupSize();
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     for (int kvHead = 0; kvHead < layer_.kv.kvHeads; ++kvHead) {
@@ -174,7 +186,8 @@ class Planner {
       int part = band.firstPart;
       do {
         keys.begin = keys.end;
-        for (int i = 0; i < segmentsPerTile; ++i) keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
+        for (int i = 0; i < segmentsPerTile; ++i)
+          keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
         // Later rows see more keys, so they go first.
         for (int64_t row = (rows - 1) / tileRows * tileRows; row >= 0; row -= tileRows) {
           const int count = static_cast<int>(std::min<int64_t>(tileRows, rows - row));

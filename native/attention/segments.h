@@ -13,7 +13,8 @@ namespace pagewise {
 class Segments {
  public:
   explicit Segments(int window)
-      : largest_(window == 0 ? ~0U : std::max(kSmallest / 2, std::bit_floor(static_cast<unsigned>(window)) / 4)) {}
+      : largest_(window == 0 ? ~0U
+                             : std::max(kSmallest / 2, std::bit_floor(static_cast<unsigned>(window)) / 4)) {}
 
   // The start and end of the segment that holds `key`.
   int startOf(int key) const { return key / sizeAt(key) * sizeAt(key); }
@@ -29,7 +30,8 @@ class Segments {
   static constexpr unsigned kSmallest = 256;
 
   int sizeAt(int key) const {
-    return static_cast<int>(std::min(largest_, std::max(kSmallest, std::bit_floor(static_cast<unsigned>(key)) / 16)));
+    return static_cast<int>(
+        std::min(largest_, std::max(kSmallest, std::bit_floor(static_cast<unsigned>(key)) / 16)));
   }
 
   unsigned largest_;

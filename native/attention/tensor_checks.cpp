@@ -12,8 +12,8 @@ namespace pagewise {
 void checkSize(const char* name, size_t size, size_t tokens, int heads, int dim) {
   const size_t expected = tokens * heads * dim;
   if (size == expected) return;
-  fail(ErrorCode::kRange, name, " must have length ", expected, " (", tokens, " tokens x ", heads, " heads x ", dim,
-       "), got ", size);
+  fail(ErrorCode::kRange, name, " must have length ", expected, " (", tokens, " tokens x ", heads,
+       " heads x ", dim, "), got ", size);
 }
 
 void checkKvSizes(const KvShape& kv, const KvInput& input, size_t tokens) {
@@ -33,10 +33,11 @@ void checkValues(const cpu::Target& target, const char* name, const float* tenso
   for (size_t i = first; i < first + count; ++i) {
     const float value = tensor[i];
     if (std::isnan(value)) fail(ErrorCode::kRange, name, "[", i, "] must be finite, got NaN");
-    if (std::isinf(value)) fail(ErrorCode::kRange, name, "[", i, "] must be finite, got ", value < 0 ? "-" : "", "Infinity");
+    if (std::isinf(value))
+      fail(ErrorCode::kRange, name, "[", i, "] must be finite, got ", value < 0 ? "-" : "", "Infinity");
     if (std::abs(value) > largest) {
-      fail(ErrorCode::kRange, name, "[", i, "] is too large for ", type, ": its magnitude must be below ", largest,
-           ", got ", value);
+      fail(ErrorCode::kRange, name, "[", i, "] is too large for ", type, ": its magnitude must be below ",
+           largest, ", got ", value);
     }
   }
 }

@@ -32,14 +32,16 @@ std::optional<double> cgroupQuota(const std::string& root) {
   std::string id;
   std::string controllers;
   std::string path;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
+  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
     const bool unified = controllers.empty();
     if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
     const std::string mount = root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
     // A container often sees the host's path, with its own group mounted at the top, which this reaches last.
     for (size_t end = path.size(); end != std::string::npos; end = path.rfind('/')) {
       path.resize(end);
-      if (const auto quota = quotaOf(mount + path, unified)) tightest = std::min(*quota, tightest.value_or(*quota));
+      if (const auto quota = quotaOf(mount + path, unified))
+        tightest = std::min(*quota, tightest.value_or(*quota));
     }
   }
   return tightest;

@@ -90,7 +90,8 @@ const Isa& findIsa(std::string_view name) {
     if (isa.available && isa.name == name) return isa;
   }
   std::string offered;
-  for (const std::string_view other : availableIsaNames()) offered += concat(offered.empty() ? "" : ", ", other);
+  for (const std::string_view other : availableIsaNames())
+    offered += concat(offered.empty() ? "" : ", ", other);
   fail(ErrorCode::kUnsupported, "this CPU cannot run isa '", name, "'; it can run ", offered);
 }
 

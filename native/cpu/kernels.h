@@ -73,6 +73,13 @@ struct SoftmaxKernel {
   bool (*finish)(const Partial& partial, float sink, int dim, float* out);
 };
 
+// What limits.h times. The results only keep the work from being optimised away.
+struct Probes {
+  float (*multiplyAdd)(size_t rounds, float factor);
+  int flopsPerRound;
+  float (*read)(const std::byte* data, size_t bytes);  // a multiple of 256
+};
+
 using Encoder = void (*)(const float* values, int dim, EncodedRow& row);
 
 // Arrays are indexed by KvType. K and V are separate entries, so code grows with their sum. An extension of
@@ -84,6 +91,7 @@ struct Target {
   Encoder encoders[kKvTypeCount];
   SoftmaxKernel softmax;
   bool (*allWithin)(const float* values, size_t count, float largest);
+  Probes probes;
 };
 
 }  // namespace pagewise::cpu

@@ -85,7 +85,8 @@ void transferTile(const RowFormat& format, Page* tile, int slot, Block& block) {
       auto* codes = block.codes + strip * kPanelLanes;
       if constexpr (!kReading) std::copy_n(codes, kPanelLanes, words);
       for (int lane = 0; lane < kPanelLanes; ++lane) {
-        transferCodes<kBits>(tile + lane * sizeof(uint32_t), strip * 4 + slot / 4, words[lane], 1, slot % 4 * 8);
+        transferCodes<kBits>(tile + lane * sizeof(uint32_t), strip * 4 + slot / 4, words[lane], 1,
+                             slot % 4 * 8);
       }
       if constexpr (kReading) std::copy_n(words, kPanelLanes, codes);
     }

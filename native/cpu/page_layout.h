@@ -24,7 +24,9 @@ constexpr int kTileWordRows = 8;
 
 static constexpr size_t tileBytes(KvType type) { return kPageTokens * rowBytes(type, kQuantBlock); }
 static constexpr size_t tileScalesAt(KvType type) { return infoOf(type).bits * kLineBytes; }
-static constexpr size_t tileMinimaAt(KvType type) { return tileScalesAt(type) + kPageTokens * sizeof(uint16_t); }
+static constexpr size_t tileMinimaAt(KvType type) {
+  return tileScalesAt(type) + kPageTokens * sizeof(uint16_t);
+}
 constexpr size_t kTileHighBitsAt = 4 * kLineBytes;
 
 enum class Role : uint8_t { kKey, kValue };

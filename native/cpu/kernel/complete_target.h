@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernel/encode.h"
+#include "cpu/kernel/probes.h"
 #include "cpu/kernel/quant_keys.h"
 #include "cpu/kernel/softmax.h"
 #include "cpu/kernel/values_in_keys.h"
@@ -27,6 +28,7 @@ constexpr Target completeTarget() {
   addTypes(target);
   target.softmax = {weigh, total, merge, finish};
   target.allWithin = allWithin;
+  target.probes = kProbes;
   return target;
 }
 

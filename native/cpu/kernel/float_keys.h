@@ -23,7 +23,8 @@ PAGEWISE_NOINLINE void scoreTile(const Block& block, const Panel* panels, int fi
 
   float* scores = block.scores + firstRow * kBlockKeys + firstPage * kPageTokens;
   const Floats scale = splat(block.scale);
-  forEachVector(sums, [&](Floats sum, int row, int key) { store(scores + row * kBlockKeys + key, mul(sum, scale)); });
+  forEachVector(
+      sums, [&](Floats sum, int row, int key) { store(scores + row * kBlockKeys + key, mul(sum, scale)); });
 }
 
 // Scores the block's pages, which open(page, slot) turns into panels. `slot` is below kMaxPanels.

@@ -110,7 +110,9 @@ struct StagedCodePanel {
     return loadWords(data + (line * kStepsPerLine + step) * kLineBytes + vector * kVectorBytes);
   }
   Floats scales(int vector) const { return loadFloats(data + kScalesAt + vector * kVectorBytes); }
-  Floats minima(int vector) const { return loadFloats(data + kScalesAt + kLineBytes + vector * kVectorBytes); }
+  Floats minima(int vector) const {
+    return loadFloats(data + kScalesAt + kLineBytes + vector * kVectorBytes);
+  }
 };
 
 // The integer sums take the registers, so the scores add up in memory.

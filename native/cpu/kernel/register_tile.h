@@ -168,7 +168,8 @@ class Tiling {
       const int firstPage = block_.visible[row].begin / kPageTokens;
       const int endPage = (block_.visible[row + rows - 1].end + kPageTokens - 1) / kPageTokens;
       if (firstPage < endPage) {
-        withCount<lesser(kRows, rowsFor(kPanels))>(rows, [&](auto count) { visit(count, row, firstPage, endPage); });
+        withCount<lesser(kRows, rowsFor(kPanels))>(
+            rows, [&](auto count) { visit(count, row, firstPage, endPage); });
       }
       row += rows;
     }

@@ -28,16 +28,16 @@ PAGEWISE_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount])
 
 // 2^x for x <= 0, within 2e-7 relative. It is exactly 1 at 0, and exactly 0 below -100, where a weight is
 // lost in any sum and its products would turn subnormal and slow.
-PAGEWISE_INLINE Floats exp2(Floats x) {
+PAGEWISE_INLINE Floats powerOfTwo(Floats x) {
   constexpr float kMinimax[] = {1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
   const Reduced reduced = reduceRange(x);
   const Floats power = asFloats(addWords(asWords(polynomial(reduced.fraction, kMinimax)), reduced.exponent));
   return zeroWhereLess(power, x, splat(-100));
 }
 
-inline float exp2(float x) {
+inline float powerOfTwo(float x) {
   float lanes[kLanes];
-  store(lanes, exp2(splat(x)));
+  store(lanes, powerOfTwo(splat(x)));
   return lanes[0];
 }
 
@@ -84,7 +84,7 @@ inline void weigh(const Block& block) {
     rescales[row] = maxima[row] - maximum;
     maxima[row] = maximum;
   }
-  for (int row = 0; row < rows; row += kLanes) store(rescales + row, exp2(loadFloats(rescales + row)));
+  for (int row = 0; row < rows; row += kLanes) store(rescales + row, powerOfTwo(loadFloats(rescales + row)));
   for (int row = 0; row < rows; ++row) {
     float* scores = block.scores + row * kBlockKeys;
     float* sums = block.sums + row * kMaxLanes;
@@ -92,7 +92,7 @@ inline void weigh(const Block& block) {
     Floats sum = mul(loadFloats(sums), splat(rescales[row]));
     PAGEWISE_UNROLL
     for (int key = 0; key < kBlockKeys; key += kLanes) {
-      const Floats weights = exp2(sub(loadFloats(scores + key), maximum));
+      const Floats weights = powerOfTwo(sub(loadFloats(scores + key), maximum));
       store(scores + key, weights);
       sum = add(sum, weights);
     }
@@ -110,7 +110,7 @@ inline void merge(Partial& into, const Partial& next, int width) {
     return;
   }
   const bool rises = next.maximum > into.maximum;
-  const float shrink = exp2(rises ? into.maximum - next.maximum : next.maximum - into.maximum);
+  const float shrink = powerOfTwo(rises ? into.maximum - next.maximum : next.maximum - into.maximum);
   const float keep = rises ? shrink : 1;
   const float take = rises ? 1 : shrink;
   auto* values = reinterpret_cast<float*>(&into + 1);
@@ -133,10 +133,10 @@ inline bool allWithin(const float* values, size_t count, float largest) {
 inline bool finish(const Partial& partial, float sink, int dim, float* out) {
   float factor = 1 / partial.sum;
   if (sink > partial.maximum) {
-    const float shrink = exp2(partial.maximum - sink);
+    const float shrink = powerOfTwo(partial.maximum - sink);
     factor = shrink / (partial.sum * shrink + 1);
   } else if (sink != kNoMaximum) {
-    factor = 1 / (partial.sum + exp2(sink - partial.maximum));
+    factor = 1 / (partial.sum + powerOfTwo(sink - partial.maximum));
   }
   const auto* values = reinterpret_cast<const float*>(&partial + 1);
   // Hidden keys can turn a sum of -0 into +0, so every zero leaves as +0.

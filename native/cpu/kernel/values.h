@@ -136,13 +136,14 @@ template <class Panel>
 void accumulateValues(const Block& block) {
   if constexpr (Panel::kDirectRows < INT32_MAX) {
     if (block.rows > Panel::kDirectRows) {
-      return addValues<StagedPanel, rowsFor(1)>(block, [&](StagedPanel& staged, int page, int strip, std::byte* to) {
-        Panel panel;
-        alignas(kLineBytes) std::byte patch[kStripBytes];
-        openStrip(panel, block, page, strip, patch);
-        stageLines(panel, linesFor<Panel>(kPageTokens), to);
-        staged.data = to;
-      });
+      return addValues<StagedPanel, rowsFor(1)>(block,
+                                                [&](StagedPanel& staged, int page, int strip, std::byte* to) {
+                                                  Panel panel;
+                                                  alignas(kLineBytes) std::byte patch[kStripBytes];
+                                                  openStrip(panel, block, page, strip, patch);
+                                                  stageLines(panel, linesFor<Panel>(kPageTokens), to);
+                                                  staged.data = to;
+                                                });
     }
   }
   addValues<Panel, Panel::kMaxRows>(block, [&](Panel& panel, int page, int strip, std::byte* scratch) {

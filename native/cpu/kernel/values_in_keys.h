@@ -13,7 +13,8 @@ PAGEWISE_INLINE Floats keyColumn(const std::byte* page, int strip, int lane, int
     using Tile = QuantTile<kType>;
     const std::byte* tile = page + strip / 2 * Tile::kBytes;
     const Floats code = byteInPlace(Tile::codes(tile, strip % 2, lane / 4, vector), lane % 4);
-    return mulAdd(code, mul(Tile::scales(tile, vector), splat(kByteWeights[lane])), Tile::minima(tile, vector));
+    return mulAdd(code, mul(Tile::scales(tile, vector), splat(kByteWeights[lane])),
+                  Tile::minima(tile, vector));
   } else {
     using Panel = FloatPanel<kType>;
     const Panel panel{page + strip * kPageTokens * rowBytes(kType, kPanelLanes), nullptr};
@@ -34,7 +35,8 @@ PAGEWISE_INLINE void transposeLanes(const std::byte* page, int strip, std::byte*
       }
       transpose(square);
       PAGEWISE_UNROLL
-      for (int i = 0; i < kLanes; ++i) store(to + (keys * kLanes + i) * kLineBytes + first * sizeof(float), square[i]);
+      for (int i = 0; i < kLanes; ++i)
+        store(to + (keys * kLanes + i) * kLineBytes + first * sizeof(float), square[i]);
     }
   }
 }

@@ -53,7 +53,9 @@ inline Words bitAnd(Words a, Words b) { return vandq_u32(a, b); }
 inline Words bitOr(Words a, Words b) { return vorrq_u32(a, b); }
 inline Words shiftLeft(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(bits)); }
 inline Words shiftRight(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(-bits)); }
-inline Words oddBytes(Words value) { return vreinterpretq_u32_u16(vshrq_n_u16(vreinterpretq_u16_u32(value), 8)); }
+inline Words oddBytes(Words value) {
+  return vreinterpretq_u32_u16(vshrq_n_u16(vreinterpretq_u16_u32(value), 8));
+}
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   const int16x8_t x = vreinterpretq_s16_u32(a);

@@ -1,0 +1,15 @@
+// What this machine can do at best, for a benchmark to compare the kernels with. Each measurement is the best
+// of several passes on the shared pool, and takes about half a second.
+#pragma once
+
+#include "cpu/isa.h"
+
+namespace pagewise::cpu {
+
+// FLOP/s in f32 multiply-adds on the set's vectors, counting two for each lane.
+double measureFmaPeak(const Isa& isa, int threads);
+
+// Bytes/s read from a buffer of 1 GiB, which is far larger than a last-level cache.
+double measureBandwidth(const Isa& isa, int threads);
+
+}  // namespace pagewise::cpu
