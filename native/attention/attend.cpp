@@ -147,7 +147,8 @@ class TileRunner {
     block_.queries = queries;
     block_.queryStride = queryStride;
     block_.scale = toBase2(layer_.scale);
-    block_.softcap = toBase2(layer_.softcap);
+    // Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
+    block_.softcap = layer_.softcap == 0 ? 0 : toBase2(std::max(layer_.softcap, 1e-30));
     block_.scores = scratch_.scores;
     block_.maxima = scratch_.maxima;
     block_.sums = scratch_.sums;

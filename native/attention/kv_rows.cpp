@@ -94,6 +94,8 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
     }
   }
 
+  if (pieces.empty()) return;
+
   const KvShape& kv = layer.kv;
   const RowCodec keys(layer, cpu::Role::kKey);
   const RowCodec values(layer, cpu::Role::kValue);

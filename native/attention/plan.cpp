@@ -94,7 +94,7 @@ class Planner {
     order.reserve(runs.size());
     int index = 0;
     for (const Run& run : runs) {
-      order.push_back({&run, index});
+      if (run.count > 0) order.push_back({&run, index});
       index += run.count;
     }
     std::ranges::sort(order, [&](const Placed& left, const Placed& right) {
@@ -108,7 +108,7 @@ class Planner {
   }
 
   static std::span<const PageId> pastPages(const Run& run) {
-    return {run.pages, run.pages + run.start / kPageTokens};
+    return {run.pages, run.pages + std::max(0, run.start) / kPageTokens};
   }
 
   // How many of the leading runs to take together, to save the most reads of keys.

@@ -54,7 +54,8 @@ PAGEWISE_INLINE Floats tanh2(Floats x) {
 }
 
 inline void capScores(float* scores, KeyRange keys, float cap) {
-  const Floats toArgument = splat(2 / cap);
+  constexpr float kLog2E = 1.44269504F;
+  const Floats toArgument = splat(2 * kLog2E / cap);
   for (int key = keys.begin / kLanes * kLanes; key < keys.end; key += kLanes) {
     store(scores + key, mul(tanh2(mul(loadFloats(scores + key), toArgument)), splat(cap)));
   }
