@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numbers>
+#include <utility>
 
 #include "attention/plan.h"
 #include "attention/segments.h"
@@ -108,15 +109,21 @@ class TileRunner {
 
   void attendSegments() {
     prepareBlock();
+    packQueries();
     const Segments segments(layer_.window);
     const bool separate = tile_.kind == TileKind::kSegments;
     const KeyRange keys = separate ? tile_.keys : seen_;
     int index = tile_.part;
+    bool empty = !separate;
+    for (int row = 0; row < tile_.rows; ++row) empty = empty && total_[row * stride_].sum == 0;
     for (int begin = keys.begin; begin < keys.end; begin = segments.endOf(begin), ++index) {
       if (call_.cancelled != nullptr && call_.cancelled->load(std::memory_order_relaxed)) {
         fail(ErrorCode::kAborted, "the step was aborted");
       }
-      attendSegment({std::max(begin, seen_.begin), std::min(segments.endOf(begin), seen_.end)});
+      // Merging into an empty total would only copy.
+      attendSegment({std::max(begin, seen_.begin), std::min(segments.endOf(begin), seen_.end)},
+                    empty ? total_ : segment_);
+      if (std::exchange(empty, false)) continue;
       for (int row = 0; row < tile_.rows; ++row) {
         separate ? keep(row, index, segment_)
                  : softmax_.merge(total_[row * stride_], segment_[row * stride_], width_);
@@ -128,23 +135,12 @@ class TileRunner {
     const KvShape& kv = layer_.kv;
     // One line of padding keeps rows of a power-of-two size out of each other's cache sets.
     const size_t queryStride = (linesFor(kv.keyDim) + 1) * kFloatsPerLine;
-    float* queries = scratch_.queries.reserve(kTileRows * queryStride);
-    float rotated[kMaxHeadDim];
-    for (int row = 0; row < tile_.rows; ++row) {
-      const float* query = call_.q + vectorOf(row) * kv.keyDim;
-      if (layer_.kernel.keyRotation != 0) {
-        std::copy_n(query, kv.keyDim, rotated);
-        cpu::hadamard(rotated, kv.keyDim, layer_.kernel.keyRotation);
-        query = rotated;
-      }
-      layer_.kernel.keys.packQuery(query, kv.keyDim, queries + row * queryStride);
-    }
     block_.valuesAt = kv.keyBytes();
     block_.keyDim = kv.keyDim;
     block_.valueDim = kv.valueDim;
     block_.rows = tile_.rows;
     block_.visible = visible_;
-    block_.queries = queries;
+    block_.queries = scratch_.queries.reserve(kTileRows * queryStride);
     block_.queryStride = queryStride;
     block_.scale = toBase2(layer_.scale);
     // Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
@@ -153,14 +149,29 @@ class TileRunner {
     block_.maxima = scratch_.maxima;
     block_.sums = scratch_.sums;
     block_.rescales = scratch_.rescales;
-    block_.outputs = reinterpret_cast<float*>(segment_ + 1);
+
     block_.outputStride = stride_ * kFloatsPerLine;
     block_.stage = scratch_.stage.reserve(cpu::kStageBytes);
     headPages_ = {call_.pages.base + tile_.kvHead * kv.headBytes(), call_.pages.stride};
   }
 
-  void attendSegment(KeyRange keys) {
-    std::memset(segment_, 0, tile_.rows * stride_ * sizeof(Partial));
+  void packQueries() const {
+    const int dim = layer_.kv.keyDim;
+    float rotated[kMaxHeadDim];
+    for (int row = 0; row < tile_.rows; ++row) {
+      const float* query = call_.q + vectorOf(row) * dim;
+      if (layer_.kernel.keyRotation != 0) {
+        std::copy_n(query, dim, rotated);
+        cpu::hadamard(rotated, dim, layer_.kernel.keyRotation);
+        query = rotated;
+      }
+      layer_.kernel.keys.packQuery(block_, row, query);
+    }
+  }
+
+  void attendSegment(KeyRange keys, Partial* into) {
+    block_.outputs = reinterpret_cast<float*>(into + 1);
+    std::memset(into, 0, tile_.rows * stride_ * sizeof(Partial));
     std::fill_n(scratch_.sums, tile_.rows * cpu::kMaxLanes, 0.0F);
     std::fill_n(scratch_.maxima, tile_.rows, cpu::kNoMaximum);
     if (keys.begin >= keys.end) return;
@@ -171,14 +182,16 @@ class TileRunner {
       layer_.kernel.values.accumulate(block_);
     }
     for (int row = 0; row < tile_.rows; ++row) {
-      segment_[row * stride_].maximum = scratch_.maxima[row];
-      segment_[row * stride_].sum = softmax_.total(scratch_.sums + row * cpu::kMaxLanes);
+      into[row * stride_].maximum = scratch_.maxima[row];
+      into[row * stride_].sum = softmax_.total(scratch_.sums + row * cpu::kMaxLanes);
     }
   }
 
   void moveBlockTo(int first) {
     const auto within = [&](int key) { return std::clamp(key - first, 0, kBlockKeys); };
-    for (int row = 0; row < tile_.rows; ++row) {
+    const bool wasWhole = std::exchange(whole_, within(rows_[tile_.rows - 1].token->visible.begin) == 0 &&
+                                                    within(rows_[0].token->visible.end) == kBlockKeys);
+    for (int row = 0; row < tile_.rows && !(wasWhole && whole_); ++row) {
       const KeyRange visible = rows_[row].token->visible;
       visible_[row] = {within(visible.begin), within(visible.end)};
     }
@@ -216,6 +229,7 @@ class TileRunner {
   Partial* segment_;
   Partial* total_;
   KeyRange seen_{};
+  bool whole_ = false;  // whether every row sees all of the block
   LayerPages headPages_{};
   cpu::Block block_{};
   Row rows_[kTileRows];

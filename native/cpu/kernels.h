@@ -31,7 +31,7 @@ struct Block {
 
   int rows;
   const KeyRange* visible;  // per row; neither bound decreases from one row to the next
-  const float* queries;     // per row, as `KeyKernel::packQuery` left them
+  float* queries;           // rows * queryStride words, as `KeyKernel::packQuery` arranges them
   size_t queryStride;
   float scale;
   float softcap;  // 0 for none
@@ -55,7 +55,7 @@ struct alignas(64) Partial {
 
 struct KeyKernel {
   const char* instruction;
-  void (*packQuery)(const float* query, int dim, float* packed);  // writes at most `dim` words
+  void (*packQuery)(const Block& block, int row, const float* query);
   void (*score)(const Block& block);
 };
 

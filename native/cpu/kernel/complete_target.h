@@ -3,7 +3,7 @@
 
 #include "cpu/kernel/encode.h"
 #include "cpu/kernel/probes.h"
-#include "cpu/kernel/quant_keys.h"
+#include "cpu/kernel/quant_values.h"
 #include "cpu/kernel/softmax.h"
 #include "cpu/kernel/values_in_keys.h"
 
@@ -12,7 +12,9 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 template <int kIndex = 0>
 constexpr void addTypes(Target& target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (infoOf(kType).quantised) {
+  if constexpr (infoOf(kType).quantised && kFastPairs) {
+    target.values[kIndex] = {kPairInstruction, accumulateCodes<PairDot, kType>};
+  } else if constexpr (infoOf(kType).quantised) {
     target.values[kIndex] = {kFloatInstruction, accumulateValues<QuantValuePanel<kType>>};
   } else {
     target.keys[kIndex] = floatKeyKernel<FloatPanel<kType>>();

@@ -60,9 +60,14 @@ void scoreFloatKeys(const Block& block) {
   scorePages<Panel, Panel::kMaxRows>(block, open, tile);
 }
 
+template <class Dot>
+void packFloatQuery(const Block& block, int row, const float* query) {
+  Dot::pack(query, block.keyDim, block.queries + row * block.queryStride);
+}
+
 template <class Panel>
 constexpr KeyKernel floatKeyKernel() {
-  return {Panel::Dot::kInstruction, Panel::Dot::pack, scoreFloatKeys<Panel>};
+  return {Panel::Dot::kInstruction, packFloatQuery<typename Panel::Dot>, scoreFloatKeys<Panel>};
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

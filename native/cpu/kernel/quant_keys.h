@@ -1,6 +1,7 @@
 // Q·K for quantised keys, in integers. A block of 32 columns adds
 //   (query scale * key scale) * Σ query code * key code  +  key minimum * Σ query
-// to a score. The integer sum is exact in any order, and the blocks are added in column order.
+// to a score. The integer sum is exact in any order, and the blocks are added in column order. Types without
+// a minimum instead start the integer sum at -middle * Σ query code, which centres their codes for free.
 #pragma once
 
 #include "cpu/kernel/float_keys.h"
@@ -13,7 +14,7 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 struct PairDot {
   using Sum = Words;
   using Operand = Words;
-  using Query = int16_t;
+  static constexpr float kLargestCode = INT16_MAX;
   static constexpr const char* kInstruction = kPairInstruction;
   static constexpr int kStepsPerLine = 2;
   static constexpr bool kSignedCodes = false;
@@ -23,8 +24,12 @@ struct PairDot {
   static Words operand(Words codes, int step) {
     return step == 0 ? bitAnd(codes, splatWord(0x00ff00ff)) : oddBytes(codes);
   }
-  // The column that a query's n-th code is for: the even bytes of a word come first.
-  static constexpr int columnAt(int n) { return (n & ~3) | (n & 1) << 1 | (n & 2) >> 1; }
+  static void pack(const float* values, Floats toCode, float* words) {
+    for (int i = 0; i < kQuantBlock; i += 2 * kLanes) {
+      store(words + i / 2,
+            roundToPairs(mul(loadFloats(values + i), toCode), mul(loadFloats(values + i + kLanes), toCode)));
+    }
+  }
 };
 
 // 8-bit queries, on an instruction that multiplies four bytes a lane.
@@ -32,43 +37,60 @@ template <class Bytes>
 struct QuadDot : Bytes {
   using Sum = Words;
   using Operand = Words;
-  using Query = int8_t;
+  static constexpr float kLargestCode = INT8_MAX;
   static constexpr int kStepsPerLine = 1;
 
   static Words broadcast(const float* word) { return asWords(splat(*word)); }
   static Words operand(Words codes, int /*step*/) { return codes; }
-  static constexpr int columnAt(int n) { return n; }
+  static void pack(const float* values, Floats toCode, float* words) {
+    float rounded[kQuantBlock];
+    for (int i = 0; i < kQuantBlock; i += kLanes) {
+      store(rounded + i, PAGEWISE_TARGET::add(mul(loadFloats(values + i), toCode), splat(kRounder)));
+    }
+    uint8_t codes[kQuantBlock];
+    for (int i = 0; i < kQuantBlock; ++i) codes[i] = static_cast<uint8_t>(bitsOf(rounded[i]));
+    std::memcpy(words, codes, sizeof codes);
+  }
 };
 
-// A packed query block is its codes, its scale and the sum of its values.
 template <class Dot>
 constexpr int kCodeWords = kTileWordRows * Dot::kStepsPerLine;
 
+// Whether the instruction takes the type's codes as signed bytes, which needs no other centring.
+template <class Dot, KvType kType>
+constexpr bool kSignedBytes = Dot::kSignedCodes && infoOf(kType).bits == 8;
+
+// 32 columns of a query. They lie [tile][row], so that a register tile finds its rows at constant offsets.
 template <class Dot>
-void packQuantQuery(const float* query, int dim, float* packed) {
-  using Query = typename Dot::Query;
-  constexpr float kLargestCode = (1 << (8 * sizeof(Query) - 1)) - 1;
-  constexpr float kRounder = 0x1.8p23F;
-  for (const float* end = query + dim; query < end; query += kQuantBlock, packed += kCodeWords<Dot> + 2) {
+struct QueryCodes {
+  float words[kCodeWords<Dot>];
+  float scale;  // times the layer's
+  float sum;    // of the scaled values; or, for a type without a minimum, the bits that start the integer sum
+};
+
+template <class Dot, KvType kType>
+void packQuantQuery(const Block& block, int row, const float* query) {
+  auto* packed = reinterpret_cast<QueryCodes<Dot>*>(block.queries) + row;
+  for (const float* end = query + block.keyDim; query < end; query += kQuantBlock, packed += block.rows) {
     Floats magnitudes = splat(0);
-    for (int i = 0; i < kQuantBlock; i += kLanes) {
-      magnitudes = max(magnitudes, asFloats(bitAnd(asWords(loadFloats(query + i)), splatWord(0x7fffffff))));
-    }
+    for (int i = 0; i < kQuantBlock; i += kLanes)
+      magnitudes = max(magnitudes, magnitude(loadFloats(query + i)));
     const float largest = maxOf(magnitudes);
     // Below this the reciprocal would overflow, and the block adds nothing that f32 could show.
-    const float toCode = largest > 0x1p-100F ? kLargestCode / largest : 0;
-    float rounded[kQuantBlock];
-    Floats total = splat(0);
+    const Floats toCode = splat(largest > 0x1p-100F ? Dot::kLargestCode / largest : 0);
+    Dot::pack(query, toCode, packed->words);
+    Floats codes = splat(0);
     for (int i = 0; i < kQuantBlock; i += kLanes) {
-      const Floats shifted = mulAdd(loadFloats(query + i), splat(toCode), splat(kRounder));
-      store(rounded + i, shifted);
-      total = add(total, sub(shifted, splat(kRounder)));
+      codes = add(codes, sub(add(mul(loadFloats(query + i), toCode), splat(kRounder)), splat(kRounder)));
     }
-    Query codes[kQuantBlock];
-    for (int n = 0; n < kQuantBlock; ++n) codes[n] = static_cast<Query>(bitsOf(rounded[Dot::columnAt(n)]));
-    std::memcpy(packed, codes, sizeof codes);
-    packed[kCodeWords<Dot>] = largest / kLargestCode;
-    packed[kCodeWords<Dot> + 1] = largest / kLargestCode * sumOf(total);
+    packed->scale = largest * (1 / Dot::kLargestCode) * block.scale;
+    if constexpr (infoOf(kType).storesMinimum) {
+      packed->sum = packed->scale * sumOf(codes);
+    } else {
+      const int32_t start =
+          kSignedBytes<Dot, kType> ? 0 : static_cast<int32_t>(sumOf(codes)) * -QuantTile<kType>::kMiddle;
+      std::memcpy(&packed->sum, &start, sizeof start);
+    }
   }
 }
 
@@ -78,7 +100,7 @@ struct CodePanel {
   using Dot = IntegerDot;
   using Tile = QuantTile<kType>;
   static constexpr int kStepsPerLine = Dot::kStepsPerLine;
-  static constexpr bool kCentred = Dot::kSignedCodes && Tile::kBits == 8;
+  static constexpr bool kMinima = infoOf(kType).storesMinimum;
 
   const std::byte* data;
   const std::byte* ahead;
@@ -87,17 +109,18 @@ struct CodePanel {
   PAGEWISE_INLINE void prefetchLine(int line) const { Tile::prefetchRow(ahead, line / 4, line % 4); }
   PAGEWISE_INLINE Words load(int line, int step, int vector) const {
     Words codes = Tile::codes(data, line / 4, line % 4, vector);
-    if constexpr (kCentred) codes = Dot::centre(codes);
+    if constexpr (kSignedBytes<Dot, kType>) codes = Dot::centre(codes);
     return Dot::operand(codes, step);
   }
   Floats scales(int vector) const { return Tile::scales(data, vector); }
-  Floats minima(int vector) const { return kCentred ? splat(0) : Tile::minima(data, vector); }
+  Floats minima(int vector) const { return Tile::minima(data, vector); }
 };
 
 // The same after conversion, for any type: operands, then a line of scales and a line of minima in f32.
-template <class IntegerDot>
+template <class IntegerDot, bool kHasMinima>
 struct StagedCodePanel {
   using Dot = IntegerDot;
+  static constexpr bool kMinima = kHasMinima;
   static constexpr int kStepsPerLine = Dot::kStepsPerLine;
   static constexpr size_t kScalesAt = kCodeWords<Dot> * kLineBytes;
   static constexpr size_t kBytes = kScalesAt + 2 * kLineBytes;
@@ -118,36 +141,39 @@ struct StagedCodePanel {
 // The integer sums take the registers, so the scores add up in memory.
 template <class Panel, int kRows, int kPanels>
 PAGEWISE_NOINLINE void scoreCodeTile(const Block& block, const Panel* panels, int firstRow, int firstPage) {
-  constexpr int kWords = kCodeWords<typename Panel::Dot>;
+  using Dot = typename Panel::Dot;
   constexpr int kVectors = kPanels * kPanelVectors;
-  const size_t stride = block.queryStride;
-  const float* queries = block.queries + firstRow * stride;
+  const int rows = block.rows;
+  const auto* queries = reinterpret_cast<const QueryCodes<Dot>*>(block.queries) + firstRow;
   float* scores = block.scores + firstRow * kBlockKeys + firstPage * kPageTokens;
   const int tileCount = block.keyDim / kQuantBlock;
-  const float scale = block.scale;
 
   Words sums[kRows][kVectors];
   forEachVector(sums, [&](Words&, int row, int key) { store(scores + row * kBlockKeys + key, splat(0)); });
-  for (int index = 0; index < tileCount; ++index, queries += kWords + 2) {
+  for (int index = 0; index < tileCount; ++index, queries += rows) {
     Panel tiles[kPanels];
     PAGEWISE_UNROLL
     for (int panel = 0; panel < kPanels; ++panel) tiles[panel] = panels[panel].tile(index);
-    forEachVector(sums, [](Words& sum, int, int) { sum = splatWord(0); });
+    forEachVector(sums, [&](Words& sum, int row, int) {
+      sum = Panel::kMinima ? splatWord(0) : Dot::broadcast(&queries[row].sum);
+    });
     PAGEWISE_UNROLL
     for (int line = 0; line < kTileWordRows; ++line) {
-      multiplyLine(sums, tiles, line, queries + line * Panel::kStepsPerLine, stride);
+      multiplyLine(sums, tiles, line, queries->words + line * Panel::kStepsPerLine,
+                   sizeof *queries / sizeof(float));
     }
+    forgetMemory();
     PAGEWISE_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) {
       const Panel& tile = tiles[vector / kPanelVectors];
-      const Floats scales = mul(tile.scales(vector % kPanelVectors), splat(scale));
-      const Floats minima = mul(tile.minima(vector % kPanelVectors), splat(scale));
+      const Floats scales = tile.scales(vector % kPanelVectors);
+      const Floats minima = Panel::kMinima ? tile.minima(vector % kPanelVectors) : splat(0);
       PAGEWISE_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        const float* query = queries + row * stride + kWords;
         float* score = scores + row * kBlockKeys + vector * kLanes;
-        const Floats offset = mulAdd(minima, splat(query[1]), loadFloats(score));
-        store(score, mulAdd(toFloats(sums[row][vector]), mul(scales, splat(query[0])), offset));
+        Floats sum = loadFloats(score);
+        if constexpr (Panel::kMinima) sum = mulAdd(minima, splat(queries[row].sum), sum);
+        store(score, mulAdd(toFloats(sums[row][vector]), mul(scales, splat(queries[row].scale)), sum));
       }
     }
   }
@@ -156,7 +182,7 @@ PAGEWISE_NOINLINE void scoreCodeTile(const Block& block, const Panel* panels, in
 template <class Dot, KvType kType>
 void scoreQuantKeys(const Block& block) {
   using Panel = CodePanel<Dot, kType>;
-  using Staged = StagedCodePanel<Dot>;
+  using Staged = StagedCodePanel<Dot, Panel::kMinima>;
   const auto open = [&](int page, int /*slot*/) { return Panel{block.pages[page], block.ahead[page]}; };
   const auto tile = [&]<class Read>(auto rows, auto width, const Read* panels, int firstRow, int page) {
     scoreCodeTile<Read, decltype(rows)::value, decltype(width)::value>(block, panels, firstRow, page);
@@ -172,7 +198,8 @@ void scoreQuantKeys(const Block& block) {
       stageLines(source, kTileWordRows, staged);
       for (int vector = 0; vector < kPanelVectors; ++vector) {
         store(staged + Staged::kScalesAt + vector * kVectorBytes, source.scales(vector));
-        store(staged + Staged::kScalesAt + kLineBytes + vector * kVectorBytes, source.minima(vector));
+        if (Panel::kMinima)
+          store(staged + Staged::kScalesAt + kLineBytes + vector * kVectorBytes, source.minima(vector));
       }
     }
     return Staged{first};
@@ -189,7 +216,7 @@ constexpr Target quantKeyTarget() {
     constexpr auto kType = static_cast<KvType>(kIndex);
     Target target = quantKeyTarget<Dot, kIndex + 1>();
     if constexpr (infoOf(kType).quantised) {
-      target.keys[kIndex] = {Dot::kInstruction, packQuantQuery<Dot>, scoreQuantKeys<Dot, kType>};
+      target.keys[kIndex] = {Dot::kInstruction, packQuantQuery<Dot, kType>, scoreQuantKeys<Dot, kType>};
     }
     return target;
   }

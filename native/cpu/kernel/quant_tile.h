@@ -8,9 +8,14 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 // Up to this many rows, codes are unpacked in the registers that are left. More rows share one conversion.
 constexpr int kQuantDirectRows = lesser(4, rowsFor(1));
 
+PAGEWISE_INLINE Floats magnitude(Floats value) {
+  return asFloats(bitAnd(asWords(value), splatWord(0x7fffffff)));
+}
+
 template <KvType kType>
 struct QuantTile {
   static constexpr int kBits = infoOf(kType).bits;
+  static constexpr int kMiddle = 1 << (kBits - 1);
   static constexpr size_t kBytes = tileBytes(kType);
 
   // Word row 4 * half + row, with one unsigned code in each byte.
@@ -35,7 +40,7 @@ struct QuantTile {
     if constexpr (infoOf(kType).storesMinimum) {
       return loadHalves(tile + tileMinimaAt(kType) + vector * kVectorBytes / 2);
     } else {
-      return mul(scales(tile, vector), splat(-static_cast<float>(1 << (kBits - 1))));
+      return mul(scales(tile, vector), splat(-kMiddle));
     }
   }
 

@@ -29,6 +29,14 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 constexpr int kPanelVectors = kPanelLanes / kLanes;
 constexpr size_t kVectorBytes = kLanes * sizeof(float);
 constexpr int kMaxPanels = 4;
+constexpr float kRounder = 0x1.8p23F;  // a sum of this size has no fraction bits
+
+// Keeps the compiler from carrying loaded or stored values past this point, in registers that it lacks.
+PAGEWISE_INLINE void forgetMemory() {
+#ifdef __GNUC__
+  asm volatile("" ::: "memory");
+#endif
+}
 
 template <class Number>
 constexpr Number lesser(Number a, Number b) {

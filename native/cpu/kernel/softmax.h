@@ -13,7 +13,7 @@ struct Reduced {
 };
 
 PAGEWISE_INLINE Reduced reduceRange(Floats x) {
-  const Floats rounder = splat(0x1.8p23F);  // a sum of this size has no fraction bits
+  const Floats rounder = splat(kRounder);
   const Floats shifted = add(x, rounder);
   return {sub(x, sub(shifted, rounder)), shiftLeft(asWords(shifted), 23)};
 }

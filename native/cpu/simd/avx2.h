@@ -14,6 +14,7 @@ constexpr int kLanes = 8;
 constexpr int kAccumulators = 12;  // of 16 registers: a 6 by 16 tile leaves two for B and one for A
 constexpr const char* kFloatInstruction = "vfmadd";
 constexpr const char* kPairInstruction = "vpmaddwd";
+constexpr bool kFastPairs = true;
 
 inline Floats splat(float value) { return _mm256_set1_ps(value); }
 inline Floats loadFloats(const void* from) { return _mm256_loadu_ps(static_cast<const float*>(from)); }
@@ -68,6 +69,13 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
+inline Words roundToPairs(Floats first, Floats second) {
+  const Words order =
+      _mm256_broadcastsi128_si256(_mm_setr_epi32(0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a));
+  const Words packed = _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
+  return _mm256_shuffle_epi8(_mm256_permute4x64_epi64(packed, 0xd8), order);
+}
+
 inline void transpose(Floats (&rows)[kLanes]) {
   Floats pairs[kLanes];
   Floats quads[kLanes];
@@ -86,6 +94,12 @@ inline void transpose(Floats (&rows)[kLanes]) {
   }
 }
 
-inline void prefetch(const void* line) { _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1); }
+inline void prefetch(const void* line) {
+  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
+#ifdef __GNUC__
+  // GCC drops calls to a function that only prefetches, as having no effect.
+  asm volatile("");
+#endif
+}
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -14,6 +14,7 @@ constexpr int kLanes = 16;
 constexpr int kAccumulators = 24;  // of 32 registers: a 6 by 64 tile, which covers VDPBF16PS's latency of 6
 constexpr const char* kFloatInstruction = "vfmadd";
 constexpr const char* kPairInstruction = "vpmaddwd";
+constexpr bool kFastPairs = true;
 
 inline Floats splat(float value) { return _mm512_set1_ps(value); }
 inline Floats loadFloats(const void* from) { return _mm512_loadu_ps(from); }
@@ -61,6 +62,13 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
+inline Words roundToPairs(Floats first, Floats second) {
+  const Words order = _mm512_broadcast_i32x4(_mm_setr_epi32(0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a));
+  const Words packed = _mm512_packs_epi32(_mm512_cvtps_epi32(first), _mm512_cvtps_epi32(second));
+  return _mm512_shuffle_epi8(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed),
+                             order);
+}
+
 // Interleaving row i with row i + 8 rotates the bits of every (row, lane) index by one. Four rounds swap the
 // two halves of the index.
 inline void transpose(Floats (&rows)[kLanes]) {
@@ -75,6 +83,11 @@ inline void transpose(Floats (&rows)[kLanes]) {
   }
 }
 
-inline void prefetch(const void* line) { _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1); }
+inline void prefetch(const void* line) {
+  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
+#ifdef __GNUC__
+  asm volatile("");  // as in avx2.h
+#endif
+}
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -10,9 +10,11 @@ inline Floats dotBf16(Floats sum, Words a, Words b) {
   return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
 }
 
-// Rounds 32 floats to bf16, to nearest even.
+// Rounds 32 floats to bf16, to nearest even. VCVTNE2PS2BF16 does this in one instruction, but could not be
+// tested without the hardware: Bochs 2.8 converts one of its operands twice.
 inline Words packBf16(Floats first, Floats second) {
-  return reinterpret_cast<Words>(_mm512_cvtne2ps_pbh(second, first));
+  const auto round = [](Floats values) { return reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(values)); };
+  return _mm512_inserti64x4(_mm512_castsi256_si512(round(first)), round(second), 1);
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,9 +1,11 @@
-// AVX-512 with VNNI, for quantised keys.
+// AVX-512 with VNNI, for quantised keys and values.
 #pragma once
 
 #include "cpu/simd/avx512.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
+
+inline Words fusedDotPairs(Words sum, Words a, Words b) { return _mm512_dpwssd_epi32(sum, a, b); }
 
 struct ByteDot {
   static constexpr const char* kInstruction = "vpdpbusd";

@@ -14,6 +14,7 @@ constexpr int kLanes = 4;
 constexpr int kAccumulators = 20;  // of 32 registers: a 5 by 16 tile leaves four for B and five for A
 constexpr const char* kFloatInstruction = "fmla";
 constexpr const char* kPairInstruction = "smull";
+constexpr bool kFastPairs = false;
 
 inline Floats splat(float value) { return vdupq_n_f32(value); }
 inline Floats loadFloats(const void* from) { return vld1q_f32(static_cast<const float*>(from)); }
@@ -64,6 +65,12 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return vaddq_u32(sum, vreinterpretq_u32_s32(pairs));
 }
 
+inline Words roundToPairs(Floats first, Floats second) {
+  const int16x8_t packed = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(first)), vcvtnq_s32_f32(second));
+  const uint32x4_t order = {0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a};
+  return vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_s16(packed), vreinterpretq_u8_u32(order)));
+}
+
 inline void transpose(Floats (&rows)[kLanes]) {
   const float32x4x2_t even = vzipq_f32(rows[0], rows[2]);
   const float32x4x2_t odd = vzipq_f32(rows[1], rows[3]);
@@ -73,6 +80,9 @@ inline void transpose(Floats (&rows)[kLanes]) {
   rows[3] = vzip2q_f32(even.val[1], odd.val[1]);
 }
 
-inline void prefetch(const void* line) { __builtin_prefetch(line, 0, 2); }
+inline void prefetch(const void* line) {
+  __builtin_prefetch(line, 0, 2);
+  asm volatile("");  // as in avx2.h
+}
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -12,6 +12,7 @@ constexpr int kLanes = 4;
 constexpr int kAccumulators = 8;  // vectors that a product may keep in registers
 constexpr const char* kFloatInstruction = "mul";
 constexpr const char* kPairInstruction = "int16 mul";
+constexpr bool kFastPairs = false;  // whether dotPairs is no slower than two mulAdds
 
 template <class Lane>
 struct Vector {
@@ -121,6 +122,15 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return build([&](int i) {
     return sum.lanes[i] + product(a.lanes[i], b.lanes[i]) + product(a.lanes[i] >> 16, b.lanes[i] >> 16);
   });
+}
+
+// Rounds to 16-bit integers, which the values must fit. Each four, a b c d, become the pairs (a, c) and (b,
+// d), to meet the even and the odd bytes of a word of codes.
+inline Words roundToPairs(Floats first, Floats second) {
+  const Floats rounder = splat(0x1.8p23F);
+  const Words fours[] = {asWords(add(first, rounder)), asWords(add(second, rounder))};
+  return build(
+      [&](int i) { return (fours[i / 2].lanes[i % 2] & 0xffff) | fours[i / 2].lanes[i % 2 + 2] << 16; });
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

@@ -102,7 +102,12 @@ double rowTolerance(const Layer& layer) {
   double rms = kF32;
   if (infoOf(layer.kv.keyType).quantised) rms += keys == "vpdpbusd" || keys == "sdot" ? kInt8 : kInt16;
   if (roundsQueriesToBf16(layer)) rms += kBf16;
-  if (std::string_view(layer.kernel.values.instruction) == "vdpbf16ps") rms += kBf16;
+  const std::string_view values = layer.kernel.values.instruction;
+  if (values == "vdpbf16ps") rms += kBf16;
+  if (values == "vpmaddwd" || values == "vpdpwssd") {
+    // A block's weights are rounded in steps of its largest. Unsigned codes are about 2.2 times their values.
+    rms += std::sqrt(cpu::kBlockKeys / 12.0) / 32767 * (infoOf(layer.kv.valueType).storesMinimum ? 2.2 : 1);
+  }
   return 6 * rms;
 }
 

@@ -1,0 +1,163 @@
+// P·V for quantised values, in integers. Over the keys of a block, a tile of 32 columns adds
+//   step * Σ weight code * value code  +  Σ weight * value minimum
+// to an output, where weight * value scale is rounded to 16 bits in units of `step`. A hidden key has weight
+// zero, so it affects neither the step nor a sum.
+#pragma once
+
+#include "cpu/kernel/quant_keys.h"
+#include "cpu/kernel/values.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+static_assert(int64_t{kBlockKeys} * INT16_MAX * UINT8_MAX <= INT32_MAX);
+
+// One row's weights for one tile.
+struct alignas(kVectorBytes) WeightCodes {
+  float words[kBlockKeys / 2];
+  float step;
+  float offset;
+};
+
+template <KvType kType>
+PAGEWISE_NOINLINE void packWeights(const Block& block, size_t tileAt, WeightCodes* packed) {
+  using Tile = QuantTile<kType>;
+  constexpr bool kMinima = infoOf(kType).storesMinimum;
+  constexpr bool kSignedScales = kType == KvType::kQ5_0 || kType == KvType::kQ4_0;
+  constexpr int kVectors = kBlockKeys / kLanes;
+  alignas(kLineBytes) float scales[kBlockKeys];
+  alignas(kLineBytes) float minima[kBlockKeys];
+  PAGEWISE_UNROLL
+  for (int vector = 0; vector < kVectors; ++vector) {
+    const int page = vector / kPanelVectors;
+    const bool held = page >= block.firstPage && page < block.endPage;
+    const int inPage = vector % kPanelVectors;
+    store(scales + vector * kLanes, held ? Tile::scales(block.pages[page] + tileAt, inPage) : splat(0));
+    if (kMinima)
+      store(minima + vector * kLanes, held ? Tile::minima(block.pages[page] + tileAt, inPage) : splat(0));
+  }
+  for (int key = block.writtenKeys; key < kBlockKeys; ++key) scales[key] = minima[key] = 0;
+
+  // The rows' steps come first, so that no rounding waits for a reduction.
+  const int rows = block.rows;
+  const float* const scores = block.scores;
+  for (int row = 0; row < rows; ++row) {
+    // The floor keeps the reciprocal finite.
+    Floats largest = splat(0x1p-100F);
+    PAGEWISE_UNROLL
+    for (int key = 0; key < kBlockKeys; key += kLanes) {
+      const Floats scale = kSignedScales ? magnitude(loadFloats(scales + key)) : loadFloats(scales + key);
+      largest = max(largest, mul(loadFloats(scores + row * kBlockKeys + key), scale));
+    }
+    packed[row].step = maxOf(largest) * (1.0F / INT16_MAX);
+  }
+  for (int row = 0; row < rows; ++row) {
+    const float* weights = scores + row * kBlockKeys;
+    const float step = packed[row].step;
+    const Floats toCode = splat(1 / step);
+    const auto scaled = [&](int key) {
+      return mul(mul(loadFloats(weights + key), loadFloats(scales + key)), toCode);
+    };
+    Floats offsets = splat(0);
+    Words codeSums = splatWord(0);
+    PAGEWISE_UNROLL
+    for (int key = 0; key < kBlockKeys; key += 2 * kLanes) {
+      const Words codes = roundToPairs(scaled(key), scaled(key + kLanes));
+      store(packed[row].words + key / 2, codes);
+      if constexpr (kMinima) {
+        offsets = mulAdd(loadFloats(weights + key), loadFloats(minima + key), offsets);
+        offsets = mulAdd(loadFloats(weights + key + kLanes), loadFloats(minima + key + kLanes), offsets);
+      } else {
+        // Centring with the rounded weights cancels their error against the codes' middle.
+        codeSums = dotPairs(codeSums, codes, splatWord(0x00010001));
+      }
+    }
+    packed[row].offset = kMinima ? sumOf(offsets) : sumOf(toFloats(codeSums)) * (step * -Tile::kMiddle);
+  }
+}
+
+// One strip of a page's V. A line is a word row of four keys.
+template <class IntegerDot, KvType kType>
+struct CodeStrip {
+  using Dot = IntegerDot;
+  using Tile = QuantTile<kType>;
+  static constexpr int kStepsPerLine = Dot::kStepsPerLine;
+
+  const std::byte* tile;
+  const std::byte* ahead;
+  int half;
+
+  PAGEWISE_INLINE void prefetchLine(int line) const { Tile::prefetchRow(ahead, half, line); }
+  PAGEWISE_INLINE Words load(int line, int step, int vector) const {
+    return Dot::operand(Tile::codes(tile, half, line, vector), step);
+  }
+};
+
+constexpr int kStripLines = kTileWordRows / 2;
+
+// `panels` is [page][kPanels].
+template <class Panel, int kRows, int kPanels>
+PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, const WeightCodes* packed,
+                                   int firstRow, int firstStrip, int firstPage, int endPage) {
+  packed += firstRow;
+  Words sums[kRows][kPanels * kPanelVectors];
+  forEachVector(sums, [](Words& sum, int, int) { sum = splatWord(0); });
+  const float* words = packed->words + firstPage * kPageTokens / 2;
+  for (int page = firstPage; page < endPage; ++page, words += kPageTokens / 2) {
+    PAGEWISE_UNROLL
+    for (int line = 0; line < kStripLines; ++line) {
+      multiplyLine(sums, panels + page * kPanels, line, words + line * Panel::kStepsPerLine,
+                   sizeof(WeightCodes) / sizeof(float));
+    }
+  }
+  const size_t stride = block.outputStride;
+  float* outputs = block.outputs + firstRow * stride + firstStrip * kPanelLanes;
+  const float* rescales = block.rescales + firstRow;
+  forEachVector(sums, [&](Words sum, int row, int column) {
+    float* output = outputs + row * stride + column;
+    const Floats added = mulAdd(toFloats(sum), splat(packed[row].step), splat(packed[row].offset));
+    store(output, mulAdd(loadFloats(output), splat(rescales[row]), added));
+  });
+}
+
+// Adds the block's values, which open(strip, slot) makes readable. `slot` is below 2 * kBlockPages.
+template <class Dot, KvType kType, class Panel, int kMaxRows, class Open>
+PAGEWISE_INLINE void addCodes(const Block& block, Open open) {
+  auto* packed = reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
+  const Tiling<kMaxRows> tiling(block);
+  for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {
+    const size_t at = block.valuesAt + tile * tileBytes(kType);
+    packWeights<kType>(block, at, packed);
+    tiling.template overPanels<2>(0, 2, [&](auto width, int half) {
+      constexpr int kPanels = decltype(width)::value;
+      Panel panels[kBlockPages * kPanels];
+      for (int page = block.firstPage; page < block.endPage; ++page) {
+        for (int i = 0; i < kPanels; ++i) {
+          const int slot = page * kPanels + i;
+          panels[slot] =
+              open(CodeStrip<Dot, kType>{block.pages[page] + at, block.ahead[page] + at, half + i}, slot);
+        }
+      }
+      tiling.template overRows<kPanels>([&](auto rows, int firstRow, int firstPage, int endPage) {
+        addCodeTile<Panel, decltype(rows)::value, kPanels>(block, panels, packed, firstRow, 2 * tile + half,
+                                                           firstPage, endPage);
+      });
+    });
+  }
+}
+
+template <class Dot, KvType kType>
+void accumulateCodes(const Block& block) {
+  using Strip = CodeStrip<Dot, kType>;
+  using Staged = StagedCodePanel<Dot, false>;
+  if (block.rows <= kQuantDirectRows) {
+    return addCodes<Dot, kType, Strip, kQuantDirectRows>(block,
+                                                         [](Strip strip, int /*slot*/) { return strip; });
+  }
+  addCodes<Dot, kType, Staged, rowsFor(1)>(block, [&](Strip strip, int slot) {
+    std::byte* staged = block.stage + slot * kStripBytes / 2;
+    stageLines(strip, kStripLines, staged);
+    return Staged{staged};
+  });
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET
