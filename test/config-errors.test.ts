@@ -112,7 +112,7 @@ describe('malformed values name the field, the expectation and the value', () =>
 
   test.each([
     [null, TypeError, 'options must be an object, got null'],
-    [{ weight: () => undefined }, TypeError, 'options.weight is unknown'],
+    [{ weight: () => undefined }, TypeError, "options has the unknown field 'weight'"],
     [{ weights: 3 }, TypeError, 'options.weights must be a function, got 3'],
     [{ weights: () => [1] }, TypeError, "options.weights(0, 'sinks') must be a Float32Array, got [ 1 ]"],
     [{ weights: () => new Float32Array(3) }, RangeError, "(0, 'sinks').length must be 64, got 3"],

@@ -1,18 +1,7 @@
-import { inspect } from 'node:util';
+import { expected, MAX_INT32, show } from '../checks.js';
 import { PagewiseError } from '../errors.js';
 
 export type Values = Readonly<Record<string, unknown>>;
-
-const MAX_COUNT = 2 ** 31 - 1;
-
-function show(value: unknown): string {
-  return inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity });
-}
-
-/** The message for a malformed value. */
-export function expected(path: string, expectation: string, value: unknown): string {
-  return `${path} must be ${expectation}, got ${show(value)}`;
-}
 
 /** The error for a well-formed value that pagewise cannot follow. */
 export function unsupported(path: string, value: unknown, reason: string): PagewiseError {
@@ -92,7 +81,7 @@ export class Fields {
     return this.number(name, 'a positive number', (value) => value > 0);
   }
 
-  count(name: string, min = 1, max = MAX_COUNT): number {
+  count(name: string, min = 1, max = MAX_INT32): number {
     const inRange = (value: number) => Number.isInteger(value) && value >= min && value <= max;
     return this.number(name, `an integer from ${min} to ${max}`, inRange);
   }

@@ -1,7 +1,7 @@
-import { types } from 'node:util';
+import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Layer } from '../layer-types.js';
-import { expected, Fields, unsupported } from './fields.js';
+import { Fields, unsupported } from './fields.js';
 import { type Family, FULL, type LayerType, type Model, refuseBidirectional } from './model.js';
 import { identify } from './model-types.js';
 
@@ -13,10 +13,9 @@ export interface ConfigOptions {
 const MAX_LAYERS = 4096;
 
 function checkOptions(options: ConfigOptions): void {
-  const unknown = new Fields(options, 'options').names().find((name) => name !== 'weights');
-  if (unknown !== undefined) throw new TypeError(`options.${unknown} is unknown; the only option is weights`);
-  if (options.weights !== undefined && typeof options.weights !== 'function') {
-    throw new TypeError(expected('options.weights', 'a function', options.weights));
+  const { weights } = check.fields('options', options, ['weights']);
+  if (weights !== undefined && typeof weights !== 'function') {
+    throw check.wrongType('options.weights', 'a function', weights);
   }
 }
 
@@ -28,10 +27,9 @@ function weightReader(options: ConfigOptions): Model['weight'] {
       const message = `layer ${layer} needs its learned ${name}, which a config does not hold; return them from ${call}`;
       throw new PagewiseError('UNSUPPORTED', message);
     }
-    if (!types.isFloat32Array(tensor)) throw new TypeError(expected(call, 'a Float32Array', tensor));
-    if (tensor.length !== length)
-      throw new RangeError(expected(`${call}.length`, `${length}`, tensor.length));
-    return tensor;
+    const values = check.floats(call, tensor);
+    if (values.length !== length) throw check.wrongValue(`${call}.length`, `${length}`, values.length);
+    return values;
   };
 }
 
@@ -39,7 +37,7 @@ function listedLayerTypes(config: Fields, family: Family, count: number): LayerT
   const path = config.pathOf('layer_types');
   const listed = config.strings('layer_types');
   if (listed.length !== count) {
-    throw new RangeError(expected(`${path}.length`, `num_hidden_layers (${count})`, listed.length));
+    throw check.wrongValue(`${path}.length`, `num_hidden_layers (${count})`, listed.length);
   }
   return listed.map((name, index) => {
     const known: LayerType[] = family.mixes ? [FULL, family.mixes] : [family.pattern(config, index)];
@@ -62,7 +60,7 @@ function checkPerLayerConfig(config: Fields, family: Family, count: number): voi
   const byLayer = config.optionalSection('per_layer_config');
   for (const key of byLayer.names()) {
     if (!/^\d+$/.test(key) || Number(key) >= count) {
-      throw new RangeError(expected(`each key of ${byLayer.path}`, `a layer index below ${count}`, key));
+      throw check.wrongValue(`each key of ${byLayer.path}`, `a layer index below ${count}`, key);
     }
     const overrides = byLayer.section(key);
     const unread = overrides.names().find((name) => !family.perLayer?.includes(name));

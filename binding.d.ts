@@ -1,0 +1,157 @@
+// The addon's surface. It is private: lib/ checks arguments and fills in every default before it calls.
+
+declare const kind: unique symbol;
+
+export type CacheHandle = { readonly [kind]: 'cache' };
+export type SequenceHandle = { readonly [kind]: 'sequence' };
+export type StepHandle = { readonly [kind]: 'step' };
+
+export interface NativeAttentionLayer {
+  queryHeads: number;
+  kvHeads: number;
+  keyDim: number;
+  valueDim: number;
+  scale: number;
+  /** 0 for none. */
+  window: number;
+  /** 0 for none. */
+  softcap: number;
+  /** Empty for none. */
+  sinks: Float32Array;
+  valueInKey: boolean;
+  /** -1 for none. */
+  sharesKvWith: number;
+  bidirectionalMedia: boolean;
+  keyType: string;
+  valueType: string;
+  hadamard: boolean;
+  device: string;
+  rope: { invFreq: Float64Array; interleaved: boolean; offset: number } | undefined;
+}
+
+export type NativeLayer = NativeAttentionLayer | { stateBytes: number };
+
+/** 0 threads and an empty isa mean the defaults. */
+export interface NativeMachine {
+  threads: number;
+  isa: string;
+}
+
+export interface NativeCacheOptions extends NativeMachine {
+  layers: NativeLayer[];
+  maxBytes: number;
+  checkpointInterval: number;
+}
+
+export interface NativeOneShot extends NativeMachine {
+  layer: NativeAttentionLayer;
+  causal: boolean;
+}
+
+export interface NativePrompt {
+  tokens: Int32Array;
+  scope: string;
+  checkpoints: Int32Array;
+  media: { start: number; end: number; digest: Uint8Array }[];
+  /** 0 for no shifting. */
+  minRun: number;
+}
+
+export interface NativeRow {
+  sequence: SequenceHandle;
+  tokens: Int32Array;
+}
+
+export interface NativeStats {
+  maxBytes: number;
+  /** Held by open sequences, steps and pins. */
+  liveBytes: number;
+  /** Can be evicted. */
+  cachedBytes: number;
+  /** The most that live and cached bytes have been together. */
+  peakBytes: number;
+  evictedBytes: number;
+  /** Restored exactly by `open`. */
+  reusedTokens: number;
+  /** Restored by shifting. */
+  shiftedTokens: number;
+  /** Committed by steps. */
+  computedTokens: number;
+  /** Open ones, pins included. */
+  sequences: number;
+  checkpoints: number;
+}
+
+export interface NativeExplanation {
+  device: 'cpu' | 'cuda';
+  kernel: string;
+  /** 0 for a layer that shares KV, and for a recurrent one. */
+  bytesPerToken: number;
+  stateBytes?: number;
+  /** Why `'auto'` chose the CPU. */
+  fallback?: string;
+}
+
+export interface NativeReuse {
+  matched: number;
+  reused: number;
+  shifted: number;
+  reason: string;
+  layer?: number;
+  shiftRefused?: string;
+}
+
+/** An asynchronous call writes `out` from other threads, so nothing else may reach its buffer until then. */
+export type Tensors = [
+  q: Float32Array,
+  k: Float32Array | undefined,
+  v: Float32Array | undefined,
+  out: Float32Array,
+];
+
+export interface Binding {
+  setErrorClass(errorClass: new (code: string, message: string) => Error): void;
+  capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number };
+  /** FLOP/s. */
+  measureFmaPeak(isa: string, threads: number): number;
+  /** Bytes/s. */
+  measureBandwidth(isa: string, threads: number): number;
+  estimateBytes(layers: NativeLayer[], tokens: number, chunkTokens: number): number;
+  attentionSync(options: NativeOneShot, ...tensors: Tensors): void;
+  attention(options: NativeOneShot, ...tensors: Tensors): Promise<void>;
+
+  createCache(options: NativeCacheOptions): CacheHandle;
+  open(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
+  pin(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
+  fits(cache: CacheHandle, rows: NativeRow[]): boolean;
+  begin(cache: CacheHandle, rows: NativeRow[]): StepHandle;
+  stats(cache: CacheHandle): NativeStats;
+  explain(cache: CacheHandle): NativeExplanation[];
+  audit(cache: CacheHandle): void;
+  clear(cache: CacheHandle): void;
+  closeCache(cache: CacheHandle): void;
+
+  reuse(sequence: SequenceHandle): NativeReuse;
+  length(sequence: SequenceHandle): number;
+  nextChunk(sequence: SequenceHandle, max: number): Int32Array;
+  fork(sequence: SequenceHandle): SequenceHandle;
+  truncate(sequence: SequenceHandle, length: number): number;
+  shift(sequence: SequenceHandle, start: number, count: number): void;
+  checkRead(sequence: SequenceHandle, layer: number, start: number, end: number): void;
+  read(
+    sequence: SequenceHandle,
+    layer: number,
+    start: number,
+    end: number,
+    k: Float32Array,
+    v: Float32Array,
+  ): void;
+  closeSequence(sequence: SequenceHandle): void;
+
+  store(step: StepHandle, layer: number, k: Float32Array | undefined, v: Float32Array | undefined): void;
+  attendSync(step: StepHandle, layer: number, ...tensors: Tensors): void;
+  attend(step: StepHandle, layer: number, ...tensors: Tensors): Promise<void>;
+  state(step: StepHandle, layer: number, row: number): { previous: ArrayBuffer; next: ArrayBuffer };
+  commit(step: StepHandle, keep: Int32Array | undefined): void;
+  abort(step: StepHandle): void;
+}

@@ -1,0 +1,157 @@
+import { channel } from 'node:diagnostics_channel';
+import type { CacheHandle, NativeExplanation, NativeRow, NativeStats } from '../binding.js';
+import { addon } from './addon.js';
+import * as check from './checks.js';
+import { LAYOUT_FIELDS, type LayoutOptions, toLayers } from './layers.js';
+import { MACHINE_FIELDS, type MachineOptions, toMachine } from './machine.js';
+import {
+  OPEN_FIELDS,
+  type OpenOptions,
+  PROMPT_FIELDS,
+  type PromptOptions,
+  type Tokens,
+  toPrompt,
+} from './prompt.js';
+import { type Owner, type Reuse, Sequence } from './sequence.js';
+import { Step } from './step.js';
+
+export interface CacheOptions extends LayoutOptions, MachineOptions {
+  /** One hard cap on all pages and states. Memory is touched only when used. Default 1 GiB. */
+  maxBytes?: number;
+  /** Names the weights that the keys and values come from. */
+  modelId?: string;
+  /** Tokens between the checkpoints of window and recurrent layers. Default 1024. */
+  checkpointInterval?: number;
+}
+
+export interface Row {
+  sequence: Sequence;
+  tokens: Tokens;
+}
+
+export type CacheStats = NativeStats;
+export type LayerExplanation = NativeExplanation;
+
+/** A prefix that is safe from eviction until the pin, or its cache, is closed. */
+export interface Pin extends Disposable {
+  /** How much of the prefix was cached, and is held. */
+  readonly length: number;
+  close(): void;
+}
+
+/** What the `pagewise:reuse` diagnostics channel gets for each `open`. */
+export interface ReuseEvent extends Reuse {
+  readonly cache: KvCache;
+  readonly scope: string;
+  readonly promptTokens: number;
+}
+
+export const CACHE_FIELDS = [
+  ...LAYOUT_FIELDS,
+  ...MACHINE_FIELDS,
+  'maxBytes',
+  'modelId',
+  'checkpointInterval',
+] as const;
+
+const reuseChannel = channel('pagewise:reuse');
+
+function toRow(name: string, value: unknown): NativeRow {
+  const { sequence, tokens } = check.fields(name, value, ['sequence', 'tokens']);
+  return {
+    sequence: Sequence.handleOf(`${name}.sequence`, sequence),
+    tokens: check.integers(`${name}.tokens`, tokens),
+  };
+}
+
+/** A paged KV cache for one model, shared by all its sequences. */
+export class KvCache implements Disposable {
+  readonly modelId: string | undefined;
+  readonly #handle: CacheHandle;
+  readonly #owner: Owner & { cache: KvCache };
+  // A pin is meant to be forgotten, so it must not be collected.
+  readonly #pins = new Set<Pin>();
+
+  constructor(options: CacheOptions) {
+    const given = check.fields('options', options, CACHE_FIELDS);
+    const { maxBytes = 2 ** 30, checkpointInterval = 1024, modelId } = given;
+    const layers = toLayers(given);
+    this.modelId = modelId === undefined ? undefined : check.string('modelId', modelId);
+    this.#owner = { layers, cache: this };
+    this.#handle = addon.createCache({
+      layers,
+      maxBytes: check.integer('maxBytes', maxBytes, 1, Number.MAX_SAFE_INTEGER),
+      checkpointInterval: check.integer('checkpointInterval', checkpointInterval, 1),
+      ...toMachine(given),
+    });
+  }
+
+  /** A sequence at the prompt's longest resumable prefix. At least the last token is left to compute. */
+  open(prompt: Tokens, options: OpenOptions = {}): Sequence {
+    const checked = toPrompt(prompt, options, OPEN_FIELDS);
+    const sequence = new Sequence(addon.open(this.#handle, checked), this.#owner);
+    if (reuseChannel.hasSubscribers) {
+      const event: ReuseEvent = {
+        ...sequence.reuse,
+        cache: this,
+        scope: checked.scope,
+        promptTokens: checked.tokens.length,
+      };
+      reuseChannel.publish(event);
+    }
+    return sequence;
+  }
+
+  /** Holds as much of `prefix` as is cached now. Its bytes count as live. */
+  pin(prefix: Tokens, options: PromptOptions = {}): Pin {
+    const handle = addon.pin(this.#handle, toPrompt(prefix, options, PROMPT_FIELDS));
+    const close = (): void => {
+      addon.closeSequence(handle);
+      this.#pins.delete(pin);
+    };
+    const pin: Pin = { length: addon.length(handle), close, [Symbol.dispose]: close };
+    this.#pins.add(pin);
+    return pin;
+  }
+
+  /** Whether `begin` would find room for these rows. */
+  fits(rows: readonly Row[]): boolean {
+    return addon.fits(this.#handle, check.list('rows', rows, toRow));
+  }
+
+  /** Reserves room for the rows, or throws `CACHE_FULL` and changes nothing. */
+  begin(rows: readonly Row[]): Step {
+    const checked = check.list('rows', rows, toRow);
+    const tokens = checked.reduce((sum, row) => sum + row.tokens.length, 0);
+    return new Step(addon.begin(this.#handle, checked), this.#owner, tokens);
+  }
+
+  stats(): CacheStats {
+    return addon.stats(this.#handle);
+  }
+
+  /** For each layer, where it runs, on which kernel, and what it stores. */
+  explain(): LayerExplanation[] {
+    return addon.explain(this.#handle);
+  }
+
+  /** Throws unless every page and reference adds up. */
+  audit(): void {
+    addon.audit(this.#handle);
+  }
+
+  /** Drops what is only cached. */
+  clear(): void {
+    addon.clear(this.#handle);
+  }
+
+  /** Aborts all steps, closes all sequences and frees the memory. */
+  close(): void {
+    addon.closeCache(this.#handle);
+    this.#pins.clear();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+}

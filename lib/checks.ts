@@ -1,0 +1,116 @@
+// Checks on arguments. A wrong kind of value is a TypeError, and a wrong value of the right kind a RangeError.
+import { inspect, types } from 'node:util';
+
+/** The most tokens in a sequence or a step. */
+export const MAX_TOKENS = 2 ** 28;
+export const MAX_INT32 = 2 ** 31 - 1;
+const MAX_FLOAT32 = 3.4028234663852886e38;
+
+export function show(value: unknown): string {
+  if (types.isTypedArray(value)) return `${value[Symbol.toStringTag]}(${value.length})`;
+  return inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity });
+}
+
+export function expected(name: string, expectation: string, value: unknown): string {
+  return `${name} must be ${expectation}, got ${show(value)}`;
+}
+
+export function wrongType(name: string, expectation: string, value: unknown): TypeError {
+  return new TypeError(expected(name, expectation, value));
+}
+
+export function wrongValue(name: string, expectation: string, value: unknown): RangeError {
+  return new RangeError(expected(name, expectation, value));
+}
+
+/** An object that has no fields but the known ones. */
+export function fields<Name extends string>(
+  name: string,
+  value: unknown,
+  known: readonly Name[],
+): { readonly [Field in Name]?: unknown } {
+  if (typeof value !== 'object' || value === null || Symbol.iterator in value) {
+    throw wrongType(name, 'an object', value);
+  }
+  for (const field of Object.keys(value)) {
+    if (known.includes(field as Name)) continue;
+    throw new TypeError(`${name} has the unknown field ${show(field)}; it may have ${known.join(', ')}`);
+  }
+  return value;
+}
+
+export function integer(name: string, value: unknown, least: number, most = MAX_INT32): number {
+  if (Number.isInteger(value) && (value as number) >= least && (value as number) <= most)
+    return value as number;
+  const wrong = typeof value === 'number' ? wrongValue : wrongType;
+  throw wrong(name, `an integer from ${least} to ${most}`, value);
+}
+
+/** A number that is finite in f32. */
+export function finite(name: string, value: unknown): number {
+  if (typeof value !== 'number') throw wrongType(name, 'a number', value);
+  if (!(Math.abs(value) <= MAX_FLOAT32)) throw wrongValue(name, 'finite in f32', value);
+  return value;
+}
+
+export function boolean(name: string, value: unknown): boolean {
+  if (typeof value !== 'boolean') throw wrongType(name, 'a boolean', value);
+  return value;
+}
+
+export function string(name: string, value: unknown): string {
+  if (typeof value !== 'string') throw wrongType(name, 'a string', value);
+  return value;
+}
+
+export function oneOf<Choice extends string>(
+  name: string,
+  value: unknown,
+  choices: readonly Choice[],
+): Choice {
+  if (choices.includes(value as Choice)) return value as Choice;
+  const wrong = typeof value === 'string' ? wrongValue : wrongType;
+  throw wrong(name, `one of ${choices.join(', ')}`, value);
+}
+
+/** Checks every element, holes included. */
+export function list<Item>(
+  name: string,
+  value: unknown,
+  item: (name: string, value: unknown) => Item,
+): Item[] {
+  if (!Array.isArray(value)) throw wrongType(name, 'an array', value);
+  const items: Item[] = [];
+  for (let i = 0; i < value.length; i++) items.push(item(`${name}[${i}]`, value[i]));
+  return items;
+}
+
+export function floats(name: string, value: unknown): Float32Array {
+  if (!types.isFloat32Array(value)) throw wrongType(name, 'a Float32Array', value);
+  return value;
+}
+
+export function optionalFloats(name: string, value: unknown): Float32Array | undefined {
+  return value === undefined ? undefined : floats(name, value);
+}
+
+export function arrayLike(name: string, value: unknown): ArrayLike<unknown> {
+  if (!Array.isArray(value) && !types.isTypedArray(value))
+    throw wrongType(name, 'an array or typed array', value);
+  if (value.length > MAX_TOKENS) throw wrongValue(`${name}.length`, `at most ${MAX_TOKENS}`, value.length);
+  return value;
+}
+
+/** A copy of any array or typed array of integers from 0 to 2³¹−1. */
+export function integers(name: string, value: unknown): Int32Array {
+  const source = arrayLike(name, value);
+  const copy = new Int32Array(source.length);
+  for (let i = 0; i < copy.length; i++) {
+    const item = source[i];
+    copy[i] =
+      typeof item === 'number' && (item & MAX_INT32) === item
+        ? item
+        : integer(`${name}[${i}]`, typeof item === 'bigint' ? Number(item) : item, 0);
+  }
+  return copy;
+}

@@ -1,0 +1,97 @@
+import type { NativeLayer, SequenceHandle } from '../binding.js';
+import { addon } from './addon.js';
+import * as check from './checks.js';
+import { attentionAt } from './layers.js';
+
+/** More reasons may be added, so handle one that you do not know. */
+export type ReuseReason =
+  'hit' | 'cold' | 'evicted' | 'diverged' | 'no-checkpoint' | 'window-evicted' | 'media' | (string & {});
+
+/** What `open` found. */
+export interface Reuse {
+  /** The prefix in common with cached tokens. */
+  readonly matched: number;
+  /** The exact prefix restored. */
+  readonly reused: number;
+  /** The tokens that shifting saves. */
+  readonly shifted: number;
+  readonly reason: ReuseReason;
+  /** The layer that could not resume at `matched`. */
+  readonly layer?: number;
+  /** Why shifting was asked for in vain. */
+  readonly shiftRefused?: string;
+}
+
+/** Keeps the cache alive for as long as one of its sequences is. */
+export interface Owner {
+  readonly layers: readonly NativeLayer[];
+}
+
+/** Tokens and what the layers have stored for them. `KvCache.open` makes one. */
+export class Sequence implements Disposable {
+  readonly reuse: Reuse;
+  readonly #handle: SequenceHandle;
+  readonly #owner: Owner;
+
+  /** @internal */
+  constructor(handle: SequenceHandle, owner: Owner) {
+    this.#handle = handle;
+    this.#owner = owner;
+    this.reuse = Object.freeze(addon.reuse(handle));
+  }
+
+  /** @internal */
+  static handleOf(name: string, value: unknown): SequenceHandle {
+    if (typeof value === 'object' && value !== null && #handle in value) return value.#handle;
+    throw check.wrongType(name, 'a Sequence', value);
+  }
+
+  /** The tokens that are committed, or were cached already. */
+  get length(): number {
+    return addon.length(this.#handle);
+  }
+
+  /**
+   * The next prompt tokens to compute, cut short at a planned checkpoint, and empty once the prompt is done.
+   * It has more than `max` only for a media span whose tokens see ahead, which cannot be split.
+   */
+  nextChunk(max: number): Int32Array {
+    const most = check.integer('max', max, 1, Number.MAX_SAFE_INTEGER);
+    return addon.nextChunk(this.#handle, Math.min(most, check.MAX_TOKENS));
+  }
+
+  /** A second sequence with the same tokens, on the same pages. */
+  fork(): Sequence {
+    return new Sequence(addon.fork(this.#handle), this.#owner);
+  }
+
+  /** Goes back to the latest length at or before `length` where every layer can resume, and returns it. */
+  truncate(length: number): number {
+    return addon.truncate(this.#handle, check.integer('length', length, 0));
+  }
+
+  /** Drops these tokens and moves the later ones down. What follows is approximate. */
+  shift(start: number, count: number): void {
+    addon.shift(this.#handle, check.integer('start', start, 0), check.integer('count', count, 0));
+  }
+
+  /** What a layer has stored for these tokens, decoded. */
+  read(layer: number, start = 0, end: number = this.length): { k: Float32Array; v: Float32Array } {
+    const range = [check.integer('start', start, 0), check.integer('end', end, 0)] as const;
+    addon.checkRead(this.#handle, check.integer('layer', layer, 0), ...range);
+    const { kvHeads = 0, keyDim = 0, valueDim = 0 } = attentionAt(this.#owner.layers, layer) ?? {};
+    const k = new Float32Array((end - start) * kvHeads * keyDim);
+    const v = new Float32Array((end - start) * kvHeads * valueDim);
+    addon.read(this.#handle, layer, start, end, k, v);
+    return { k, v };
+  }
+
+  /** Aborts the sequence's step, if any. Its tokens stay cached. */
+  close(): void {
+    addon.closeSequence(this.#handle);
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+}

@@ -1,0 +1,98 @@
+// Layers, and attention with no cache.
+#include "attention/one_shot.h"
+#include "binding/addon.h"
+#include "cache/strand.h"
+
+namespace pagewise::binding {
+namespace {
+
+KvType toKvType(const Napi::Value& value) {
+  const std::string name = toText(value);
+  for (int type = 0; type < kKvTypeCount; ++type) {
+    if (name == infoOf(static_cast<KvType>(type)).name) return static_cast<KvType>(type);
+  }
+  fail(ErrorCode::kRange, "the addon was given an unknown KV type");
+}
+
+// (options, q, k, v, out)
+OneShot toOneShot(Call call, bool copyQueries) {
+  const auto options = call[0].As<Napi::Object>();
+  cpu::ThreadPool& pool = cpu::ThreadPool::shared();
+  const int threads = toInt(options["threads"]);
+  Layer layer(toLayer(options.Get("layer").As<Napi::Object>()).attention,
+              cpu::findIsa(toText(options["isa"])), "");
+  const bool causal = toBool(options["causal"]);
+  return {std::move(layer),
+          causal,
+          toSpan<float>(call[1]),
+          toKvInput(call[2], call[3]),
+          toSpan<float>(call[4]),
+          copyQueries,
+          {&pool, threads > 0 ? threads : pool.size()}};
+}
+
+void attentionSync(Call call) { toOneShot(call, false).run(nullptr); }
+
+Napi::Promise attention(Call call) {
+  struct Task {
+    OneShot work;
+    std::atomic<bool> cancelled = false;
+    Strand strand = {};
+
+    ~Task() { strand.drain(); }
+  };
+  const std::shared_ptr<Task> task(new Task{toOneShot(call, true)});
+  const auto start = [task = task.get()](Jobs::Done done) {
+    task->strand.post(cpu::ThreadPool::shared(), [task, done = std::move(done)] {
+      done(failureOf([&] { task->work.run(&task->cancelled); }));
+    });
+  };
+  const auto stop = [task] {
+    task->cancelled = true;
+    task->strand.drain();
+  };
+  return Addon::of(call.Env()).jobs.run(call[4], {start, stop, [](std::exception_ptr& /*failure*/) {}});
+}
+
+double estimateBytes(Call call) {
+  const Model model(toList(call[0], toLayer), cpu::defaultIsa());
+  return model.bytesFor(std::clamp(toInt(call[1]), 0, kMaxTokens), std::clamp(toInt(call[2]), 1, kMaxTokens));
+}
+
+}  // namespace
+
+LayerRequest toLayer(const Napi::Object& layer) {
+  if (layer.Has("stateBytes")) return {.attention = {}, .stateBytes = toSize(layer["stateBytes"])};
+  const std::string device = toText(layer["device"]);
+  LayerSpec spec{
+      .kv = {.kvHeads = toInt(layer["kvHeads"]),
+             .keyDim = toInt(layer["keyDim"]),
+             .valueDim = toInt(layer["valueDim"]),
+             .valueInKey = toBool(layer["valueInKey"]),
+             .keyType = toKvType(layer["keyType"]),
+             .valueType = toKvType(layer["valueType"]),
+             .hadamard = toBool(layer["hadamard"])},
+      .queryHeads = toInt(layer["queryHeads"]),
+      .scale = toDouble(layer["scale"]),
+      .window = toInt(layer["window"]),
+      .softcap = toDouble(layer["softcap"]),
+      .sinks = toVector<float>(layer["sinks"]),
+      .bidirectionalMedia = toBool(layer["bidirectionalMedia"]),
+      .rope = {},
+      .device = device == "cuda"   ? Device::kCuda
+                : device == "auto" ? Device::kAuto
+                                   : Device::kCpu,
+  };
+  if (const auto rope = layer.Get("rope").As<Napi::Object>(); !rope.IsUndefined()) {
+    spec.rope = {toVector<double>(rope["invFreq"]), toBool(rope["interleaved"]), toInt(rope["offset"])};
+  }
+  return {std::move(spec), toInt(layer["sharesKvWith"])};
+}
+
+void defineAttention(Napi::Object exports) {
+  define<attentionSync>(exports, "attentionSync");
+  define<attention>(exports, "attention");
+  define<estimateBytes>(exports, "estimateBytes");
+}
+
+}  // namespace pagewise::binding

@@ -1,0 +1,97 @@
+// Between JavaScript's values and the core's. The TypeScript layer has checked types and ranges, and passes
+// only plain data, so reading runs no user code. What is checked again here is what memory safety needs.
+#pragma once
+
+#include <napi.h>
+
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "attention/tensor_checks.h"
+#include "error.h"
+
+namespace pagewise::binding {
+
+inline int toInt(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
+inline double toDouble(const Napi::Value& value) { return value.As<Napi::Number>().DoubleValue(); }
+inline size_t toSize(const Napi::Value& value) {
+  return std::max<int64_t>(0, value.As<Napi::Number>().Int64Value());
+}
+inline bool toBool(const Napi::Value& value) { return value.As<Napi::Boolean>().Value(); }
+inline std::string toText(const Napi::Value& value) { return value.As<Napi::String>().Utf8Value(); }
+
+template <class Element>
+std::span<Element> toSpan(const Napi::Value& value) {
+  constexpr napi_typedarray_type kWanted = std::is_same_v<Element, float>    ? napi_float32_array
+                                           : std::is_same_v<Element, double> ? napi_float64_array
+                                           : std::is_same_v<Element, int>    ? napi_int32_array
+                                                                             : napi_uint8_array;
+  napi_typedarray_type type{};
+  size_t length = 0;
+  void* data = nullptr;
+  if (napi_get_typedarray_info(value.Env(), value, &type, &length, &data, nullptr, nullptr) != napi_ok ||
+      type != kWanted) {
+    fail(ErrorCode::kType, "the addon was given the wrong kind of typed array");
+  }
+  return {static_cast<Element*>(data), length};
+}
+
+template <class Element>
+std::vector<Element> toVector(const Napi::Value& value) {
+  const std::span<Element> span = toSpan<Element>(value);
+  return {span.begin(), span.end()};
+}
+
+inline KvInput toKvInput(const Napi::Value& k, const Napi::Value& v) {
+  const auto optional = [](const Napi::Value& value) {
+    return value.IsUndefined() ? std::nullopt : std::optional<Tensor>(toSpan<float>(value));
+  };
+  return {optional(k), optional(v)};
+}
+
+template <class Convert>
+auto toList(const Napi::Value& value, Convert convert) {
+  const auto array = value.As<Napi::Array>();
+  std::vector<decltype(convert(Napi::Object()))> list;
+  for (uint32_t i = 0, length = array.Length(); i < length; ++i)
+    list.push_back(convert(array.Get(i).As<Napi::Object>()));
+  return list;
+}
+
+template <class Element>
+Napi::TypedArrayOf<Element> fromSpan(Napi::Env env, std::span<const Element> values) {
+  auto array = Napi::TypedArrayOf<Element>::New(env, values.size());
+  if (!values.empty()) std::memcpy(array.Data(), values.data(), values.size_bytes());
+  return array;
+}
+
+// JavaScript holds the core's objects as externals, tagged so that one kind is never taken for another.
+template <class Object>
+struct Handle {
+  static Napi::Value wrap(Napi::Env env, Object object) {
+    auto external = Napi::External<Object>::New(env, new Object(std::move(object)),
+                                                [](Napi::Env /*env*/, Object* held) { delete held; });
+    const napi_type_tag kind = tag();
+    external.TypeTag(&kind);
+    return external;
+  }
+
+  static Object& unwrap(const Napi::Value& value) {
+    const napi_type_tag kind = tag();
+    const auto external = value.As<Napi::External<Object>>();
+    if (!value.IsExternal() || !external.CheckTypeTag(&kind))
+      fail(ErrorCode::kType, "the addon was given the wrong handle");
+    return *external.Data();
+  }
+
+ private:
+  // The address differs between kinds, and between two copies of the addon in one process.
+  static napi_type_tag tag() {
+    static char kind = 0;
+    return {reinterpret_cast<uintptr_t>(&kind), 0x7061676577697365};
+  }
+};
+
+}  // namespace pagewise::binding

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "cache/lookup.h"
+
+namespace pagewise {
+
+class Sequence;
+
+struct CacheOptions {
+  std::vector<LayerRequest> layers;
+  size_t maxBytes = size_t{1} << 30;
+  int threads = 0;  // 0 for as many as the pool has
+  std::string isa = {};
+  int checkpointInterval = 1024;
+};
+
+struct Prompt {
+  std::vector<Token> tokens;
+  Scope scope = {};
+  std::vector<int> checkpoints = {};
+  std::vector<Media> media = {};
+  int minRun = 0;  // above 0 to allow shifting
+};
+
+struct Stats {
+  size_t maxBytes;
+  size_t liveBytes;
+  size_t cachedBytes;
+  size_t peakBytes;
+  size_t evictedBytes;
+  uint64_t reusedTokens;
+  uint64_t shiftedTokens;
+  uint64_t computedTokens;
+  size_t sequences;
+  size_t checkpoints;
+};
+
+// A cache, its sequences and its steps belong to one thread. Make it with make_shared.
+class Cache : public std::enable_shared_from_this<Cache> {
+ public:
+  explicit Cache(CacheOptions options);
+
+  std::shared_ptr<Sequence> open(Prompt prompt);
+  // Like `open`, but may take the prompt's last token too, and does not count as reuse.
+  std::shared_ptr<Sequence> pin(Prompt prompt);
+
+  Stats stats() const;
+  // Throws AUDIT_FAILED unless every page and reference adds up.
+  void audit() const;
+  void clear();
+  void close();
+
+  bool isClosed() const { return store_ == nullptr; }
+  // Throws CLOSED once the cache is.
+  Store& store() const;
+
+ private:
+  friend class Sequence;
+  friend class Step;
+
+  std::shared_ptr<Sequence> start(Prompt prompt, int spareTokens);
+  Match match(const PrefixTree::Anchor& root, const Text& prompt);
+
+  std::unique_ptr<Store> store_;
+  int checkpointInterval_;
+  std::list<Sequence*> sequences_;
+  uint64_t reusedTokens_ = 0;
+  uint64_t shiftedTokens_ = 0;
+  uint64_t computedTokens_ = 0;
+};
+
+}  // namespace pagewise

@@ -1,0 +1,111 @@
+#include "cache/key_mover.h"
+
+#include <cstring>
+#include <unordered_map>
+
+#include "attention/kv_rows.h"
+
+namespace pagewise {
+
+KeyMover::Work KeyMover::workFor(int group) const {
+  const int firstNeeded = store_.model.groups()[group].firstNeeded(move_.end());
+  const int first = std::max(move_.to, firstNeeded);
+  return {
+      .firstToken = first,
+      .firstKept = firstNeeded / kPageTokens,
+      .endKept = firstNeeded < move_.to ? pagesFor(move_.to) : 0,
+      .firstRead = (first - move_.to + move_.from) / kPageTokens,
+      .endRead = pagesFor(move_.from + move_.count),
+      .firstMade = first / kPageTokens,
+      .endMade = pagesFor(move_.end()),
+  };
+}
+
+int KeyMover::neededAfter(const Work& work, int made) const {
+  return made + 1 == work.endMade ? work.endRead
+                                  : ((made + 1) * kPageTokens - move_.to + move_.from) / kPageTokens;
+}
+
+// Goes through the same releases and allocations as `run`, and only counts.
+size_t KeyMover::bytesNeeded() const {
+  int64_t growth = 0;
+  int64_t peak = 0;
+  std::vector<std::unordered_map<PageId, uint32_t>> released(target_.size());
+  const auto release = [&](int group, const PageTable& table, int first, int end) {
+    const PagePool& pool = store_.pools[group];
+    for (int index = std::max(first, table.first()); index < std::min(end, table.end()); ++index) {
+      const PageId page = table.at(index);
+      if (++released[group][page] == pool[page].live) growth -= static_cast<int64_t>(pool.pageBytes());
+    }
+  };
+  const int groups = store_.model.tokenGroups();
+  for (int group = 0; group < groups; ++group) {
+    const Work work = workFor(group);
+    release(group, target_[group], 0, std::min(work.firstKept, work.endKept));
+    release(group, target_[group], work.endKept, INT_MAX);
+    release(group, source_[group], 0, work.firstRead);
+  }
+  for (int group = 0; group < groups; ++group) {
+    const Work work = workFor(group);
+    release(group, target_[group], work.firstMade, work.endKept);
+    for (int made = work.firstMade, read = work.firstRead; made < work.endMade; ++made) {
+      const int needed = neededAfter(work, made);
+      release(group, source_[group], std::exchange(read, needed), needed);
+      growth += static_cast<int64_t>(store_.pools[group].pageBytes());
+      peak = std::max(peak, growth);
+    }
+  }
+  return peak;
+}
+
+void KeyMover::run() {
+  for (int group = 0; group < store_.model.tokenGroups(); ++group) {
+    const Work work = workFor(group);
+    target_[group].cutAt(work.endKept);
+    target_[group].releaseBefore(work.firstKept);
+    source_[group].releaseBefore(work.firstRead);
+  }
+  for (int group = 0; group < store_.model.tokenGroups(); ++group) moveGroup(group);
+}
+
+void KeyMover::moveGroup(int group) {
+  const Work work = workFor(group);
+  const Model& model = store_.model;
+  const std::vector<int>& layers = model.groups()[group].layers;
+  PagePool& pool = store_.pools[group];
+  PageTable& target = target_[group];
+  PageTable& source = source_[group];
+  std::vector<KeyTurn> turns;
+  turns.reserve(layers.size());
+  for (const int layer : layers) turns.emplace_back(model.attention(layer), move_.to - move_.from);
+
+  // A page is put together here, so that the ones it was made from can be released before it needs room.
+  std::vector<std::byte> draft(pool.paddedBytes());
+  for (int made = work.firstMade; made < work.endMade; ++made) {
+    const int start = made * kPageTokens;
+    const int first = std::max(start, work.firstToken);
+    const int end = std::min(start + kPageTokens, move_.end());
+    int firstSlot = first - start;
+    if (made < work.endKept) {
+      std::memcpy(draft.data(), pool.data(target.at(made)), draft.size());
+      firstSlot = pool[target.at(made)].from;
+      target.cutAt(made);
+    }
+    store_.workers.forEach(layers.size(), [&](size_t i) {
+      const size_t offset = model.layers()[layers[i]].offset;
+      for (int position = first; position < end; ++position) {
+        const int from = position - move_.to + move_.from;
+        moveRow(model.attention(layers[i]), turns[i], pool.data(source.at(from / kPageTokens)) + offset,
+                from % kPageTokens, draft.data() + offset, position - start);
+      }
+    });
+    source.releaseBefore(neededAfter(work, made));
+    store_.evictor.makeRoom(pool.pageBytes());
+    const PageId page = store_.pools.allocate(group);
+    target.set(made, page);
+    pool.setSlots(page, firstSlot, end - start);
+    std::memcpy(pool.data(page), draft.data(), draft.size());
+  }
+}
+
+}  // namespace pagewise

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "cache/store.h"
+
+namespace pagewise {
+
+// Tokens [from, from + count) of a source become the last tokens of a target, from `to` on.
+struct Move {
+  int from;
+  int to;
+  int count;
+
+  int end() const { return to + count; }
+};
+
+// Copies tokens to new positions and turns their keys. The copies go into new pages, so shared ones are
+// never altered. Source pages are released as they are read, so a sequence that fills the cache can shift.
+class KeyMover {
+ public:
+  // `source` has the tokens that the target's windows will need, and may hold the same pages as `target`.
+  KeyMover(Store& store, Holdings& target, Holdings source, const Move& move)
+      : store_(store), target_(target), source_(std::move(source)), move_(move) {}
+
+  // The most by which live bytes grow on the way.
+  size_t bytesNeeded() const;
+  // The caller has checked that there is room.
+  void run();
+
+ private:
+  // What happens to one group, as page indices.
+  struct Work {
+    int firstToken;  // the first that is copied
+    int firstKept;   // the target keeps [firstKept, endKept) until its first new page is made
+    int endKept;
+    int firstRead;  // the source is read in [firstRead, endRead)
+    int endRead;
+    int firstMade;
+    int endMade;
+  };
+
+  Work workFor(int group) const;
+  // The first source page that is still needed once this page has been made.
+  int neededAfter(const Work& work, int made) const;
+  void moveGroup(int group);
+
+  Store& store_;
+  Holdings& target_;
+  Holdings source_;
+  Move move_;
+};
+
+}  // namespace pagewise

@@ -1,0 +1,90 @@
+// The parts of the prefix tree.
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+
+#include "cache/page_table.h"
+#include "cache/text.h"
+
+namespace pagewise {
+
+// Why a checkpoint was taken, from the least to the most likely to be resumed from.
+enum class Purpose : uint8_t {
+  kInterval,
+  kBranch,  // where a prompt left the tree, near a prompt's end, or an end that has been continued since
+  kMarked,
+  kEnd,
+};
+
+// All that a sequence needs to resume at one length, apart from whole pages of full layers.
+struct Checkpoint {
+  Node* node;  // the last whole page before it
+  Label tail;  // its tokens after that
+  Holdings pages;
+  Purpose purpose;
+  bool isProtected;
+  uint64_t wantedAt;  // when it was last planned or resumed from
+  uint64_t passedAt;  // when a prompt last had it as a prefix
+  size_t listedAt;
+
+  int position() const;
+};
+
+struct ByLabel {
+  using is_transparent = void;
+  static const Label& of(const Label& label) { return label; }
+  static const Label& of(const Node* node);
+  template <class Left, class Right>
+  bool operator()(const Left& left, const Right& right) const {
+    return of(left) < of(right);
+  }
+};
+
+// One page of tokens. Siblings may start alike, as the copies of a page do, but none is a prefix of another.
+// Only a whole page has children. A root has no tokens, and stands for a scope.
+struct Node {
+  Label label;
+  Node* parent = nullptr;
+  Node* recent = nullptr;  // the child to try first
+  int depth = 0;           // its page's index plus one
+  int users = 0;
+  int exactTokens = kAllExact;
+  bool wasReused = false;
+  bool isProtected = false;
+  uint64_t lastUse = 0;
+  // By group. A window's page goes missing when room is needed, and a full layer's as a last resort.
+  std::array<PageId, kMaxTokenGroups> pages{};
+  std::map<Label, Checkpoint> checkpoints;
+  std::set<Node*, ByLabel> children;
+  uint64_t serial = 0;
+  uint64_t pathHash = 0;
+  const Node* root = nullptr;
+
+  int begin() const { return (depth - 1) * kPageTokens; }
+  int end() const { return depth == 0 ? 0 : begin() + label.count; }
+  bool isIdleLeaf() const { return children.empty() && users == 0; }
+
+  Node* ancestorAt(int wanted) {
+    Node* node = this;
+    while (node->depth > wanted) node = node->parent;
+    return node;
+  }
+
+  // Calls visit(checkpoint) for those whose tail is a prefix of `next`, latest first, until it returns true.
+  template <class Visit>
+  bool anyCheckpointAlong(const Label& next, Visit visit) {
+    if (checkpoints.empty()) return false;
+    for (int length = std::min<int>(next.count, kPageTokens - 1); length >= 0; --length) {
+      const auto found = checkpoints.find(next.prefix(length));
+      if (found != checkpoints.end() && visit(found->second)) return true;
+    }
+    return false;
+  }
+};
+
+inline const Label& ByLabel::of(const Node* node) { return node->label; }
+inline int Checkpoint::position() const { return node->end() + tail.count; }
+
+}  // namespace pagewise

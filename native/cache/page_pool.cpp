@@ -1,0 +1,128 @@
+#include "cache/page_pool.h"
+
+#include <algorithm>
+
+#include "error.h"
+
+namespace pagewise {
+namespace {
+
+// Lets a huge maxBytes stand for no limit.
+constexpr size_t kMostReservedBytes = size_t{1} << 40;
+
+// With a stride of a power of two, one head's keys would fall into the same few cache sets on every page.
+size_t strideFor(const Group& group) {
+  const size_t bytes = group.paddedBytes;
+  if (group.storage == Storage::kState || bytes % (size_t{16} << 10) != 0) return bytes;
+  return bytes + std::min(bytes / 128, size_t{8} << 10);
+}
+
+}  // namespace
+
+PagePool::PagePool(const Group& group, Budget& budget)
+    : budget_(budget),
+      isWindow_(group.storage == Storage::kWindow),
+      pageBytes_(group.pageBytes),
+      paddedBytes_(group.paddedBytes),
+      stride_(strideFor(group)),
+      capacity_(std::min({budget.maxBytes / pageBytes_, kMostReservedBytes / stride_, size_t{kNoPage}})),
+      memory_(std::make_shared<Mapping>(std::max<size_t>(1, capacity_ * stride_))) {}
+
+template <class Change>
+void PagePool::change(PageId id, Change apply) {
+  Page& page = pages_[id];
+  const Page before = page;
+  apply(page);
+  if ((before.live > 0) != (page.live > 0)) {
+    page.live > 0 ? budget_.liveBytes += pageBytes_ : budget_.liveBytes -= pageBytes_;
+  }
+  if (isSpare(before) && !isSpare(page)) {
+    (page.older == kNoPage ? oldestSpare_ : pages_[page.older].newer) = page.newer;
+    (page.newer == kNoPage ? newestSpare_ : pages_[page.newer].older) = page.older;
+  } else if (!isSpare(before) && isSpare(page)) {
+    page.older = newestSpare_;
+    page.newer = kNoPage;
+    (newestSpare_ == kNoPage ? oldestSpare_ : pages_[newestSpare_].newer) = id;
+    newestSpare_ = id;
+  }
+  if (!page.used()) {
+    budget_.usedBytes -= pageBytes_;
+    warm_.push_back(id);
+  }
+}
+
+void PagePool::retain(PageId id, Hold hold) {
+  change(id, [&](Page& page) { ++(hold == Hold::kLive ? page.live : page.kept); });
+}
+
+void PagePool::release(PageId id, Hold hold) {
+  change(id, [&](Page& page) { --(hold == Hold::kLive ? page.live : page.kept); });
+}
+
+void PagePool::setNode(PageId id, Node* node) {
+  change(id, [&](Page& page) { page.node = node; });
+}
+
+void PagePool::setSlots(PageId id, int from, int filled) {
+  pages_[id].from = static_cast<uint8_t>(from);
+  setFilled(id, filled);
+}
+
+PageId PagePool::take() {
+  if (warm_.empty() && cold_.empty()) {
+    if (pages_.size() == capacity_)
+      fail(ErrorCode::kOutOfMemory, "a pool cannot hold over ", capacity_, " pages");
+    // Releasing a page must never need memory.
+    if (warm_.capacity() <= pages_.size()) warm_.reserve(2 * pages_.size() + 64);
+    cold_.push_back(static_cast<PageId>(pages_.size()));
+    pages_.emplace_back();
+  }
+  if (warm_.empty()) budget_.residentBytes += pageBytes_;
+  std::vector<PageId>& free = warm_.empty() ? cold_ : warm_;
+  const PageId id = free.back();
+  free.pop_back();
+  pages_[id] = {};
+  budget_.usedBytes += pageBytes_;
+  budget_.peakBytes = std::max(budget_.peakBytes, budget_.usedBytes);
+  return id;
+}
+
+bool PagePool::discardOne() {
+  if (warm_.empty()) return false;
+  cold_.push_back(warm_.back());
+  warm_.pop_back();
+  memory_->discard(cold_.back() * stride_, stride_);
+  budget_.residentBytes -= pageBytes_;
+  return true;
+}
+
+Pools::Pools(const Model& model, size_t maxBytes) : budget_{maxBytes} {
+  pools_.reserve(model.groups().size());
+  for (const Group& group : model.groups()) pools_.emplace_back(group, budget_);
+}
+
+PageId Pools::allocate(int group) {
+  const PageId id = pools_[group].take();
+  // The budget is for the memory that the process holds, so free pages of other pools count too.
+  for (PagePool& pool : pools_) {
+    while (budget_.residentBytes > budget_.maxBytes && pool.discardOne()) {
+    }
+  }
+  return id;
+}
+
+void Pools::discardFree() {
+  for (PagePool& pool : pools_) {
+    budget_.residentBytes -= pool.warm_.size() * pool.pageBytes_;
+    pool.cold_.insert(pool.cold_.end(), pool.warm_.begin(), pool.warm_.end());
+    pool.warm_.clear();
+    std::ranges::sort(pool.cold_, std::greater<>());
+    // Pages may be smaller than the system's, so whole stretches go together.
+    for (size_t begin = 0, end = 0; end < pool.pages_.size(); begin = ++end) {
+      while (end < pool.pages_.size() && !pool.pages_[end].used()) ++end;
+      pool.memory_->discard(begin * pool.stride_, (end - begin) * pool.stride_);
+    }
+  }
+}
+
+}  // namespace pagewise

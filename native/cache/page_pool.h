@@ -1,0 +1,110 @@
+// Pages, who holds them, and the one budget that they share.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cache/mapping.h"
+#include "cache/model.h"
+
+namespace pagewise {
+
+struct Node;
+
+// Sequences and steps hold pages live. Checkpoints only keep them, which eviction can undo.
+enum class Hold : uint8_t { kLive, kKept };
+
+struct Page {
+  Node* node = nullptr;  // the prefix tree's reference
+  uint32_t live = 0;
+  uint32_t kept = 0;
+  PageId older = kNoPage;  // neighbours among the spare pages
+  PageId newer = kNoPage;
+  // Slots [from, filled) are written or claimed, and never change while the page is shared.
+  uint8_t from = 0;
+  uint8_t filled = 0;
+
+  bool used() const { return live > 0 || kept > 0 || node != nullptr; }
+};
+
+struct Budget {
+  size_t maxBytes;
+  size_t usedBytes = 0;
+  size_t liveBytes = 0;
+  size_t peakBytes = 0;
+  size_t residentBytes = 0;  // used, or free but still in memory
+};
+
+// The pages of one group.
+class PagePool {
+ public:
+  PagePool(const Group& group, Budget& budget);
+
+  size_t pageBytes() const { return pageBytes_; }
+  size_t paddedBytes() const { return paddedBytes_; }
+  std::byte* data(PageId id) const { return memory_->data() + id * stride_; }
+  LayerPages layerPages(size_t offset) const { return {memory_->data() + offset, stride_}; }
+  const std::shared_ptr<Mapping>& memory() const { return memory_; }
+
+  const std::vector<Page>& pages() const { return pages_; }
+  const Page& operator[](PageId id) const { return pages_[id]; }
+
+  void retain(PageId id, Hold hold);
+  void release(PageId id, Hold hold);
+  void setNode(PageId id, Node* node);
+  void setSlots(PageId id, int from, int filled);
+  void setFilled(PageId id, int filled) { pages_[id].filled = static_cast<uint8_t>(filled); }
+
+  // A spare page is a window's page that only the tree holds. Returns kNoPage if there is none.
+  PageId oldestSpare() const { return oldestSpare_; }
+  bool isSpare(const Page& page) const {
+    return isWindow_ && page.live == 0 && page.kept == 0 && page.node != nullptr;
+  }
+  size_t freePages() const { return warm_.size() + cold_.size(); }
+
+ private:
+  friend class Pools;
+
+  template <class Change>
+  void change(PageId id, Change apply);
+  PageId take();
+  bool discardOne();
+
+  Budget& budget_;
+  bool isWindow_;
+  size_t pageBytes_;
+  size_t paddedBytes_;
+  size_t stride_;
+  size_t capacity_;
+  std::shared_ptr<Mapping> memory_;
+  std::vector<Page> pages_;
+  std::vector<PageId> warm_;  // free, and still in memory
+  std::vector<PageId> cold_;
+  PageId oldestSpare_ = kNoPage;
+  PageId newestSpare_ = kNoPage;
+};
+
+// One pool for each of a model's groups.
+class Pools {
+ public:
+  Pools(const Model& model, size_t maxBytes);
+  Pools(const Pools&) = delete;
+  Pools& operator=(const Pools&) = delete;
+
+  PagePool& operator[](int group) { return pools_[group]; }
+  const PagePool& operator[](int group) const { return pools_[group]; }
+  int size() const { return static_cast<int>(pools_.size()); }
+  const Budget& budget() const { return budget_; }
+
+  // A page with stale contents, which the caller must retain at once. The caller has made room for it.
+  PageId allocate(int group);
+
+  // Gives the memory of all free pages back to the system.
+  void discardFree();
+
+ private:
+  Budget budget_;
+  std::vector<PagePool> pools_;
+};
+
+}  // namespace pagewise

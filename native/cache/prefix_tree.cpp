@@ -1,0 +1,255 @@
+#include "cache/prefix_tree.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace pagewise {
+
+int Match::exactTokens() const {
+  int exact = tail == nullptr ? kAllExact : tail->exactTokens;
+  for (auto node = path.rbegin(); node != path.rend() && (*node)->label.approximate; ++node) {
+    exact = std::min(exact, (*node)->exactTokens);
+  }
+  return exact;
+}
+
+// Every change to what orders or lists a leaf goes through here.
+template <class Change>
+void PrefixTree::change(Node& node, Change apply) {
+  const auto listed = [&] { return node.parent != nullptr && node.isIdleLeaf(); };
+  if (listed()) leaves_[node.isProtected ? 1 : 0].erase(&node);
+  apply();
+  if (listed()) leaves_[node.isProtected ? 1 : 0].insert(&node);
+}
+
+PrefixTree::Anchor::Anchor(PrefixTree& tree, Node* node) : tree_(&tree), node_(node) {
+  tree.change(*node, [&] { ++node->users; });
+}
+
+PrefixTree::Anchor::Anchor(const Anchor& other) : tree_(other.tree_), node_(other.node_) {
+  if (node_ != nullptr) ++node_->users;
+}
+
+PrefixTree::Anchor& PrefixTree::Anchor::operator=(Anchor other) noexcept {
+  std::swap(tree_, other.tree_);
+  std::swap(node_, other.node_);
+  return *this;
+}
+
+PrefixTree::Anchor::~Anchor() {
+  if (node_ == nullptr) return;
+  tree_->change(*node_, [&] {
+    --node_->users;
+    node_->lastUse = tree_->now_;
+  });
+  tree_->prune(node_);
+}
+
+PrefixTree::Anchor PrefixTree::root(const Scope& scope) {
+  Node*& root = roots_[scope];
+  if (root == nullptr) {
+    root = makeNode(nullptr, {});
+    root->pathHash = std::hash<Scope>()(scope);
+    scopes_[root] = scope;
+  }
+  return {*this, root};
+}
+
+Node* PrefixTree::closestChild(const Node& parent, const Label& label) {
+  if (parent.recent != nullptr && parent.recent->label == label) return parent.recent;
+  const auto after = parent.children.lower_bound(label);
+  Node* later = after == parent.children.end() ? nullptr : *after;
+  Node* earlier = after == parent.children.begin() ? nullptr : *std::prev(after);
+  const auto common = [&](const Node* node) { return node == nullptr ? 0 : node->label.commonWith(label); };
+  Node* closest = common(later) >= common(earlier) ? later : earlier;
+  return common(closest) > 0 ? closest : nullptr;
+}
+
+Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
+  Match match{std::move(path)};
+  match.path.reserve(text.size() / kPageTokens + 1);
+  for (;;) {
+    Node& node = *match.path.back();
+    const Label label = text.label(node.end(), std::min(node.end() + kPageTokens, text.size()));
+    Node* child = closestChild(node, label);
+    if (child != nullptr && label.isFull() && child->label == label) {
+      match.path.push_back(child);
+      continue;
+    }
+    int common = child == nullptr ? 0 : child->label.commonWith(label);
+    match.tail = child;
+    match.treeGoesOn = child != nullptr
+                           ? child->label.count > common
+                           : !node.children.empty() && !(*node.children.begin())->label.approximate;
+    // A checkpoint has its own last page, and may outlive the node that had the same tokens.
+    const auto consider = [&](const Label& tail) {
+      const int shared = tail.commonWith(label);
+      if (shared > common) common = shared, match.tail = nullptr, match.treeGoesOn = false;
+      if (shared == common && tail.count > common && !tail.approximate) match.treeGoesOn = true;
+    };
+    const auto after = node.checkpoints.lower_bound(label);
+    if (after != node.checkpoints.begin()) consider(std::prev(after)->first);
+    if (after != node.checkpoints.end()) consider(after->first);
+    match.tokens = node.end() + common;
+    return match;
+  }
+}
+
+Node* PrefixTree::findAnywhere(const Node& root, const Label& label) const {
+  const auto found = byContent_.find(label.hash(root.pathHash));
+  if (found == byContent_.end()) return nullptr;
+  return found->second->root == &root && found->second->label.keys == label.keys ? found->second : nullptr;
+}
+
+Node* PrefixTree::makeNode(Node* parent, const Label& label) {
+  auto* node = new Node{.label = label, .parent = parent, .checkpoints = {}, .children = {}};
+  node->pages.fill(kNoPage);
+  node->serial = serials_++;
+  node->lastUse = now_;
+  node->root = parent == nullptr ? node : parent->root;
+  if (parent != nullptr) {
+    node->depth = parent->depth + 1;
+    change(*parent, [&] { parent->children.insert(node); });
+    leaves_[0].insert(node);
+  }
+  return node;
+}
+
+void PrefixTree::identify(Node& node) {
+  node.pathHash = node.label.hash(node.parent->pathHash + (node.label.approximate ? 1 : 0));
+  if (node.label.isFull() && model_.shiftRefusal().empty())
+    byContent_[node.label.hash(node.root->pathHash)] = &node;
+}
+
+Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool protect) {
+  Node* node = closestChild(parent, label);
+  if (node == nullptr || !node->label.startsWith(label)) {
+    if (node != nullptr && label.startsWith(node->label)) {
+      // No sibling starts with the shorter label, so the longer one sorts in the same place.
+      node->label = label;
+      node->wasReused = false;
+      for (int group = 0; group < model_.tokenGroups(); ++group) setPage(*node, group, kNoPage);
+    } else {
+      node = makeNode(&parent, label);
+    }
+    identify(*node);
+  }
+  if (label.approximate) node->exactTokens = std::min(node->exactTokens, exactTokens);
+  touch(*node, protect);
+  return node;
+}
+
+void PrefixTree::touch(Node& node, bool protect) {
+  if (node.parent != nullptr) node.parent->recent = &node;
+  if (node.lastUse == now_ && (node.isProtected || !protect)) return;
+  change(node, [&] {
+    node.lastUse = now_;
+    node.isProtected |= protect;
+  });
+}
+
+void PrefixTree::setPage(Node& node, int group, PageId page) {
+  const PageId old = std::exchange(node.pages[group], page);
+  if (old != kNoPage) pools_[group].setNode(old, nullptr);
+  if (page != kNoPage) pools_[group].setNode(page, &node);
+}
+
+void PrefixTree::dropPage(Node& node, int group) {
+  setPage(node, group, kNoPage);
+  prune(&node);
+}
+
+void PrefixTree::removeLeaf(Node& node) {
+  Node* parent = node.parent;
+  ghosts_.remember(node);
+  erase(node);
+  prune(parent);
+}
+
+void PrefixTree::prune(Node* node) {
+  const auto missing = [](PageId page) { return page == kNoPage; };
+  while (node != nullptr && node->isIdleLeaf() && node->checkpoints.empty() &&
+         std::ranges::all_of(node->pages, missing)) {
+    Node* parent = node->parent;
+    if (parent != nullptr) ghosts_.remember(*node);
+    erase(*node);
+    node = parent;
+  }
+}
+
+void PrefixTree::erase(Node& node) {
+  while (!node.checkpoints.empty()) eraseCheckpoint(node.checkpoints.begin()->second);
+  for (int group = 0; group < model_.tokenGroups(); ++group) setPage(node, group, kNoPage);
+  if (Node* parent = node.parent) {
+    leaves_[node.isProtected ? 1 : 0].erase(&node);
+    if (!byContent_.empty() && findAnywhere(*node.root, node.label) == &node) {
+      byContent_.erase(node.label.hash(node.root->pathHash));
+    }
+    change(*parent, [&] {
+      parent->children.erase(&node);
+      parent->lastUse = std::max(parent->lastUse, node.lastUse);
+      if (parent->recent == &node)
+        parent->recent = parent->children.empty() ? nullptr : *parent->children.begin();
+    });
+  } else {
+    roots_.erase(scopes_.extract(&node).mapped());
+  }
+  delete &node;
+}
+
+void PrefixTree::addCheckpoint(Node& node, const Label& tail, Holdings pages, Purpose purpose, bool protect) {
+  checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
+  const auto [entry, added] = node.checkpoints.try_emplace(
+      tail, Checkpoint{&node, tail, std::move(pages), purpose, protect, now_, now_, checkpoints_.size()});
+  Checkpoint& checkpoint = entry->second;
+  if (added) checkpoints_.push_back(&checkpoint);
+  if (checkpoint.purpose != Purpose::kMarked) checkpoint.purpose = std::max(checkpoint.purpose, purpose);
+  checkpoint.isProtected |= protect;
+  checkpoint.wantedAt = checkpoint.passedAt = now_;
+}
+
+void PrefixTree::eraseCheckpoint(Checkpoint& checkpoint) {
+  checkpoints_[checkpoint.listedAt] = checkpoints_.back();
+  checkpoints_.back()->listedAt = checkpoint.listedAt;
+  checkpoints_.pop_back();
+  checkpoint.node->checkpoints.erase(Label(checkpoint.tail));
+}
+
+void PrefixTree::dropCheckpoint(Checkpoint& checkpoint) {
+  Node* node = checkpoint.node;
+  eraseCheckpoint(checkpoint);
+  prune(node);
+}
+
+void PrefixTree::disown(int group, PageId page) {
+  for (size_t i = checkpoints_.size(); i-- > 0 && pools_[group][page].kept > 0;) {
+    bool keeps = false;
+    checkpoints_[i]->pages[group].forEach([&](PageId id) { keeps |= id == page; });
+    if (keeps) dropCheckpoint(*checkpoints_[i]);
+  }
+  if (Node* node = pools_[group][page].node) node->isIdleLeaf() ? removeLeaf(*node) : dropPage(*node, group);
+}
+
+std::vector<Node*> PrefixTree::nodes() const {
+  std::vector<Node*> nodes;
+  for (const auto& [scope, root] : roots_) nodes.push_back(root);
+  for (size_t i = 0; i < nodes.size(); ++i)
+    nodes.insert(nodes.end(), nodes[i]->children.begin(), nodes[i]->children.end());
+  return nodes;
+}
+
+void PrefixTree::clear() {
+  while (!checkpoints_.empty()) eraseCheckpoint(*checkpoints_.back());
+  const std::vector<Node*> all = nodes();
+  for (auto next = all.rbegin(); next != all.rend(); ++next) {
+    Node& node = **next;
+    for (int group = 0; group < model_.tokenGroups(); ++group) {
+      if (node.pages[group] != kNoPage && pools_[group][node.pages[group]].live == 0)
+        setPage(node, group, kNoPage);
+    }
+    if (node.isIdleLeaf()) erase(node);
+  }
+  ghosts_.clear();
+}
+
+}  // namespace pagewise

@@ -1,0 +1,113 @@
+// A radix tree over pages of tokens. It holds what is cached, and leaves the choice of what goes to Evictor.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "cache/ghosts.h"
+#include "cache/node.h"
+
+namespace pagewise {
+
+using Scope = std::u16string;
+
+// How far some tokens follow the tree.
+struct Match {
+  std::vector<Node*> path;  // the root, then the pages that match whole
+  Node* tail = nullptr;     // the page that has the most of what follows
+  int tokens = 0;
+  bool treeGoesOn = false;  // with tokens that differ
+
+  Node* nodeAt(int page) const { return page + 1 < static_cast<int>(path.size()) ? path[page + 1] : tail; }
+  int exactTokens() const;
+};
+
+class PrefixTree {
+ public:
+  struct ByLastUse {
+    bool operator()(const Node* a, const Node* b) const {
+      return std::pair(a->lastUse, a->serial) < std::pair(b->lastUse, b->serial);
+    }
+  };
+  using Leaves = std::set<Node*, ByLastUse>;
+
+  // Keeps a node, and so its ancestors, in the tree.
+  class Anchor {
+   public:
+    Anchor() = default;
+    Anchor(PrefixTree& tree, Node* node);
+    Anchor(const Anchor& other);
+    Anchor(Anchor&& other) noexcept : tree_(other.tree_), node_(std::exchange(other.node_, nullptr)) {}
+    Anchor& operator=(Anchor other) noexcept;
+    ~Anchor();
+
+    Node* get() const { return node_; }
+    Node* operator->() const { return node_; }
+
+   private:
+    PrefixTree* tree_ = nullptr;
+    Node* node_ = nullptr;
+  };
+
+  PrefixTree(const Model& model, Pools& pools) : model_(model), pools_(pools) {}
+  PrefixTree(const PrefixTree&) = delete;
+  PrefixTree& operator=(const PrefixTree&) = delete;
+  ~PrefixTree() { clear(); }
+
+  // Time is counted in prompts.
+  uint64_t now() const { return now_; }
+  void tick() { ++now_; }
+
+  Anchor root(const Scope& scope);
+  // Follows `text` on from the last node of `path`.
+  static Match match(std::vector<Node*> path, const Text& text);
+  // The child that starts most like `label`, if any starts like it at all.
+  static Node* closestChild(const Node& parent, const Label& label);
+  // The newest page of the scope with these tokens, wherever it lies. Only kept for models that can shift.
+  Node* findAnywhere(const Node& root, const Label& label) const;
+
+  // The child that starts with `label`, made or lengthened if need be. A lengthened one loses its pages.
+  Node* insert(Node& parent, const Label& label, int exactTokens, bool protect);
+  void touch(Node& node, bool protect);
+  void setPage(Node& node, int group, PageId page);
+  // Gives up the reference, and with it any nodes that then hold nothing.
+  void dropPage(Node& node, int group);
+  void removeLeaf(Node& node);
+  void prune(Node* node);
+
+  void addCheckpoint(Node& node, const Label& tail, Holdings pages, Purpose purpose, bool protect);
+  void dropCheckpoint(Checkpoint& checkpoint);
+  // Gives up every reference to a page that some sequence holds.
+  void disown(int group, PageId page);
+
+  // Drops all but the anchored paths and their live pages.
+  void clear();
+
+  const Leaves& leaves(bool isProtected) const { return leaves_[isProtected ? 1 : 0]; }
+  const std::vector<Checkpoint*>& checkpoints() const { return checkpoints_; }
+  const Ghosts& ghosts() const { return ghosts_; }
+  // Parents come before their children.
+  std::vector<Node*> nodes() const;
+
+ private:
+  template <class Change>
+  void change(Node& node, Change apply);
+  Node* makeNode(Node* parent, const Label& label);
+  void identify(Node& node);
+  void erase(Node& node);
+  void eraseCheckpoint(Checkpoint& checkpoint);
+
+  const Model& model_;
+  Pools& pools_;
+  uint64_t now_ = 0;
+  uint64_t serials_ = 0;
+  std::unordered_map<Scope, Node*> roots_;
+  std::unordered_map<const Node*, Scope> scopes_;
+  std::unordered_map<uint64_t, Node*> byContent_;
+  std::array<Leaves, 2> leaves_;  // the idle ones, apart from roots
+  std::vector<Checkpoint*> checkpoints_;
+  Ghosts ghosts_;
+};
+
+}  // namespace pagewise

@@ -1,0 +1,93 @@
+#include "cache/resume.h"
+
+namespace pagewise {
+
+// A page that has this token and the later ones of its page, as far as they are asked for.
+PageId Resumer::pageWith(int group, int position, const Checkpoint* checkpoint) const {
+  const int index = position / kPageTokens;
+  if (own_ != nullptr && (*own_)[group].holds(position)) return (*own_)[group].at(index);
+  if (checkpoint != nullptr && checkpoint->pages[group].holds(position))
+    return checkpoint->pages[group].at(index);
+  const Node* node = match_.nodeAt(index);
+  const PageId page = node == nullptr ? kNoPage : node->pages[group];
+  return page != kNoPage && pools_[group][page].from <= position % kPageTokens ? page : kNoPage;
+}
+
+// The latest length at which one group can resume without a checkpoint.
+int Resumer::latestFor(int group, int begin, int length) const {
+  const Group& kind = model_.groups()[group];
+  if (kind.storage == Storage::kState) return begin;
+  for (int index = pagesFor(length) - 1; length > begin; --index) {
+    const int first = std::max(begin, kind.firstNeeded(length));
+    if (index < first / kPageTokens) return length;
+    if (pageWith(group, std::max(first, index * kPageTokens), nullptr) == kNoPage)
+      length = index * kPageTokens;
+  }
+  return begin;
+}
+
+int Resumer::latestRunEnd(int begin, int limit) const {
+  int length = limit;
+  for (int group = 0, agreed = 0; agreed < pools_.size(); group = (group + 1) % pools_.size()) {
+    const int accepted = latestFor(group, begin, length);
+    agreed = accepted == length ? agreed + 1 : 1;
+    length = accepted;
+  }
+  return length;
+}
+
+Resumer::Point Resumer::latest(int limit) const {
+  Point point{limit};
+  do {
+    point.length = latestRunEnd(0, text_.snapBack(point.length));
+  } while (text_.spanSplitBy(point.length) != nullptr);
+  if (!model_.needsCheckpoints()) return point;
+
+  // A checkpoint answers for every group, but for the whole pages of full layers.
+  const int wholePages = limit / kPageTokens;
+  const int lastDepth =
+      model_.hasFull() ? latestFor(0, 0, wholePages * kPageTokens) / kPageTokens : wholePages;
+  const auto accept = [&](Checkpoint& checkpoint) {
+    if (checkpoint.position() < point.length || text_.spanSplitBy(checkpoint.position()) != nullptr)
+      return false;
+    point = {checkpoint.position(), &checkpoint};
+    return true;
+  };
+  for (int depth = std::min(lastDepth, static_cast<int>(match_.path.size()) - 1);
+       depth >= point.length / kPageTokens; --depth) {
+    Node& node = *match_.path[depth];
+    if (node.checkpoints.empty()) continue;
+    // A label has one flag for all its tokens, so the exact ones of a page are asked about on their own.
+    const int end = std::min(limit, node.end() + kPageTokens - 1);
+    const int exactEnd = std::clamp(text_.exactTokens, node.end(), end);
+    if (node.anyCheckpointAlong(text_.label(node.end(), end), accept)) break;
+    if (exactEnd < end && node.anyCheckpointAlong(text_.label(node.end(), exactEnd), accept)) break;
+  }
+  return point;
+}
+
+int Resumer::obstacleAt(int length) const {
+  const int wholePages = length / kPageTokens * kPageTokens;
+  if (model_.hasFull() && latestFor(0, 0, wholePages) < wholePages) return 0;
+  int group = pools_.size() - 1;
+  while (group > 0 && latestFor(group, 0, length) == length) --group;
+  return group;
+}
+
+Holdings Resumer::take(const Point& point) const { return take(0, point); }
+
+Holdings Resumer::take(int begin, const Point& point) const {
+  Holdings holdings = emptyHoldings(pools_);
+  if (point.length == begin) return holdings;
+  for (int group = 0; group < model_.tokenGroups(); ++group) {
+    const int first = std::max(begin, model_.groups()[group].firstNeeded(point.length));
+    holdings[group].reserve(pagesFor(point.length));
+    for (int index = first / kPageTokens; index < pagesFor(point.length); ++index) {
+      holdings[group].set(index, pageWith(group, std::max(first, index * kPageTokens), point.checkpoint));
+    }
+  }
+  if (model_.hasState()) holdings.back().set(0, point.checkpoint->pages.back().at(0));
+  return holdings;
+}
+
+}  // namespace pagewise

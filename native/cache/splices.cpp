@@ -1,0 +1,91 @@
+#include "cache/splices.h"
+
+#include "cache/resume.h"
+
+namespace pagewise {
+namespace {
+
+// The path to `last`, filled in from the page of `begin` on.
+Match matchEndingAt(Node* last, int begin) {
+  Match match{std::vector<Node*>(last->depth + 1)};
+  for (Node* node = last; node->depth > begin / kPageTokens; node = node->parent)
+    match.path[node->depth] = node;
+  return match;
+}
+
+// The latest end, from `span.end` back, to which the source can supply the span.
+int latestEnd(Store& store, const Match& source, const Text& prompt, Span span, int distance) {
+  const Resumer resumer(store.model, store.pools, source, prompt);
+  int end = span.end;
+  do {
+    end = resumer.latestRunEnd(span.begin + distance, prompt.snapBack(end) + distance) - distance;
+  } while (end > span.begin && prompt.spanSplitBy(end) != nullptr);
+  return end;
+}
+
+int extendBack(const Node* node, const Text& prompt, int begin, int limit) {
+  for (node = node->parent; node->depth > 0; node = node->parent) {
+    for (int slot = kPageTokens - 1; slot >= 0; --slot, --begin) {
+      if (begin == limit || prompt.key(begin - 1) != node->label.keys[slot]) return begin;
+    }
+  }
+  return begin;
+}
+
+// Moves `last` to the node that has the last matching token.
+int extendOn(Node*& last, const Text& prompt, int end, int limit) {
+  for (int common = kPageTokens; common == kPageTokens; end += common) {
+    Label label = prompt.label(end, std::min(end + kPageTokens, limit));
+    const Node& parent = *last;
+    common = 0;
+    for (const bool approximate : {false, true}) {
+      label.approximate = approximate;
+      Node* child = PrefixTree::closestChild(parent, label);
+      if (child == nullptr || child->label.commonWith(label) <= common) continue;
+      common = child->label.commonWith(label);
+      last = child;
+    }
+  }
+  return end;
+}
+
+}  // namespace
+
+std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prompt, Span range, int minRun) {
+  std::vector<Splice> splices;
+  for (int at = range.begin; at + kPageTokens <= range.end; ++at) {
+    Node* last = store.tree.findAnywhere(root, prompt.label(at, at + kPageTokens));
+    if (last == nullptr) continue;
+    const int distance = last->begin() - at;
+    Span span{extendBack(last, prompt, at, range.begin), 0};
+    span.end = extendOn(last, prompt, at + kPageTokens, range.end);
+    const int matchedEnd = span.end;
+    if (const Media* media = prompt.spanSplitBy(span.begin)) span.begin = media->end;
+    if (span.end - span.begin < minRun) continue;
+
+    span.end = latestEnd(store, matchEndingAt(last, span.begin + distance), prompt, span, distance);
+    // The pages that follow in this run would only lead here again.
+    at = matchedEnd - kPageTokens;
+    if (span.end - span.begin < minRun) continue;
+    splices.push_back(
+        {span, span.end + distance, {store.tree, last->ancestorAt(pagesFor(span.end + distance))}});
+    range.begin = span.end;
+    at = std::max(at, span.end - 1);
+  }
+  return splices;
+}
+
+int applySplice(Store& store, const Splice& splice, const Text& prompt, Holdings& target, int length) {
+  const int distance = splice.sourceEnd - splice.span.end;
+  const Match source = matchEndingAt(splice.source.get(), length + distance);
+  const int end = latestEnd(store, source, prompt, {length, splice.span.end}, distance);
+  if (end <= length) return length;
+  KeyMover mover(store, target,
+                 Resumer(store.model, store.pools, source, prompt).takeRun(length + distance, end + distance),
+                 {length + distance, length, end - length});
+  if (!store.evictor.canMakeRoom(mover.bytesNeeded())) return length;
+  mover.run();
+  return end;
+}
+
+}  // namespace pagewise

@@ -1,0 +1,258 @@
+#include "cache/step.h"
+
+#include <set>
+
+#include "attention/attend.h"
+#include "attention/kv_rows.h"
+
+namespace pagewise {
+namespace {
+
+// The media spans that reach into a row's new tokens.
+std::vector<Span> mediaIn(const Contents& own, const std::vector<Token>& added) {
+  std::vector<Span> spans;
+  const int end = own.length + static_cast<int>(added.size());
+  for (auto span = std::ranges::upper_bound(own.media, own.length, {}, &Span::end);
+       span != own.media.end() && span->begin < end; ++span) {
+    const Token first = span->begin < own.length ? own.tokens[span->begin] : added[span->begin - own.length];
+    if (first == span->firstToken) spans.push_back(*span);
+  }
+  return spans;
+}
+
+void checkWhole(const std::vector<Span>& media, int length, const std::string& name) {
+  for (const Span& span : media) {
+    if (!span.splitBy(length)) continue;
+    fail(ErrorCode::kRange, name, " must not end inside the media span ", span.begin, " to ", span.end,
+         ", whose tokens see ahead, got an end at ", length);
+  }
+}
+
+}  // namespace
+
+Reservation Step::plan(Cache& cache, const std::vector<StepRow>& rows) {
+  Store& store = cache.store();
+  if (rows.empty()) fail(ErrorCode::kRange, "rows must have at least one row, got none");
+  std::vector<Reservation::Row> wanted;
+  std::set<const Sequence*> seen;
+  size_t tokens = 0;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto& [sequence, added] = rows[i];
+    if (&sequence->cache() != &cache)
+      fail(ErrorCode::kRange, "rows[", i, "].sequence must be of this cache, got another's");
+    Contents& own = sequence->idleContents();
+    if (rows.size() > 1 && !seen.insert(sequence.get()).second) {
+      fail(ErrorCode::kRange, "rows[", i, "].sequence must be in one row only, got it twice");
+    }
+    tokens += added.size();
+    if (added.empty()) fail(ErrorCode::kRange, "rows[", i, "].tokens must have at least one token, got none");
+    if (std::max(tokens, own.length + added.size()) > kMaxTokens) {
+      fail(ErrorCode::kRange, "rows[", i, "].tokens must leave the step and its sequence at most ",
+           kMaxTokens, " tokens, got ", added.size(), " more");
+    }
+    const auto count = static_cast<int>(added.size());
+    if (store.model.seesAheadInMedia())
+      checkWhole(mediaIn(own, added), own.length + count, concat("rows[", i, "].tokens"));
+    wanted.push_back({&own.pages, own.length, count});
+  }
+  return {store, wanted};
+}
+
+bool Step::fits(Cache& cache, const std::vector<StepRow>& rows) {
+  return cache.store().evictor.canMakeRoom(plan(cache, rows).bytesNeeded());
+}
+
+Step::Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows)
+    : cache_(cache),
+      rows_(std::move(rows)),
+      reservation_(std::make_unique<Reservation>(plan(*cache, rows_))) {
+  Store& store = cache->store();
+  store.checkRoom(reservation_->bytesNeeded(), "the step");
+  try {
+    reservation_->take();
+    const Model& model = store.model;
+    done_.resize(model.layers().size());
+    if (model.hasState()) stateTaken_.resize(rows_.size() * done_.size());
+    runs_.resize(model.tokenGroups());
+    media_.reserve(rows_.size());
+    for (const auto& [sequence, added] : rows_) {
+      Contents& own = *sequence->contents_;
+      media_.push_back(mediaIn(own, added));
+      for (int group = 0; group < model.tokenGroups(); ++group) {
+        runs_[group].push_back(
+            {own.pages[group].data(), own.length, static_cast<int>(added.size()), media_.back()});
+      }
+      own.tokens.insert(own.tokens.end(), added.begin(), added.end());
+      sequence->step_ = this;
+      tokens_ += added.size();
+    }
+  } catch (...) {
+    abort();
+    throw;
+  }
+}
+
+Store& Step::openStore() const {
+  if (reservation_ == nullptr)
+    fail(ErrorCode::kClosed, "the step has been ", aborted_ ? "aborted" : "committed");
+  return cache_->store();
+}
+
+const Layer& Step::pendingLayer(int layer) const {
+  const Layer& found = openStore().model.attention(layer);
+  if (done_[layer])
+    fail(ErrorCode::kRange, "layer must be one that this step has not run yet, got ", layer, " again");
+  return found;
+}
+
+LayerPages Step::pagesOf(int layer) const {
+  const Store& store = *cache_->store_;
+  const ModelLayer& placed = store.model.layers()[layer];
+  return store.pools[placed.group].layerPages(placed.offset);
+}
+
+void Step::write(int layer, const KvInput& input) {
+  const Store& store = openStore();
+  writeRows(store.model.attention(layer), pagesOf(layer), runs_[store.model.layers()[layer].group],
+            input.k.value_or(Tensor{}).data(), input.v.value_or(Tensor{}).data(), store.workers);
+}
+
+void Step::store(int layer, const KvInput& input) {
+  const Layer& target = pendingLayer(layer);
+  const int source = openStore().model.layers()[layer].source;
+  if (source != layer) {
+    fail(ErrorCode::kRange, "layer must be one that stores KV, got ", layer, ", which shares that of layer ",
+         source);
+  }
+  checkKvSizes(target.kv, input, tokens_);
+  write(layer, input);
+  done_[layer] = true;
+}
+
+// Checks the input and stores its keys and values. Returns the queries to use.
+const float* Step::prepare(int layer, const LayerInput& input, std::unique_ptr<float[]>& copy,
+                           bool mustCopy) {
+  const Layer& target = pendingLayer(layer);
+  const int source = openStore().model.layers()[layer].source;
+  checkSize("q", input.q.size(), tokens_, target.queryHeads, target.kv.keyDim);
+  checkSize("out", input.out.size(), tokens_, target.queryHeads, target.kv.valueDim);
+  if (source == layer) {
+    checkKvSizes(target.kv, input.kv, tokens_);
+  } else if (input.kv.k || input.kv.v) {
+    fail(ErrorCode::kType, "k and v must be left out for layer ", layer, ", which shares those of layer ",
+         source);
+  } else if (!done_[source]) {
+    fail(ErrorCode::kIncompleteStep, "layer ", layer, " shares the KV of layer ", source,
+         ", which must run first");
+  }
+  if (mustCopy || overlaps(input.q, input.out))
+    copy = std::make_unique_for_overwrite<float[]>(input.q.size());
+  checkQueries(target, input.q, copy.get(), openStore().workers);
+  if (source == layer) write(layer, input.kv);
+  return copy == nullptr ? input.q.data() : copy.get();
+}
+
+// Runs on any thread, and reads nothing that changes while the step is open.
+void Step::run(int layer, const float* q, float* out) const {
+  if (aborted_) fail(ErrorCode::kAborted, "the step was aborted");
+  const Store& store = *cache_->store_;
+  pagewise::attend({&store.model.attention(layer), pagesOf(layer), runs_[store.model.layers()[layer].group],
+                    q, out, true, &aborted_},
+                   store.workers);
+}
+
+void Step::attend(int layer, const LayerInput& input) {
+  std::unique_ptr<float[]> copy;
+  const float* q = prepare(layer, input, copy, false);
+  strand_.drain();
+  run(layer, q, input.out.data());
+  done_[layer] = true;
+}
+
+void Step::attendLater(int layer, const LayerInput& input, Done done) {
+  std::unique_ptr<float[]> copy;
+  prepare(layer, input, copy, true);
+  strand_.post(*openStore().workers.pool,
+               [this, layer, q = std::shared_ptr<float[]>(std::move(copy)), out = input.out.data(),
+                done = std::move(done)] { done(failureOf([&] { run(layer, q.get(), out); })); });
+  done_[layer] = true;
+  ++pending_;
+}
+
+void Step::retire(int layer, bool failed) {
+  --pending_;
+  if (failed) done_[layer] = false;
+}
+
+Step::StateView Step::state(int layer, int row) {
+  Store& store = openStore();
+  const ModelLayer& placed = store.model.recurrent(layer);
+  if (row < 0 || row >= std::ssize(rows_))
+    fail(ErrorCode::kRange, "row must be from 0 to ", rows_.size() - 1, ", got ", row);
+  stateTaken_[row * done_.size() + layer] = true;
+  const PagePool& pool = store.pools[placed.group];
+  const PageId previous = rows_[row].sequence->contents().pages.back().at(0);
+  return {previous == kNoPage ? nullptr : pool.data(previous) + placed.offset,
+          pool.data(reservation_->nextState(row)) + placed.offset, placed.stateBytes, pool.memory()};
+}
+
+void Step::checkComplete(const std::vector<int>& keep) const {
+  const Model& model = openStore().model;
+  if (keep.size() != rows_.size()) {
+    fail(ErrorCode::kRange, "keep must have one count per row (", rows_.size(), "), got ", keep.size());
+  }
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    if (keep[row] < 0 || keep[row] > std::ssize(rows_[row].tokens)) {
+      fail(ErrorCode::kRange, "keep[", row, "] must be from 0 to ", rows_[row].tokens.size(), ", got ",
+           keep[row]);
+    }
+    if (model.seesAheadInMedia())
+      checkWhole(media_[row], rows_[row].sequence->length() + keep[row], concat("keep[", row, "]"));
+  }
+  if (pending_ > 0) fail(ErrorCode::kBusy, "the step has calls pending; await them before commit");
+  for (size_t layer = 0; layer < done_.size(); ++layer) {
+    const ModelLayer& placed = model.layers()[layer];
+    if (placed.attention && std::cmp_equal(placed.source, layer) && !done_[layer]) {
+      fail(ErrorCode::kIncompleteStep, "layer ", layer,
+           " has not been written; call attend or store before commit");
+    }
+    for (size_t row = 0; row < rows_.size() && !placed.attention; ++row) {
+      if (keep[row] == 0 || stateTaken_[row * done_.size() + layer]) continue;
+      fail(ErrorCode::kIncompleteStep, "layer ", layer, " has no next state for row ", row,
+           "; write the one that state() gives before commit");
+    }
+  }
+}
+
+void Step::commit(const std::optional<std::vector<int>>& keep) {
+  std::vector<int> counts;
+  counts.reserve(rows_.size());
+  for (const StepRow& row : rows_) counts.push_back(static_cast<int>(row.tokens.size()));
+  if (keep) counts = *keep;
+  checkComplete(counts);
+  finish(counts);
+}
+
+void Step::abort() {
+  if (reservation_ == nullptr) return;
+  aborted_ = true;
+  finish(std::vector<int>(rows_.size(), 0));
+}
+
+void Step::finish(const std::vector<int>& keep) {
+  strand_.drain();
+  if (onEnd) std::exchange(onEnd, nullptr)();
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    Sequence& sequence = *rows_[row].sequence;
+    reservation_->settle(row, keep[row]);
+    sequence.contents_->tokens.resize(sequence.length() + keep[row]);
+    sequence.step_ = nullptr;
+  }
+  reservation_.reset();
+  const std::vector<StepRow> rows = std::move(rows_);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (keep[row] > 0) rows[row].sequence->commit(keep[row]);
+  }
+}
+
+}  // namespace pagewise

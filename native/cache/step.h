@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "attention/tensor_checks.h"
+#include "cache/reservation.h"
+#include "cache/sequence.h"
+#include "cache/strand.h"
+
+namespace pagewise {
+
+struct StepRow {
+  std::shared_ptr<Sequence> sequence;
+  std::vector<Token> tokens;
+};
+
+struct LayerInput {
+  Tensor q;
+  KvInput kv;
+  std::span<float> out;
+};
+
+// New tokens for some sequences, on their way through the layers.
+class Step {
+ public:
+  struct StateView {
+    std::byte* previous;  // null for a new sequence, whose state is zeros
+    std::byte* next;
+    size_t bytes;
+    std::shared_ptr<Mapping> memory;
+  };
+
+  // Called on any thread, with null or with what went wrong.
+  using Done = std::function<void(std::exception_ptr)>;
+
+  static bool fits(Cache& cache, const std::vector<StepRow>& rows);
+
+  Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows);
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  ~Step() { abort(); }
+
+  void store(int layer, const KvInput& input);
+  void attend(int layer, const LayerInput& input);
+  // Only `input.out` is used after this returns. Once `done` has been called, the owner must call `retire`.
+  void attendLater(int layer, const LayerInput& input, Done done);
+  void retire(int layer, bool failed);
+  StateView state(int layer, int row);
+
+  // `keep` has a count for each row.
+  void commit(const std::optional<std::vector<int>>& keep = {});
+  // Returns once the workers have left. Does nothing if the step has ended.
+  void abort();
+  bool wasAborted() const { return aborted_; }
+
+  // Called before the step's pages are released.
+  std::function<void()> onEnd;
+
+  const Reservation& reservation() const { return *reservation_; }
+
+ private:
+  static Reservation plan(Cache& cache, const std::vector<StepRow>& rows);
+  Store& openStore() const;
+  const Layer& pendingLayer(int layer) const;
+  LayerPages pagesOf(int layer) const;
+  void write(int layer, const KvInput& input);
+  const float* prepare(int layer, const LayerInput& input, std::unique_ptr<float[]>& copy, bool mustCopy);
+  void run(int layer, const float* q, float* out) const;
+  void checkComplete(const std::vector<int>& keep) const;
+  void finish(const std::vector<int>& keep);
+
+  std::shared_ptr<Cache> cache_;
+  std::vector<StepRow> rows_;
+  std::unique_ptr<Reservation> reservation_;  // null once the step has ended
+  size_t tokens_ = 0;
+  std::vector<std::vector<Span>> media_;  // by row
+  std::vector<std::vector<Run>> runs_;    // by group
+  std::vector<bool> done_;                // by layer
+  std::vector<bool> stateTaken_;          // by row, then layer
+  Strand strand_;
+  int pending_ = 0;
+  std::atomic<bool> aborted_ = false;
+};
+
+}  // namespace pagewise

@@ -1,0 +1,66 @@
+// Tokens with their identity: what decides whether two sequences may share a page.
+#pragma once
+
+#include <array>
+#include <climits>
+#include <cstdint>
+#include <span>
+
+#include "attention/batch.h"
+
+namespace pagewise {
+
+using Token = int32_t;
+using Key = uint64_t;
+
+// As a count of exact tokens: nothing has been shifted.
+constexpr int kAllExact = INT_MAX;
+
+struct Media : Span {
+  std::array<uint64_t, 4> digest;  // SHA-256 of the content's id
+  // A sequence that leaves its prompt and has another token at `begin` does not have the span.
+  Token firstToken = 0;
+};
+
+// The identity of up to a page of tokens.
+struct Label {
+  std::array<Key, kPageTokens> keys{};  // zero from `count` on
+  uint8_t count = 0;
+  bool approximate = false;
+
+  bool isFull() const { return count == kPageTokens; }
+  int commonWith(const Label& other) const;
+  bool startsWith(const Label& prefix) const { return commonWith(prefix) == prefix.count; }
+  Label prefix(int length) const;
+  // Of the keys alone.
+  uint64_t hash(uint64_t seed) const;
+
+  bool operator==(const Label&) const = default;
+  // Exact labels first, then as in a dictionary.
+  bool operator<(const Label& other) const;
+};
+
+struct Text {
+  std::span<const Token> tokens;
+  std::span<const Media> media;  // in order
+  // Where tokens see ahead in a span, their keys depend on where it ends.
+  bool endsMatter = false;
+  int exactTokens = kAllExact;
+
+  int size() const { return static_cast<int>(tokens.size()); }
+  bool has(const Media& span) const { return span.begin < size() && tokens[span.begin] == span.firstToken; }
+
+  // The span that has tokens on both sides of this length, or null.
+  const Media* spanSplitBy(int length) const;
+  // The length, or the start of the span that it splits.
+  int snapBack(int length) const;
+
+  Label label(int begin, int end) const;
+  // The tokens from the last page boundary up to this length.
+  Label tail(int length) const { return label(length / kPageTokens * kPageTokens, length); }
+  Key key(int position) const {
+    return media.empty() ? tokens[position] : label(position, position + 1).keys[0];
+  }
+};
+
+}  // namespace pagewise

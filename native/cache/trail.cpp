@@ -1,0 +1,74 @@
+#include "cache/trail.h"
+
+#include <cstring>
+
+namespace pagewise {
+
+std::vector<Node*> Trail::path() const {
+  std::vector<Node*> path(anchor_->depth + 1);
+  for (Node* node = anchor(); node != nullptr; node = node->parent) path[node->depth] = node;
+  return path;
+}
+
+void Trail::offer(Node& node, const Holdings& pages) {
+  for (int group = 0; group < store_->model.tokenGroups(); ++group) {
+    const PageId page = pages[group].at(node.depth - 1);
+    if (page != kNoPage && node.pages[group] == kNoPage && store_->pools[group][page].node == nullptr) {
+      store_->tree.setPage(node, group, page);
+    }
+  }
+}
+
+void Trail::advance(const Text& text, Holdings& pages) {
+  Node* node = anchor();
+  while (node->end() + kPageTokens <= text.size()) {
+    node = store_->tree.insert(*node, text.label(node->end(), node->end() + kPageTokens), text.exactTokens,
+                               protects_);
+    offer(*node, pages);
+    for (int group = 0; group < store_->model.tokenGroups(); ++group) {
+      const PagePool& pool = store_->pools[group];
+      const PageId mine = pages[group].at(node->depth - 1);
+      const PageId theirs = node->pages[group];
+      if (mine != theirs && mine != kNoPage && theirs != kNoPage && pool[theirs].from <= pool[mine].from &&
+          std::memcmp(pool.data(mine), pool.data(theirs), pool.paddedBytes()) == 0) {
+        pages[group].set(node->depth - 1, theirs);
+      }
+    }
+  }
+  if (node != anchor()) anchor_ = {store_->tree, node};
+}
+
+void Trail::publishTail(const Text& text, const Holdings& pages) {
+  const Label tail = text.tail(text.size());
+  if (tail.count == 0 || store_->model.tokenGroups() == 0) return;
+  Node& node = *store_->tree.insert(*anchor(), tail, text.exactTokens, protects_);
+  // A longer node has these tokens already, and this sequence's pages lack the rest of its.
+  if (node.label.count == tail.count) offer(node, pages);
+  store_->tree.prune(&node);
+}
+
+void Trail::refill(const Holdings& pages) {
+  for (Node* node = anchor(); node->depth > 0; node = node->parent) offer(*node, pages);
+}
+
+void Trail::rewindTo(int length) { anchor_ = {store_->tree, anchor_->ancestorAt(length / kPageTokens)}; }
+
+void Trail::checkpoint(const Text& text, const Holdings& pages, int length, Purpose purpose) {
+  const Model& model = store_->model;
+  if (!model.needsCheckpoints() || length == 0 || text.spanSplitBy(length) != nullptr) return;
+  Holdings kept;
+  kept.reserve(pages.size());
+  for (int group = 0; group < model.tokenGroups(); ++group) {
+    const Group& kind = model.groups()[group];
+    if (!pages[group].holds(kind.firstNeeded(length))) return;
+    const int first = (kind.storage == Storage::kFull ? length : kind.firstNeeded(length)) / kPageTokens;
+    PageTable& table = kept.emplace_back(store_->pools[group], Hold::kKept, first);
+    for (int index = first; index < pagesFor(length); ++index) table.set(index, pages[group].at(index));
+  }
+  if (model.hasState())
+    kept.emplace_back(store_->pools[model.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
+  store_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.tail(length), std::move(kept),
+                             purpose, protects_ || length <= reusedTokens_);
+}
+
+}  // namespace pagewise

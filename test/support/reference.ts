@@ -1,0 +1,63 @@
+import type { AttentionLayer } from '../../lib/index.js';
+
+interface Problem extends AttentionLayer {
+  q: Float32Array;
+  k: Float32Array;
+  v?: Float32Array;
+  causal?: boolean;
+  media?: { start: number; end: number }[];
+}
+
+/** Attention in float64, straight from its definition. The queries are the last tokens. */
+export function referenceAttention(problem: Problem) {
+  const { q, k, v, queryHeads, kvHeads, keyDim, valueDim = keyDim, scale = keyDim ** -0.5 } = problem;
+  const { window = Infinity, softcap, sinks, causal = true, media = [] } = problem;
+  const queries = q.length / (queryHeads * keyDim);
+  const keys = k.length / (kvHeads * keyDim);
+  const out = new Float64Array(queries * queryHeads * valueDim);
+  for (let token = 0; token < queries; token++) {
+    const position = keys - queries + token;
+    const span =
+      problem.bidirectionalMedia && media.find(({ start, end }) => start <= position && position < end);
+    const first = Math.max(0, position - window + 1);
+    const end = span ? span.end : causal ? position + 1 : keys;
+    const visible = Array.from({ length: end - first }, (_, i) => first + i);
+    for (let head = 0; head < queryHeads; head++) {
+      const row = token * queryHeads + head;
+      const kvRow = (key: number) => key * kvHeads + Math.floor(head / (queryHeads / kvHeads));
+      const logits = visible.map((key) => {
+        let dot = 0;
+        for (let i = 0; i < keyDim; i++) dot += q[row * keyDim + i] * k[kvRow(key) * keyDim + i];
+        return softcap ? softcap * Math.tanh((scale * dot) / softcap) : scale * dot;
+      });
+      const largest = logits.reduce((a, b) => Math.max(a, b), -Infinity);
+      const weights = logits.map((logit) => Math.exp(logit - largest));
+      const total = weights.reduce((a, b) => a + b, sinks ? Math.exp(sinks[head] - largest) : 0);
+      visible.forEach((key, n) => {
+        for (let i = 0; i < valueDim; i++) {
+          const value = v ? v[kvRow(key) * valueDim + i] : k[kvRow(key) * keyDim + i];
+          out[row * valueDim + i] += (weights[n] / total) * value;
+        }
+      });
+    }
+  }
+  return out;
+}
+
+/** Rotates each token's heads, in place, for its position. */
+export function rotate(tensor: Float32Array, dim: number, positions: number[], rope: AttentionLayer['rope']) {
+  if (!rope) return tensor;
+  const { invFreq, layout, offset = 0 } = rope;
+  const rowsPerToken = tensor.length / dim / positions.length;
+  for (let row = 0; row < tensor.length / dim; row++) {
+    for (let pair = 0; pair < invFreq.length; pair++) {
+      const a = row * dim + offset + (layout === 'half' ? pair : 2 * pair);
+      const b = a + (layout === 'half' ? invFreq.length : 1);
+      const angle = positions[Math.floor(row / rowsPerToken)] * invFreq[pair];
+      const [x, y] = [tensor[a], tensor[b]];
+      tensor[a] = x * Math.cos(angle) - y * Math.sin(angle);
+      tensor[b] = x * Math.sin(angle) + y * Math.cos(angle);
+    }
+  }
+  return tensor;
+}
