@@ -70,8 +70,11 @@ export function forward(layers: readonly Layer[], step: Step, rows: ToyRow[], en
   const hidden = rows.flatMap(({ start, tokens, media }) =>
     Array.from(tokens, (token, i) => embed(token, start + i, media)),
   );
-  layers.slice(0, endLayer).forEach((layer, index) => {
-    if ('stateBytes' in layer) return recur(step, index, rows, hidden);
+  for (const [index, layer] of layers.slice(0, endLayer).entries()) {
+    if ('stateBytes' in layer) {
+      recur(step, index, rows, hidden);
+      continue;
+    }
     const { queryHeads, kvHeads, keyDim, valueDim = keyDim, rope } = layer;
     const rotated = (heads: number, salt: number) =>
       rotate(project(hidden, heads * keyDim, salt), keyDim, positions, rope);
@@ -83,7 +86,7 @@ export function forward(layers: readonly Layer[], step: Step, rows: ToyRow[], en
     });
     const size = queryHeads * valueDim;
     for (let i = 0; i < out.length; i++) hidden[Math.floor(i / size)][i % WIDTH] += (out[i] * WIDTH) / size;
-  });
+  }
   return concat(hidden);
 }
 
