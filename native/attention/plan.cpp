@@ -85,7 +85,7 @@ class Planner {
 
   // Only runs of few rows gain from sharing a tile, and only without a window do they see the same keys.
   bool mayShare(const Run& run) const {
-    return layer_.window == 0 && int64_t{run.count} * layer_.groupSize() <= kTileRows / 2;
+    return layer_.window == 0 && int64_t{run.count} * layer_.groupSize() <= 2 * kEfficientRows;
   }
 
   // Long runs first, so that short tiles fill the gaps at the end; then runs on the same pages side by side.

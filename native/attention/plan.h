@@ -11,7 +11,7 @@
 
 namespace pagewise {
 
-constexpr int kTileRows = 96;
+constexpr int kTileRows = 192;
 
 struct PlannedToken {
   int index;  // in the batch

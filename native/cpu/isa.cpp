@@ -23,9 +23,10 @@ namespace {
 [[maybe_unused]] Target extend(Target base, const Target& extension) {
   for (int type = 0; type < kKvTypeCount; ++type) {
     if (extension.keys[type].score != nullptr) base.keys[type] = extension.keys[type];
-    if (extension.values[type].accumulate != nullptr) base.values[type] = extension.values[type];
-    if (extension.valuesInKeys[type].accumulate != nullptr)
+    if (extension.values[type].accumulate != nullptr) {
+      base.values[type] = extension.values[type];
       base.valuesInKeys[type] = extension.valuesInKeys[type];
+    }
   }
   return base;
 }

@@ -27,11 +27,11 @@ PAGEWISE_NOINLINE void scoreTile(const Block& block, const Panel* panels, int fi
       sums, [&](Floats sum, int row, int key) { store(scores + row * kBlockKeys + key, mul(sum, scale)); });
 }
 
-// Scores the block's pages, which open(page, slot) turns into panels. `slot` is below kMaxPanels.
-template <class Panel, int kMaxRows, class Open, class ScoreTile>
+// Scores the block's pages, which open(page, slot) turns into panels. `slot` is below kWidest.
+template <class Panel, int kMaxRows, int kWidest = kMaxPanels, class Open, class ScoreTile>
 PAGEWISE_INLINE void scorePages(const Block& block, Open open, ScoreTile scoreTile) {
   const Tiling<kMaxRows> tiling(block);
-  tiling.overPanels(block.firstPage, block.endPage, [&](auto width, int page) {
+  tiling.template overPanels<kWidest>(block.firstPage, block.endPage, [&](auto width, int page) {
     constexpr int kPanels = decltype(width)::value;
     Panel panels[kPanels];
     for (int slot = 0; slot < kPanels; ++slot) panels[slot] = open(page + slot, slot);

@@ -157,7 +157,7 @@ PAGEWISE_NOINLINE void scoreCodeTile(const Block& block, const Panel* panels, in
     forEachVector(sums, [&](Words& sum, int row, int) {
       sum = Panel::kMinima ? splatWord(0) : Dot::broadcast(&queries[row].sum);
     });
-    PAGEWISE_UNROLL
+    PAGEWISE_UNROLL_LINES
     for (int line = 0; line < kTileWordRows; ++line) {
       multiplyLine(sums, tiles, line, queries->words + line * Panel::kStepsPerLine,
                    sizeof *queries / sizeof(float));
@@ -181,13 +181,15 @@ PAGEWISE_NOINLINE void scoreCodeTile(const Block& block, const Panel* panels, in
 
 template <class Dot, KvType kType>
 void scoreQuantKeys(const Block& block) {
+  // Integer sums have little latency to hide, and wider tiles would double the code.
+  constexpr int kWidest = 2;
   using Panel = CodePanel<Dot, kType>;
   using Staged = StagedCodePanel<Dot, Panel::kMinima>;
   const auto open = [&](int page, int /*slot*/) { return Panel{block.pages[page], block.ahead[page]}; };
   const auto tile = [&]<class Read>(auto rows, auto width, const Read* panels, int firstRow, int page) {
     scoreCodeTile<Read, decltype(rows)::value, decltype(width)::value>(block, panels, firstRow, page);
   };
-  if (block.rows <= kQuantDirectRows) return scorePages<Panel, kQuantDirectRows>(block, open, tile);
+  if (block.rows <= kQuantDirectRows) return scorePages<Panel, kQuantDirectRows, kWidest>(block, open, tile);
 
   const int tileCount = block.keyDim / kQuantBlock;
   const auto stage = [&](int page, int slot) {
@@ -204,7 +206,7 @@ void scoreQuantKeys(const Block& block) {
     }
     return Staged{first};
   };
-  scorePages<Staged, rowsFor(1)>(block, stage, tile);
+  scorePages<Staged, rowsFor(1), kWidest>(block, stage, tile);
 }
 
 // A target that has the key kernels of the quantised types, and nothing else.

@@ -52,13 +52,4 @@ struct QuantTile {
   }
 };
 
-// Masking a byte where it lies saves a shift, and leaves its code times kByteWeights' reciprocal. The top
-// byte would turn the sign, so it is shifted.
-constexpr float kByteWeights[kPanelLanes] = {1, 0x1p-8F, 0x1p-16F, 1, 1, 0x1p-8F, 0x1p-16F, 1,
-                                             1, 0x1p-8F, 0x1p-16F, 1, 1, 0x1p-8F, 0x1p-16F, 1};
-
-PAGEWISE_INLINE Floats byteInPlace(Words codes, int byte) {
-  return toFloats(byte == 3 ? shiftRight(codes, 24) : bitAnd(codes, splatWord(0xffU << 8 * byte)));
-}
-
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

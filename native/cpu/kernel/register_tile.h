@@ -12,8 +12,11 @@
 // Unrolled, the portable set's lane-by-lane code takes GCC many minutes to compile.
 #if defined(__GNUC__) && !defined(PAGEWISE_PLAIN_LOOPS)
 #define PAGEWISE_UNROLL _Pragma("GCC unroll 16")
+// With four lanes, one line of a panel is already a hundred instructions.
+#define PAGEWISE_UNROLL_LINES _Pragma("GCC unroll (kLanes > 4 ? 16 : 1)")
 #else
 #define PAGEWISE_UNROLL
+#define PAGEWISE_UNROLL_LINES
 #endif
 
 #ifdef __GNUC__
@@ -117,7 +120,7 @@ PAGEWISE_INLINE void forEachVector(Sum (&sums)[kRows][kVectors], Visit visit) {
 template <class Panel>
 PAGEWISE_INLINE void stageLines(const Panel& panel, int lines, std::byte* to) {
   for (int first = 0; first < lines; first += 4) {
-    PAGEWISE_UNROLL
+    PAGEWISE_UNROLL_LINES
     for (int i = 0; i < 4; ++i) {
       panel.prefetchLine(first + i);
       // Loading before any store lets the steps share their loads, which the stores might alias.

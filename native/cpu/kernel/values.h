@@ -3,7 +3,6 @@
 #pragma once
 
 #include "cpu/kernel/float_panels.h"
-#include "cpu/kernel/quant_tile.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
@@ -26,7 +25,7 @@ PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int
   });
   const float* weights = block.scores + firstRow * kBlockKeys + firstPage * kWordsPerPage;
   for (int page = firstPage; page < endPage; ++page, weights += kWordsPerPage) {
-    PAGEWISE_UNROLL
+    PAGEWISE_UNROLL_LINES
     for (int line = 0; line < kLines; ++line) {
       multiplyLine(sums, panels + page * kPanels, line, weights + line * Panel::kStepsPerLine, kBlockKeys);
     }
@@ -91,45 +90,6 @@ PAGEWISE_INLINE void openStrip(Panel& panel, const Block& block, int page, int s
     patchStrip<Panel::kType>(panel.data, lanes, writtenIn(block, page), scratch);
     panel.data = scratch;
   }
-}
-
-// One strip of a quantised tile, which gives exactly the stored values. A line is a word row of four keys.
-template <KvType kType>
-struct QuantValuePanel {
-  using Dot = FloatDot;
-  using Tile = QuantTile<kType>;
-  static constexpr int kStepsPerLine = 4;
-  static constexpr int kDirectRows = kQuantDirectRows;
-  static constexpr int kMaxRows = kQuantDirectRows;
-
-  const std::byte* tile;
-  const std::byte* ahead;
-  int half;
-  float scales[kPageTokens];
-  float minima[kPageTokens];
-
-  PAGEWISE_INLINE void prefetchLine(int line) const { Tile::prefetchRow(ahead, half, line); }
-  PAGEWISE_INLINE Floats load(int line, int step, int vector) const {
-    const int key = line * kStepsPerLine + step;
-    const Floats code = byteInPlace(Tile::codes(tile, half, line, vector), step);
-    return mulAdd(code, splat(scales[key]), splat(minima[key]));
-  }
-};
-
-template <KvType kType>
-PAGEWISE_INLINE void openStrip(QuantValuePanel<kType>& panel, const Block& block, int page, int strip,
-                               std::byte* /*scratch*/) {
-  using Tile = QuantTile<kType>;
-  const size_t at = block.valuesAt + strip / 2 * Tile::kBytes;
-  panel.tile = block.pages[page] + at;
-  panel.ahead = block.ahead[page] + at;
-  panel.half = strip % 2;
-  for (int vector = 0; vector < kPanelVectors; ++vector) {
-    const int key = vector * kLanes;
-    store(panel.scales + key, mul(Tile::scales(panel.tile, vector), loadFloats(kByteWeights + key)));
-    store(panel.minima + key, Tile::minima(panel.tile, vector));
-  }
-  for (int key = writtenIn(block, page); key < kPageTokens; ++key) panel.scales[key] = panel.minima[key] = 0;
 }
 
 template <class Panel>

@@ -6,21 +6,15 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// One column of a vector of keys.
-template <KvType kType>
-PAGEWISE_INLINE Floats keyColumn(const std::byte* page, int strip, int lane, int vector) {
-  if constexpr (infoOf(kType).quantised) {
-    using Tile = QuantTile<kType>;
-    const std::byte* tile = page + strip / 2 * Tile::kBytes;
-    const Floats code = byteInPlace(Tile::codes(tile, strip % 2, lane / 4, vector), lane % 4);
-    return mulAdd(code, mul(Tile::scales(tile, vector), splat(kByteWeights[lane])),
-                  Tile::minima(tile, vector));
-  } else {
+// Reads one column of a vector of keys. decoded_values.h does so for the quantised types.
+template <KvType kType, bool kQuantised = infoOf(kType).quantised>
+struct KeyColumn {
+  static PAGEWISE_INLINE Floats load(const std::byte* page, int strip, int lane, int vector) {
     using Panel = FloatPanel<kType>;
     const Panel panel{page + strip * kPageTokens * rowBytes(kType, kPanelLanes), nullptr};
     return panel.load(lane / Panel::kStepsPerLine, lane % Panel::kStepsPerLine, vector);
   }
-}
+};
 
 // Writes a strip as f32 [key][lane], with zeros for stale keys.
 template <KvType kType, int kWidth>
@@ -31,7 +25,7 @@ PAGEWISE_INLINE void transposeLanes(const std::byte* page, int strip, std::byte*
       Floats square[kLanes];
       PAGEWISE_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        square[i] = first + i < kWidth ? keyColumn<kType>(page, strip, first + i, keys) : splat(0);
+        square[i] = first + i < kWidth ? KeyColumn<kType>::load(page, strip, first + i, keys) : splat(0);
       }
       transpose(square);
       PAGEWISE_UNROLL

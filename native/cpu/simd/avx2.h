@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
@@ -14,7 +15,6 @@ constexpr int kLanes = 8;
 constexpr int kAccumulators = 12;  // of 16 registers: a 6 by 16 tile leaves two for B and one for A
 constexpr const char* kFloatInstruction = "vfmadd";
 constexpr const char* kPairInstruction = "vpmaddwd";
-constexpr bool kFastPairs = true;
 
 inline Floats splat(float value) { return _mm256_set1_ps(value); }
 inline Floats loadFloats(const void* from) { return _mm256_loadu_ps(static_cast<const float*>(from)); }
@@ -74,6 +74,17 @@ inline Words roundToPairs(Floats first, Floats second) {
       _mm256_broadcastsi128_si256(_mm_setr_epi32(0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a));
   const Words packed = _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
   return _mm256_shuffle_epi8(_mm256_permute4x64_epi64(packed, 0xd8), order);
+}
+
+// Loads a square of 4 by 4 bytes for every four lanes, `stride` apart, and transposes each. Only
+// ../kernel/integer_values.h needs it.
+inline Words loadByteSquares(const std::byte* from, size_t stride) {
+  const auto square = [&](int i) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i * stride));
+  };
+  const Words order =
+      _mm256_broadcastsi128_si256(_mm_setr_epi32(0x0c080400, 0x0d090501, 0x0e0a0602, 0x0f0b0703));
+  return _mm256_shuffle_epi8(_mm256_setr_m128i(square(0), square(1)), order);
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

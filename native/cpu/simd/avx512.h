@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
@@ -14,7 +15,6 @@ constexpr int kLanes = 16;
 constexpr int kAccumulators = 24;  // of 32 registers: a 6 by 64 tile, which covers VDPBF16PS's latency of 6
 constexpr const char* kFloatInstruction = "vfmadd";
 constexpr const char* kPairInstruction = "vpmaddwd";
-constexpr bool kFastPairs = true;
 
 inline Floats splat(float value) { return _mm512_set1_ps(value); }
 inline Floats loadFloats(const void* from) { return _mm512_loadu_ps(from); }
@@ -67,6 +67,15 @@ inline Words roundToPairs(Floats first, Floats second) {
   const Words packed = _mm512_packs_epi32(_mm512_cvtps_epi32(first), _mm512_cvtps_epi32(second));
   return _mm512_shuffle_epi8(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed),
                              order);
+}
+
+inline Words loadByteSquares(const std::byte* from, size_t stride) {
+  const auto square = [&](int i) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i * stride));
+  };
+  const Words order = _mm512_broadcast_i32x4(_mm_setr_epi32(0x0c080400, 0x0d090501, 0x0e0a0602, 0x0f0b0703));
+  const Words low = _mm512_castsi256_si512(_mm256_setr_m128i(square(0), square(1)));
+  return _mm512_shuffle_epi8(_mm512_inserti64x4(low, _mm256_setr_m128i(square(2), square(3)), 1), order);
 }
 
 // Interleaving row i with row i + 8 rotates the bits of every (row, lane) index by one. Four rounds swap the

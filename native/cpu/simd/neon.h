@@ -14,7 +14,6 @@ constexpr int kLanes = 4;
 constexpr int kAccumulators = 20;  // of 32 registers: a 5 by 16 tile leaves four for B and five for A
 constexpr const char* kFloatInstruction = "fmla";
 constexpr const char* kPairInstruction = "smull";
-constexpr bool kFastPairs = false;
 
 inline Floats splat(float value) { return vdupq_n_f32(value); }
 inline Floats loadFloats(const void* from) { return vld1q_f32(static_cast<const float*>(from)); }

@@ -12,7 +12,6 @@ constexpr int kLanes = 4;
 constexpr int kAccumulators = 8;  // vectors that a product may keep in registers
 constexpr const char* kFloatInstruction = "mul";
 constexpr const char* kPairInstruction = "int16 mul";
-constexpr bool kFastPairs = false;  // whether dotPairs is no slower than two mulAdds
 
 template <class Lane>
 struct Vector {

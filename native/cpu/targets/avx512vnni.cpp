@@ -1,7 +1,7 @@
 #define PAGEWISE_TARGET avx512vnni
 #include "cpu/simd/avx512vnni.h"
 
-#include "cpu/kernel/quant_values.h"
+#include "cpu/kernel/integer_values.h"
 
 namespace pagewise::cpu::avx512vnni {
 
@@ -14,18 +14,8 @@ struct FusedPairDot : PairDot {
   static Words add(Words sum, Words a, Words b) { return fusedDotPairs(sum, a, b); }
 };
 
-template <int kIndex = 0>
-constexpr Target withQuantValues(Target target) {
-  constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (infoOf(kType).quantised) {
-    target.values[kIndex] = {FusedPairDot::kInstruction, accumulateCodes<FusedPairDot, kType>};
-  }
-  if constexpr (kIndex + 1 < kKvTypeCount) return withQuantValues<kIndex + 1>(target);
-  return target;
-}
-
 }  // namespace
 
-extern constexpr Target kTarget = withQuantValues(quantKeyTarget<QuadDot<ByteDot>>());
+extern constexpr Target kTarget = withIntegerValues<FusedPairDot>(quantKeyTarget<QuadDot<ByteDot>>());
 
 }  // namespace pagewise::cpu::avx512vnni

@@ -2,10 +2,11 @@
 #define PAGEWISE_PLAIN_LOOPS
 #include "cpu/simd/portable.h"
 
-#include "cpu/kernel/complete_target.h"
+#include "cpu/kernel/base_target.h"
+#include "cpu/kernel/decoded_values.h"
 
 namespace pagewise::cpu::portable {
 
-extern constexpr Target kTarget = completeTarget();
+extern constexpr Target kTarget = withDecodedValues(baseTarget());
 
 }  // namespace pagewise::cpu::portable

@@ -1,12 +1,18 @@
 # Each instruction set is one translation unit with its own flags. Sets target_sources and
 # architecture_definition.
 
+set(PAGEWISE_IDLE_TARGETS "" CACHE STRING "Targets that a test build will not run, and so need not optimise")
+
 function(add_target name)
   set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cpp)
   set(flags ${ARGN})
-  if(PAGEWISE_SANITIZE)
-    # Instrumenting unrolled kernels takes many minutes.
-    list(APPEND flags -DPAGEWISE_PLAIN_LOOPS=)
+  if(name IN_LIST PAGEWISE_IDLE_TARGETS)
+    list(APPEND flags -O0 -fno-sanitize=all)
+  elseif(PAGEWISE_SANITIZE)
+    # Instrumenting unrolled kernels takes many minutes, and so do the checks on every pointer that
+    # AddressSanitizer largely repeats.
+    list(APPEND flags -DPAGEWISE_PLAIN_LOOPS= -fno-sanitize-address-use-after-scope
+         -fno-sanitize=null,alignment,pointer-overflow,object-size,nonnull-attribute)
   elseif(NOT name STREQUAL portable)
     list(APPEND flags -O3)
   endif()

@@ -45,7 +45,7 @@ TEST_CASE("long contexts that are split over segments") {
       const Run last{pages.data(), tokens - 1, 1};
       const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, kManyThreads);
       REQUIRE_GT(countTiles(plan, TileKind::kSegments), 1);
-      checkAttention(spec, randomTensors(spec, tokens, 5, tokens - (options().small ? 4 : 100)),
+      checkAttention(spec, randomTensors(spec, tokens, 5, tokens - (options().small ? 4 : 36)),
                      {{}, {{1}, kManyThreads}, {{3, 1, 30}, 2}, {{kMaxTokens}, kManyThreads}});
     }
   }

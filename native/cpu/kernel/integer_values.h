@@ -2,6 +2,9 @@
 //   step * Σ weight code * value code  +  Σ weight * value minimum
 // to an output, where weight * value scale is rounded to 16 bits in units of `step`. A hidden key has weight
 // zero, so it affects neither the step nor a sum.
+//
+// This is for instruction sets on which dotPairs is no slower than two multiply-adds. The others take
+// decoded_values.h.
 #pragma once
 
 #include "cpu/kernel/quant_keys.h"
@@ -94,6 +97,22 @@ struct CodeStrip {
 
 constexpr int kStripLines = kTileWordRows / 2;
 
+// The same strip of a page's K, for V in K. Four keys of a word row are a square of 4 by 4 bytes, whose
+// transpose is four columns of V's word row.
+template <class IntegerDot>
+struct TurnedStrip {
+  using Dot = IntegerDot;
+  static constexpr int kStepsPerLine = Dot::kStepsPerLine;
+
+  const std::byte* rows;  // K's four word rows for the strip, a byte to each code
+
+  void prefetchLine(int /*line*/) const {}
+  PAGEWISE_INLINE Words load(int line, int step, int vector) const {
+    return Dot::operand(loadByteSquares(rows + vector * (kLanes / 4) * kLineBytes + line * 16, kLineBytes),
+                        step);
+  }
+};
+
 // `panels` is [page][kPanels].
 template <class Panel, int kRows, int kPanels>
 PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, const WeightCodes* packed,
@@ -103,7 +122,7 @@ PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, cons
   forEachVector(sums, [](Words& sum, int, int) { sum = splatWord(0); });
   const float* words = packed->words + firstPage * kPageTokens / 2;
   for (int page = firstPage; page < endPage; ++page, words += kPageTokens / 2) {
-    PAGEWISE_UNROLL
+    PAGEWISE_UNROLL_LINES
     for (int line = 0; line < kStripLines; ++line) {
       multiplyLine(sums, panels + page * kPanels, line, words + line * Panel::kStepsPerLine,
                    sizeof(WeightCodes) / sizeof(float));
@@ -121,11 +140,11 @@ PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, cons
 
 // Adds the block's values, which open(strip, slot) makes readable. `slot` is below 2 * kBlockPages.
 template <class Dot, KvType kType, class Panel, int kMaxRows, class Open>
-PAGEWISE_INLINE void addCodes(const Block& block, Open open) {
+PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
   auto* packed = reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
   const Tiling<kMaxRows> tiling(block);
   for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {
-    const size_t at = block.valuesAt + tile * tileBytes(kType);
+    const size_t at = valuesAt + tile * tileBytes(kType);
     packWeights<kType>(block, at, packed);
     tiling.template overPanels<2>(0, 2, [&](auto width, int half) {
       constexpr int kPanels = decltype(width)::value;
@@ -145,19 +164,51 @@ PAGEWISE_INLINE void addCodes(const Block& block, Open open) {
   }
 }
 
+template <class Strip>
+PAGEWISE_INLINE auto stageStrip(const Block& block, const Strip& strip, int slot) {
+  std::byte* staged = block.stage + slot * kStripBytes / 2;
+  stageLines(strip, kStripLines, staged);
+  return StagedCodePanel<typename Strip::Dot, false>{staged};
+}
+
 template <class Dot, KvType kType>
 void accumulateCodes(const Block& block) {
   using Strip = CodeStrip<Dot, kType>;
-  using Staged = StagedCodePanel<Dot, false>;
   if (block.rows <= kQuantDirectRows) {
-    return addCodes<Dot, kType, Strip, kQuantDirectRows>(block,
+    return addCodes<Dot, kType, Strip, kQuantDirectRows>(block, block.valuesAt,
                                                          [](Strip strip, int /*slot*/) { return strip; });
   }
-  addCodes<Dot, kType, Staged, rowsFor(1)>(block, [&](Strip strip, int slot) {
-    std::byte* staged = block.stage + slot * kStripBytes / 2;
-    stageLines(strip, kStripLines, staged);
-    return Staged{staged};
-  });
+  addCodes<Dot, kType, StagedCodePanel<Dot, false>, rowsFor(1)>(
+      block, block.valuesAt, [&](Strip strip, int slot) { return stageStrip(block, strip, slot); });
+}
+
+template <class Dot, KvType kType>
+void accumulateCodesInKeys(const Block& block) {
+  addCodes<Dot, kType, StagedCodePanel<Dot, false>, rowsFor(1)>(
+      block, 0, [&](CodeStrip<Dot, kType> strip, int slot) {
+        if constexpr (kType == KvType::kQ8_0) {
+          return stageStrip(block, TurnedStrip<Dot>{strip.tile + strip.half * kStripLines * kLineBytes},
+                            slot);
+        } else {
+          Words rows[kStripLines][kPanelVectors];
+          forEachVector(rows, [&](Words& codes, int row, int lane) {
+            codes = QuantTile<kType>::codes(strip.tile, strip.half, row, lane / kLanes);
+          });
+          return stageStrip(block, TurnedStrip<Dot>{reinterpret_cast<const std::byte*>(rows)}, slot);
+        }
+      });
+}
+
+// Adds the value kernels of the quantised types.
+template <class Dot, int kIndex = 0>
+constexpr Target withIntegerValues(Target target) {
+  constexpr auto kType = static_cast<KvType>(kIndex);
+  if constexpr (infoOf(kType).quantised) {
+    target.values[kIndex] = {Dot::kInstruction, accumulateCodes<Dot, kType>};
+    target.valuesInKeys[kIndex] = {Dot::kInstruction, accumulateCodesInKeys<Dot, kType>};
+  }
+  if constexpr (kIndex + 1 < kKvTypeCount) return withIntegerValues<Dot, kIndex + 1>(target);
+  return target;
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

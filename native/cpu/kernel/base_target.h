@@ -1,9 +1,9 @@
-// Every kernel, for an instruction set that is not an extension of another.
+// Every kernel but those for quantised values, for an instruction set that is not an extension of another.
 #pragma once
 
 #include "cpu/kernel/encode.h"
 #include "cpu/kernel/probes.h"
-#include "cpu/kernel/quant_values.h"
+#include "cpu/kernel/quant_keys.h"
 #include "cpu/kernel/softmax.h"
 #include "cpu/kernel/values_in_keys.h"
 
@@ -12,20 +12,16 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 template <int kIndex = 0>
 constexpr void addTypes(Target& target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (infoOf(kType).quantised && kFastPairs) {
-    target.values[kIndex] = {kPairInstruction, accumulateCodes<PairDot, kType>};
-  } else if constexpr (infoOf(kType).quantised) {
-    target.values[kIndex] = {kFloatInstruction, accumulateValues<QuantValuePanel<kType>>};
-  } else {
+  if constexpr (!infoOf(kType).quantised) {
     target.keys[kIndex] = floatKeyKernel<FloatPanel<kType>>();
     target.values[kIndex] = {kFloatInstruction, accumulateValues<FloatPanel<kType>>};
+    target.valuesInKeys[kIndex] = {kFloatInstruction, accumulateValuesInKeys<kType>};
   }
-  target.valuesInKeys[kIndex] = {kFloatInstruction, accumulateValuesInKeys<kType>};
   target.encoders[kIndex] = encode<kType>;
   if constexpr (kIndex + 1 < kKvTypeCount) addTypes<kIndex + 1>(target);
 }
 
-constexpr Target completeTarget() {
+constexpr Target baseTarget() {
   Target target = quantKeyTarget<PairDot>();
   addTypes(target);
   target.softmax = {weigh, total, merge, finish};
