@@ -41,6 +41,7 @@ PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
   int32_t codes[kQuantBlock];
   for (int i = 0; i < kQuantBlock; ++i) {
     if constexpr (infoOf(kType).storesMinimum) {
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is how ggml rounds
       codes[i] = static_cast<int32_t>((values[i] - lowest) * inverse + 0.5F);
     } else if constexpr (kType == KvType::kQ8_0) {
       // Halves round away from zero.
