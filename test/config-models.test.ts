@@ -6,7 +6,7 @@ const FULL = 'full_attention';
 const SLIDING = 'sliding_attention';
 
 function published(name, options) {
-  const path = new URL(`fixtures/configs/${name}.json`, import.meta.url);
+  const path = new URL(`../examples/configs/${name}.json`, import.meta.url);
   return layersFromConfig(JSON.parse(readFileSync(path, 'utf8')), options);
 }
 

@@ -127,7 +127,7 @@ class Audit {
       require(store_.pools[group][node.pages[group]].filled >= node.label.count,
               "a node's page lacks its tokens");
     }
-    require(holdsPage || !node.isIdleLeaf() || !node.checkpoints.empty(), "a leaf holds nothing");
+    require(holdsPage || !node.isIdleLeaf(), "a leaf holds nothing");
     for (const auto& [tail, checkpoint] : node.checkpoints) {
       require(store_.tree.checkpoints().at(checkpoint.listedAt) == &checkpoint, "a checkpoint is not listed");
       count(checkpoint.pages, &Page::kept);

@@ -95,7 +95,7 @@ std::shared_ptr<Sequence> Cache::start(Prompt prompt, int spareTokens) {
   if (prompt.minRun > 0) reuse.shiftRefused = store.model.shiftRefusal();
 
   Trail trail(store, {store.tree, lookup.anchor()});
-  trail.setProtection(lookup.recordUse(plan), lookup.matched());
+  trail.setProtection(lookup.recordUse(prompt.checkpoints), lookup.matched());
   std::vector<Token> tokens(prompt.tokens.begin(), prompt.tokens.begin() + lookup.length());
   Contents contents{
       .tokens = std::move(tokens),

@@ -23,11 +23,6 @@ class CheckpointPlan {
     planned = std::max(planned, purpose);
   }
 
-  bool isMarked(int position) const {
-    const auto found = stops_.find(position);
-    return found != stops_.end() && found->second == Purpose::kMarked;
-  }
-
   // The position is above kMaxTokens if there is no further stop.
   Stop after(const Text& prompt, int length) const {
     if (interval_ == 0) return {INT_MAX, Purpose::kInterval};

@@ -32,47 +32,34 @@ int gapBefore(const Checkpoint& checkpoint, bool toMark) {
   return checkpoint.position() - previous;
 }
 
-// The distance on to the next checkpoint or the end, along the branch last used.
+// The page that a prompt has to match in order to pass the checkpoint, if the tree has one.
+const Node* nodeThrough(const Checkpoint& checkpoint) {
+  const Node& node = *checkpoint.node;
+  if (checkpoint.tail.count == 0) return &node;
+  if (node.recent != nullptr && node.recent->label.startsWith(checkpoint.tail)) return node.recent;
+  const Node* child = PrefixTree::closestChild(node, checkpoint.tail);
+  return child != nullptr && child->label.startsWith(checkpoint.tail) ? child : nullptr;
+}
+
+// The distance on to the next checkpoint along the branch last used, or 0 if there is none.
 int gapAfter(const Checkpoint& checkpoint) {
   const Node* node = checkpoint.node;
   const auto later = node->checkpoints.upper_bound(checkpoint.tail);
   if (later != node->checkpoints.end() && later->first.startsWith(checkpoint.tail)) {
     return later->first.count - checkpoint.tail.count;
   }
-  node = checkpoint.tail.count == 0 ? node->recent : PrefixTree::closestChild(*node, checkpoint.tail);
-  if (node == nullptr) return 0;
-  while (node->checkpoints.empty() && node->recent != nullptr) node = node->recent;
-  return std::max(0, node->end() - checkpoint.position());
+  node = checkpoint.tail.count == 0 ? node->recent : nodeThrough(checkpoint);
+  while (node != nullptr && node->checkpoints.empty()) node = node->recent;
+  return node == nullptr ? 0 : node->end() - checkpoint.position();
 }
 
 }  // namespace
 
-Evictor::Evictor(const Model& model, Pools& pools, PrefixTree& tree)
-    : model_(model), pools_(pools), tree_(tree) {
-  for (const Group& group : model.groups()) {
-    if (group.storage == Storage::kFull) continue;
-    const int pages = group.storage == Storage::kState ? 1 : pagesFor(group.window);
-    checkpointBytes_ += pages * static_cast<double>(group.pageBytes);
-  }
-}
-
 void Evictor::makeRoom(size_t bytes) {
   const Budget& budget = pools_.budget();
   const size_t usedBefore = budget.usedBytes;
-  Candidate<Checkpoint> checkpoint;
-  size_t checkpointsWeighed = 0;  // how many there were then; any removal may have taken the candidate
   while (bytes > budget.maxBytes - budget.usedBytes) {
-    if (dropSpare()) continue;
-    if (checkpointsWeighed != tree_.checkpoints().size()) {
-      checkpointsWeighed = tree_.checkpoints().size();
-      checkpoint = worstCheckpoint();
-    }
-    const Candidate<Node> leaf = worstLeaf();
-    if (checkpoint.victim != nullptr && (leaf.victim == nullptr || checkpoint.worth <= leaf.worth)) {
-      tree_.dropCheckpoint(*checkpoint.victim);
-    } else if (leaf.victim != nullptr) {
-      tree_.removeLeaf(*leaf.victim);
-    } else if (!dropStranded()) {
+    if (!dropSpare() && !dropLeaf() && !dropCheckpoint() && !dropStranded()) {
       throw std::logic_error("cached pages have no holder");
     }
   }
@@ -108,33 +95,37 @@ double Evictor::chanceOfUse(uint64_t lastUse, bool isProtected) const {
          static_cast<double>(tree_.now() - lastUse + 1);
 }
 
-Evictor::Candidate<Node> Evictor::worstLeaf() const {
-  Candidate<Node> worst;
-  if (!model_.hasFull()) return worst;
-  const PagePool& pool = pools_[0];
+bool Evictor::dropLeaf() {
+  if (!model_.hasFull()) return false;
+  const auto chanceOf = [&](const Node* leaf) { return chanceOfUse(leaf->lastUse, leaf->isProtected); };
+  // An open sequence may be on a leaf's page, and removing that leaf would free nothing.
+  const auto isFree = [&](const Node* leaf) {
+    return leaf->pages[0] == kNoPage || pools_[0][leaf->pages[0]].live == 0;
+  };
+  Node* worst = nullptr;
   for (const bool isProtected : {false, true}) {
-    for (Node* leaf : tree_.leaves(isProtected)) {
-      if (leaf->pages[0] != kNoPage && pool[leaf->pages[0]].live > 0) continue;
-      const double worth =
-          kPageTokens * chanceOfUse(leaf->lastUse, isProtected) / static_cast<double>(pool.pageBytes());
-      if (worst.victim == nullptr || worth < worst.worth) worst = {leaf, worth};
-      break;
-    }
+    const auto oldest = std::ranges::find_if(tree_.leaves(isProtected), isFree);
+    if (oldest != tree_.leaves(isProtected).end() &&
+        (worst == nullptr || chanceOf(*oldest) < chanceOf(worst)))
+      worst = *oldest;
   }
-  return worst;
+  if (worst != nullptr) tree_.removeLeaf(*worst);
+  return worst != nullptr;
 }
 
-Evictor::Candidate<Checkpoint> Evictor::worstCheckpoint() {
+bool Evictor::dropCheckpoint() {
   const std::vector<Checkpoint*>& all = tree_.checkpoints();
-  Candidate<Checkpoint> worst;
+  Checkpoint* worst = nullptr;
+  double least = 0;
   for (size_t seen = 0, weighed = 0; seen < all.size() && weighed < kSampledCheckpoints; ++seen) {
     Checkpoint& checkpoint = *all[nextSample_++ % all.size()];
     if (!freesPages(checkpoint)) continue;
     ++weighed;
     const double worth = worthOf(checkpoint);
-    if (worst.victim == nullptr || worth < worst.worth) worst = {&checkpoint, worth};
+    if (worst == nullptr || worth < least) worst = &checkpoint, least = worth;
   }
-  return worst;
+  if (worst != nullptr) tree_.dropCheckpoint(*worst);
+  return worst != nullptr;
 }
 
 bool Evictor::freesPages(const Checkpoint& checkpoint) const {
@@ -147,21 +138,38 @@ bool Evictor::freesPages(const Checkpoint& checkpoint) const {
   return false;
 }
 
+// What a checkpoint at this position takes, with some tokens of the full layers.
+double Evictor::bytesOf(int position, int fullTokens) const {
+  double bytes = 0;
+  for (const Group& group : model_.groups()) {
+    const int pages = group.storage == Storage::kState    ? 1
+                      : group.storage == Storage::kWindow ? pagesFor(position - group.firstNeeded(position))
+                                                          : pagesFor(fullTokens);
+    bytes += pages * static_cast<double>(group.pageBytes);
+  }
+  return bytes;
+}
+
 // A checkpoint saves the gap before it whenever an edit falls in the gap after it, so dropping the least
-// product keeps the rest evenly spread. One that was planned for a reason also expects that reason.
+// product keeps the rest evenly spread. One that was planned for a reason also expects that reason. The last
+// of a branch stands and falls with the pages of the gap before it.
 double Evictor::worthOf(const Checkpoint& checkpoint) const {
   const int before = gapBefore(checkpoint, false);
+  const int after = gapAfter(checkpoint);
+  const Node* through = nodeThrough(checkpoint);
+  const bool isProtected = checkpoint.isProtected || (through != nullptr && through->isProtected);
+  const uint64_t passedAt = std::max(checkpoint.wantedAt, through == nullptr ? 0 : through->lastUse);
+
   // Among equal gaps, every other one goes first.
   const double rank = 1 + std::countr_zero(static_cast<unsigned>(checkpoint.position() / before)) / 64.0;
-  const double edits = rank * before * gapAfter(checkpoint) / kEditRange;
-  int planned = 0;
-  if (checkpoint.purpose == Purpose::kBranch) planned = before;
+  const double passing = after == 0 ? before : rank * before * after / kEditRange;
+  int planned = checkpoint.purpose == Purpose::kInterval ? 0 : before;
   if (checkpoint.purpose == Purpose::kMarked)
     planned = std::max(gapBefore(checkpoint, true), kLeastSavedAtMark);
-  if (checkpoint.purpose == Purpose::kEnd) planned = std::max(before, kLeastSavedAtEnd);
-  return (edits * chanceOfUse(checkpoint.passedAt, checkpoint.isProtected) +
-          planned * chanceOfUse(checkpoint.wantedAt, checkpoint.isProtected)) /
-         checkpointBytes_;
+  if (checkpoint.purpose >= Purpose::kEnd && after == 0) planned = std::max(planned, kLeastSavedAtEnd);
+  const double saved = std::max(passing * chanceOfUse(passedAt, isProtected),
+                                planned * chanceOfUse(checkpoint.wantedAt, isProtected));
+  return saved / bytesOf(checkpoint.position(), after == 0 ? before : 0);
 }
 
 }  // namespace pagewise

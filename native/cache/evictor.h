@@ -4,11 +4,13 @@
 
 namespace pagewise {
 
-// Chooses what to give up when room is needed. Spare pages of windows go first. After them goes whichever
-// leaf or checkpoint has the least worth: the tokens that it is expected to save, per byte.
+// Chooses what to give up when room is needed. Spare pages of windows go first, and leaves next. A model that
+// needs checkpoints cannot resume in a leaf that has none, and gives up checkpoints only when no such leaf is
+// left. Among leaves or checkpoints, the one of least worth goes: the tokens it is expected to save, per
+// byte.
 class Evictor {
  public:
-  Evictor(const Model& model, Pools& pools, PrefixTree& tree);
+  Evictor(const Model& model, Pools& pools, PrefixTree& tree) : model_(model), pools_(pools), tree_(tree) {}
 
   // Whether `bytes` more would fit if all that is only cached were evicted.
   bool canMakeRoom(size_t bytes) const {
@@ -24,24 +26,18 @@ class Evictor {
   size_t evictedBytes() const { return evictedBytes_; }
 
  private:
-  template <class Victim>
-  struct Candidate {
-    Victim* victim = nullptr;
-    double worth = 0;
-  };
-
   bool dropSpare();
   bool dropStranded();
-  Candidate<Node> worstLeaf() const;
-  Candidate<Checkpoint> worstCheckpoint();
+  bool dropLeaf();
+  bool dropCheckpoint();
   bool freesPages(const Checkpoint& checkpoint) const;
+  double bytesOf(int position, int fullTokens) const;
   double worthOf(const Checkpoint& checkpoint) const;
   double chanceOfUse(uint64_t lastUse, bool isProtected) const;
 
   const Model& model_;
   Pools& pools_;
   PrefixTree& tree_;
-  double checkpointBytes_ = 0;
   uint64_t protectedSince_ = 0;
   size_t nextSample_ = 0;
   size_t evictedBytes_ = 0;

@@ -63,36 +63,48 @@ void Lookup::allowShifted() {
   reuse_.shifted = length() - exactTokens();
 }
 
-bool Lookup::recordUse(const CheckpointPlan& plan) {
+// After a changed header nothing matches, but the pages of the rest are still there to be found.
+bool Lookup::editsProtectedText() const {
+  constexpr int kSamples = 4;
+  const int spacing = (text_.size() - match_.tokens) / (kSamples + 1);
+  if (spacing < 2 * kPageTokens) return false;
+  int found = 0;
+  for (int sample = 1; sample <= kSamples; ++sample) {
+    const int first = match_.tokens + sample * spacing;
+    for (int at = first; at < first + kPageTokens; ++at) {
+      const Node* node = store_.tree.findAnywhere(*match_.path.front(), text_.label(at, at + kPageTokens));
+      if (node == nullptr || !node->isProtected) continue;
+      ++found;
+      break;
+    }
+  }
+  return 2 * found > kSamples;
+}
+
+bool Lookup::recordUse(std::span<const int> marks) {
   const uint64_t now = store_.tree.now();
   int newlyReused = 0;
   const auto use = [&](Node& node) {
     if (!std::exchange(node.wasReused, true)) newlyReused += node.label.count;
     store_.tree.touch(node, true);
   };
-  const auto pass = [&](Checkpoint& checkpoint) {
-    checkpoint.passedAt = now;
-    checkpoint.isProtected = true;
-    if (plan.isMarked(checkpoint.position()))
-      checkpoint.purpose = Purpose::kMarked, checkpoint.wantedAt = now;
-    if (checkpoint.purpose == Purpose::kEnd && checkpoint.position() < text_.size())
-      checkpoint.purpose = Purpose::kBranch;
-    return false;
-  };
-  for (Node* node : match_.path) {
-    use(*node);
-    if (!node->checkpoints.empty()) node->anyCheckpointAlong(labelAfter(*node, text_), pass);
-  }
+  for (Node* node : match_.path) use(*node);
   // A token or two in common with some page is chance.
   if (match_.tail != nullptr && match_.tokens >= std::min(match_.tail->end(), text_.size()))
     use(*match_.tail);
-  if (point_.checkpoint != nullptr) {
-    point_.checkpoint->wantedAt = now;
-    point_.checkpoint->purpose = std::max(point_.checkpoint->purpose, Purpose::kBranch);
+
+  if (point_.checkpoint != nullptr) point_.checkpoint->want(now, Purpose::kBranch, true);
+  for (const int mark : marks) {
+    const int position = text_.snapBack(mark);
+    if (position > match_.tokens) continue;
+    std::map<Label, Checkpoint>& checkpoints = match_.path[position / kPageTokens]->checkpoints;
+    const auto found = checkpoints.find(text_.tail(position));
+    if (found != checkpoints.end()) found->second.want(now, Purpose::kMarked, true);
   }
+
   const bool cameBack = sighting_.tokens == kPageTokens;
   if (cameBack) store_.evictor.regret(sighting_.ghost);
-  return cameBack || newlyReused >= kPageTokens;
+  return cameBack || newlyReused >= kPageTokens || editsProtectedText();
 }
 
 }  // namespace pagewise

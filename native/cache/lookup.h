@@ -1,7 +1,6 @@
 // What the cache has of a prompt, and why it has no more.
 #pragma once
 
-#include "cache/checkpoint_plan.h"
 #include "cache/resume.h"
 #include "cache/store.h"
 
@@ -34,11 +33,13 @@ class Lookup {
   Holdings take() const { return Resumer(store_.model, store_.pools, match_, text_).take(point_); }
 
   // Tells eviction that the match is in demand. Returns whether the prompt continues a conversation, whose
-  // new tokens deserve protection too: it is the first to reuse something, or came back for what was evicted.
-  bool recordUse(const CheckpointPlan& plan);
+  // new tokens deserve protection too: it is the first to reuse something, came back for what was evicted,
+  // or is an edit of something protected.
+  bool recordUse(std::span<const int> marks);
 
  private:
   void explain();
+  bool editsProtectedText() const;
 
   Store& store_;
   Text text_;

@@ -13,9 +13,9 @@ namespace pagewise {
 // Why a checkpoint was taken, from the least to the most likely to be resumed from.
 enum class Purpose : uint8_t {
   kInterval,
-  kBranch,  // where a prompt left the tree, near a prompt's end, or an end that has been continued since
-  kMarked,
+  kBranch,  // where a prompt left the tree, or near a prompt's end
   kEnd,
+  kMarked,
 };
 
 // All that a sequence needs to resume at one length, apart from whole pages of full layers.
@@ -26,10 +26,15 @@ struct Checkpoint {
   Purpose purpose;
   bool isProtected;
   uint64_t wantedAt;  // when it was last planned or resumed from
-  uint64_t passedAt;  // when a prompt last had it as a prefix
   size_t listedAt;
 
   int position() const;
+
+  void want(uint64_t now, Purpose reason, bool protect) {
+    wantedAt = now;
+    purpose = std::max(purpose, reason);
+    isProtected |= protect;
+  }
 };
 
 struct ByLabel {
@@ -64,7 +69,8 @@ struct Node {
 
   int begin() const { return (depth - 1) * kPageTokens; }
   int end() const { return depth == 0 ? 0 : begin() + label.count; }
-  bool isIdleLeaf() const { return children.empty() && users == 0; }
+  // Nothing depends on it.
+  bool isIdleLeaf() const { return children.empty() && users == 0 && checkpoints.empty(); }
 
   Node* ancestorAt(int wanted) {
     Node* node = this;
@@ -75,10 +81,14 @@ struct Node {
   // Calls visit(checkpoint) for those whose tail is a prefix of `next`, latest first, until it returns true.
   template <class Visit>
   bool anyCheckpointAlong(const Label& next, Visit visit) {
-    if (checkpoints.empty()) return false;
-    for (int length = std::min<int>(next.count, kPageTokens - 1); length >= 0; --length) {
-      const auto found = checkpoints.find(next.prefix(length));
-      if (found != checkpoints.end() && visit(found->second)) return true;
+    for (auto after = checkpoints.upper_bound(next); after != checkpoints.begin();) {
+      --after;
+      const int common = next.commonWith(after->first);
+      if (common < after->first.count) {
+        after = checkpoints.upper_bound(next.prefix(common));
+      } else if (visit(after->second)) {
+        return true;
+      }
     }
     return false;
   }

@@ -117,8 +117,7 @@ Node* PrefixTree::makeNode(Node* parent, const Label& label) {
 
 void PrefixTree::identify(Node& node) {
   node.pathHash = node.label.hash(node.parent->pathHash + (node.label.approximate ? 1 : 0));
-  if (node.label.isFull() && model_.shiftRefusal().empty())
-    byContent_[node.label.hash(node.root->pathHash)] = &node;
+  if (node.label.isFull()) byContent_[node.label.hash(node.root->pathHash)] = &node;
 }
 
 Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool protect) {
@@ -168,8 +167,7 @@ void PrefixTree::removeLeaf(Node& node) {
 
 void PrefixTree::prune(Node* node) {
   const auto missing = [](PageId page) { return page == kNoPage; };
-  while (node != nullptr && node->isIdleLeaf() && node->checkpoints.empty() &&
-         std::ranges::all_of(node->pages, missing)) {
+  while (node != nullptr && node->isIdleLeaf() && std::ranges::all_of(node->pages, missing)) {
     Node* parent = node->parent;
     if (parent != nullptr) ghosts_.remember(*node);
     erase(*node);
@@ -178,11 +176,10 @@ void PrefixTree::prune(Node* node) {
 }
 
 void PrefixTree::erase(Node& node) {
-  while (!node.checkpoints.empty()) eraseCheckpoint(node.checkpoints.begin()->second);
   for (int group = 0; group < model_.tokenGroups(); ++group) setPage(node, group, kNoPage);
   if (Node* parent = node.parent) {
     leaves_[node.isProtected ? 1 : 0].erase(&node);
-    if (!byContent_.empty() && findAnywhere(*node.root, node.label) == &node) {
+    if (findAnywhere(*node.root, node.label) == &node) {
       byContent_.erase(node.label.hash(node.root->pathHash));
     }
     change(*parent, [&] {
@@ -199,20 +196,20 @@ void PrefixTree::erase(Node& node) {
 
 void PrefixTree::addCheckpoint(Node& node, const Label& tail, Holdings pages, Purpose purpose, bool protect) {
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
-  const auto [entry, added] = node.checkpoints.try_emplace(
-      tail, Checkpoint{&node, tail, std::move(pages), purpose, protect, now_, now_, checkpoints_.size()});
-  Checkpoint& checkpoint = entry->second;
-  if (added) checkpoints_.push_back(&checkpoint);
-  if (checkpoint.purpose != Purpose::kMarked) checkpoint.purpose = std::max(checkpoint.purpose, purpose);
-  checkpoint.isProtected |= protect;
-  checkpoint.wantedAt = checkpoint.passedAt = now_;
+  change(node, [&] {
+    const auto [entry, added] = node.checkpoints.try_emplace(
+        tail, Checkpoint{&node, tail, std::move(pages), purpose, protect, now_, checkpoints_.size()});
+    if (added) checkpoints_.push_back(&entry->second);
+    entry->second.want(now_, purpose, protect);
+  });
 }
 
 void PrefixTree::eraseCheckpoint(Checkpoint& checkpoint) {
   checkpoints_[checkpoint.listedAt] = checkpoints_.back();
   checkpoints_.back()->listedAt = checkpoint.listedAt;
   checkpoints_.pop_back();
-  checkpoint.node->checkpoints.erase(Label(checkpoint.tail));
+  Node& node = *checkpoint.node;
+  change(node, [&] { node.checkpoints.erase(Label(checkpoint.tail)); });
 }
 
 void PrefixTree::dropCheckpoint(Checkpoint& checkpoint) {

@@ -64,7 +64,7 @@ class PrefixTree {
   static Match match(std::vector<Node*> path, const Text& text);
   // The child that starts most like `label`, if any starts like it at all.
   static Node* closestChild(const Node& parent, const Label& label);
-  // The newest page of the scope with these tokens, wherever it lies. Only kept for models that can shift.
+  // The newest page of the scope with these tokens, wherever it lies.
   Node* findAnywhere(const Node& root, const Label& label) const;
 
   // The child that starts with `label`, made or lengthened if need be. A lengthened one loses its pages.

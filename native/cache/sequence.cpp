@@ -205,12 +205,24 @@ void Sequence::spliceDueRuns() {
         promptText().spanSplitBy(own.length) != nullptr) {
       continue;
     }
-    const int end = applySplice(cache_->store(), splice, promptText(), own.pages, own.length);
+    applySplice(splice);
+  }
+}
+
+// A window is copied only where a piece ends, so the run is cut at the planned checkpoints.
+void Sequence::applySplice(const Splice& splice) {
+  Contents& own = *contents_;
+  const Text prompt = promptText();
+  Splicer splicer(cache_->store(), splice, prompt, own.pages, own.length);
+  for (CheckpointPlan::Stop stop{own.length, {}}; stop.position < splicer.end();) {
+    stop = own.plan.after(prompt, stop.position);
+    const int end = splicer.advance(stop.position);
     if (end == own.length) continue;
     cache_->shiftedTokens_ += end - own.length;
     own.exactTokens = std::min(own.exactTokens, own.length);
-    own.tokens.assign(own.prompt.begin(), own.prompt.begin() + end);
+    own.tokens.insert(own.tokens.end(), own.prompt.begin() + own.length, own.prompt.begin() + end);
     grow(end);
+    if (end < splicer.end()) own.trail.checkpoint(text(), own.pages, end, Purpose::kInterval);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cache/cache.h"
+#include "cache/checkpoint_plan.h"
 #include "cache/splices.h"
 #include "cache/trail.h"
 
@@ -59,6 +60,7 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   void commit(int count);
   void grow(int length);
   void spliceDueRuns();
+  void applySplice(const Splice& splice);
   // Lets a prompt that continues this sequence resume at its end. Returns whether the tree may have changed.
   bool shareEnd(const Match& match, const Text& prompt);
 

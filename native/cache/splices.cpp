@@ -75,17 +75,28 @@ std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prom
   return splices;
 }
 
-int applySplice(Store& store, const Splice& splice, const Text& prompt, Holdings& target, int length) {
-  const int distance = splice.sourceEnd - splice.span.end;
-  const Match source = matchEndingAt(splice.source.get(), length + distance);
-  const int end = latestEnd(store, source, prompt, {length, splice.span.end}, distance);
-  if (end <= length) return length;
-  KeyMover mover(store, target,
-                 Resumer(store.model, store.pools, source, prompt).takeRun(length + distance, end + distance),
-                 {length + distance, length, end - length});
-  if (!store.evictor.canMakeRoom(mover.bytesNeeded())) return length;
+Splicer::Splicer(Store& store, const Splice& splice, const Text& prompt, Holdings& target, int length)
+    : store_(store),
+      prompt_(prompt),
+      target_(target),
+      length_(length),
+      distance_(splice.sourceEnd - splice.span.end),
+      source_(matchEndingAt(splice.source.get(), length + distance_)),
+      end_(std::max(length, latestEnd(store, source_, prompt, {length, splice.span.end}, distance_))),
+      held_(
+          Resumer(store.model, store.pools, source_, prompt).takeRun(length + distance_, end_ + distance_)) {}
+
+int Splicer::advance(int limit) {
+  const int end = latestEnd(store_, source_, prompt_, {length_, std::min(limit, end_)}, distance_);
+  if (end <= length_) return length_;
+  const Move move{length_ + distance_, length_, end - length_};
+  KeyMover mover(store_, target_,
+                 Resumer(store_.model, store_.pools, source_, prompt_).takeRun(move.from, end + distance_),
+                 move);
+  for (PageTable& table : held_) table.releaseBefore(end == end_ ? INT_MAX : (end + distance_) / kPageTokens);
+  if (!store_.evictor.canMakeRoom(mover.bytesNeeded())) return length_;
   mover.run();
-  return end;
+  return length_ = end;
 }
 
 }  // namespace pagewise

@@ -1,0 +1,138 @@
+// Replays an agent's traffic on three layouts, and times `open`. Exits with 1 if a target is missed.
+import { Bench } from 'tinybench';
+import { gemma, llama, type Model, qwen } from '../examples/models.js';
+import { figure, startTable } from '../lib/bench/table.js';
+import { type CacheOptions, estimateBytes, KvCache, type Layer, type OpenOptions } from '../lib/index.js';
+import { agentTrace, fewestTokens, text } from './agent-trace.js';
+import { store, storePrompt } from './fill.js';
+
+const trace = agentTrace();
+const fewest = fewestTokens(trace);
+const longest = Math.max(...trace.map(({ prompt, reply }) => prompt.length + reply.length));
+const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
+const mebibytes = (bytes: number): string => (bytes / 2 ** 20).toFixed(0);
+
+function verdict(met: boolean): string {
+  if (!met) process.exitCode = 1;
+  return met ? 'met' : 'MISSED';
+}
+
+function replay(
+  options: CacheOptions,
+  shift?: OpenOptions['shift'],
+): (string | number)[] {
+  const cache = new KvCache(options);
+  const computed = trace.map(({ prompt, checkpoints, reply }) => {
+    const before = cache.stats().computedTokens;
+    const sequence = cache.open(prompt, { checkpoints, shift });
+    storePrompt(cache, options.layers, sequence);
+    store(cache, options.layers, sequence, reply);
+    sequence.close();
+    return cache.stats().computedTokens - before;
+  });
+  const { maxBytes, peakBytes } = cache.stats();
+  cache.audit();
+  cache.close();
+  const wasted = sum(
+    trace.map(({ kind }, i) => (kind === 'append' ? (computed[i] ?? 0) - (fewest[i] ?? 0) : 0)),
+  );
+  const ratio = sum(computed) / sum(fewest);
+  return [
+    mebibytes(maxBytes),
+    mebibytes(peakBytes),
+    sum(computed),
+    sum(fewest),
+    ratio.toFixed(3),
+    wasted,
+    verdict(ratio <= 1.1 && wasted <= 0),
+  ];
+}
+
+/** What the attention layers would take for the longest conversation if windows kept every token. */
+function fullSize({ layers }: Model, types: Partial<CacheOptions> = {}): { full: number; windows: number } {
+  const explained = new KvCache({ layers, ...types }).explain();
+  const bytes = (windowed: boolean): number =>
+    longest *
+    sum(layers.map((layer, i) => ('window' in layer === windowed ? (explained[i]?.bytesPerToken ?? 0) : 0)));
+  return { full: bytes(false), windows: bytes(true) };
+}
+
+function traceTable(): void {
+  console.log(`${trace.length} requests; the conversation grows to ${longest} tokens\n`);
+  const print = startTable([
+    'Layout                        ',
+    'Budget MiB',
+    'Peak MiB',
+    'Computed',
+    'Fewest',
+    'Ratio',
+    'Redone on appends',
+    'Target',
+  ]);
+  const small = { keyType: 'q4_0', valueType: 'q4_0' } as const;
+  const { full, windows } = fullSize(gemma);
+  const states = 8 * sum(qwen.layers.map((layer) => ('stateBytes' in layer ? layer.stateBytes : 0)));
+  const runs: [string, Model, number, Partial<CacheOptions>?, OpenOptions['shift']?][] = [
+    ['q4_0', llama, 1.1 * fullSize(llama, small).full, small],
+    ['f16', gemma, 1.1 * (full + windows)],
+    ['quarter windows', gemma, full + windows / 4],
+    ['with shift', gemma, full + windows / 4, {}, {}],
+    ['q4_0, 8 states', qwen, 1.1 * fullSize(qwen, small).full + states, small],
+  ];
+  for (const [note, { name, layers }, bytes, types, shift] of runs) {
+    print([`${name}, ${note}`, ...replay({ layers, maxBytes: Math.round(bytes), ...types }, shift)]);
+  }
+}
+
+/** The same kinds of layer with tiny heads and states: `open` touches no page, and 10,000 prompts must fit. */
+function miniature(layers: Layer[]): Layer[] {
+  return layers.map((layer) =>
+    'stateBytes' in layer
+      ? { stateBytes: 8 }
+      : { queryHeads: 1, kvHeads: 1, keyDim: 8, window: layer.window, sharesKvWith: layer.sharesKvWith },
+  );
+}
+
+function timeOpen(cache: KvCache, prompt: number[]): number {
+  let sequence = cache.open([]);
+  const bench = new Bench({ time: 300 });
+  const open = (): void => {
+    sequence = cache.open(prompt);
+  };
+  bench.add('open', open, { beforeEach: () => sequence.close() });
+  const result = bench.runSync()[0]?.result;
+  if (result?.state !== 'completed' || sequence.length < prompt.length - 8)
+    throw new Error('the prompt was not reused');
+  sequence.close();
+  return result.latency.p50;
+}
+
+function openTable(): void {
+  console.log('\nMedian time of open on a cached 40,000-token prompt\n');
+  const print = startTable(['Layout      ', 'Alone, ms', 'With 10,000 prompts, ms', 'Target']);
+  for (const model of [llama, gemma, qwen]) {
+    const layers = miniature(model.layers);
+    const cache = new KvCache({ layers, maxBytes: estimateBytes({ layers }, 2 ** 22) + 2 ** 30 });
+    const add = (prompt: number[]): void => {
+      const sequence = cache.open(prompt);
+      storePrompt(cache, layers, sequence);
+      sequence.close();
+    };
+    const prompt = text(40_000);
+    add(prompt);
+    const alone = timeOpen(cache, prompt);
+    // Half start from nothing, and half branch off all along the prompt.
+    for (let i = 0; i < 10_000; i++) add([...prompt.slice(0, i % 2 ? 4 * i : 0), ...text(20)]);
+    const crowded = timeOpen(cache, prompt);
+    print([
+      model.name,
+      figure(alone),
+      figure(crowded),
+      verdict(Math.max(alone, crowded) < 1 && cache.stats().evictedBytes === 0),
+    ]);
+    cache.close();
+  }
+}
+
+traceTable();
+openTable();

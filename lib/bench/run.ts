@@ -1,0 +1,90 @@
+import { cpus } from 'node:os';
+import { addon } from '../addon.js';
+import { race } from './measure.js';
+import type { BenchOptions } from './options.js';
+import { figure, percent, startTable } from './table.js';
+import { Trial } from './trial.js';
+import { flopsOf, nameOf, tokensRead } from './workloads.js';
+
+export interface Machine {
+  cpu: string;
+  isa: string;
+  threads: number;
+  node: string;
+  /** f32 FMA, in GFLOP/s. */
+  peak: number;
+  /** In GB/s. */
+  bandwidth: number;
+}
+
+export function measureMachine({ isa, threads }: BenchOptions['machine']): Machine {
+  return {
+    cpu: cpus()[0]?.model ?? 'unknown CPU',
+    isa,
+    threads,
+    node: process.version,
+    peak: addon.measureFmaPeak(isa, threads) / 1e9,
+    bandwidth: addon.measureBandwidth(isa, threads) / 1e9,
+  };
+}
+
+export function describeMachine({ cpu, isa, threads, node, peak, bandwidth }: Machine): string {
+  return `${cpu}, ${isa}, ${threads} threads, Node ${node}: FMA peak ${figure(peak)} GFLOP/s, memory ${figure(bandwidth)} GB/s`;
+}
+
+const TITLES = [
+  'Workload     ',
+  'KV       ',
+  'Min ms',
+  'Median',
+  'Ratio',
+  'GFLOP/s',
+  'Of peak',
+  'GB/s  ',
+  'Of memory',
+];
+
+export async function runBench(options: BenchOptions): Promise<void> {
+  const machine = measureMachine(options.machine);
+  if (!options.json) console.log(`${describeMachine(machine)}\n`);
+  const print = options.json ? undefined : startTable(TITLES);
+  const results = [];
+  for (const [workload, types] of options.view) {
+    const trials = types.map((pair) =>
+      Object.assign(new Trial(workload, pair, options.machine), { kv: nameOf(pair) }),
+    );
+    const timings = await race(trials, options.passes);
+    for (const { contender, minimum, median } of timings) {
+      const { kv, kernel, bytesPerToken } = contender;
+      const gflops = flopsOf(workload) / minimum / 1e6;
+      const gbps = (tokensRead(workload) * bytesPerToken) / minimum / 1e6;
+      const ratio = minimum / (timings[0]?.minimum ?? minimum);
+      const [ofPeak, ofMemory] = [gflops / machine.peak, gbps / machine.bandwidth];
+      results.push({
+        workload: workload.name,
+        kv,
+        kernel,
+        minimum,
+        median,
+        ratio,
+        gflops,
+        ofPeak,
+        gbps,
+        ofMemory,
+      });
+      print?.([
+        workload.name,
+        kv,
+        figure(minimum),
+        figure(median),
+        ratio.toFixed(2),
+        figure(gflops),
+        percent(ofPeak),
+        figure(gbps),
+        percent(ofMemory),
+      ]);
+      contender.close();
+    }
+  }
+  if (options.json) console.log(JSON.stringify({ machine, results }, null, 2));
+}
