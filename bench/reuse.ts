@@ -17,10 +17,7 @@ function verdict(met: boolean): string {
   return met ? 'met' : 'MISSED';
 }
 
-function replay(
-  options: CacheOptions,
-  shift?: OpenOptions['shift'],
-): (string | number)[] {
+function replay(options: CacheOptions, shift?: OpenOptions['shift']): (string | number)[] {
   const cache = new KvCache(options);
   const computed = trace.map(({ prompt, checkpoints, reply }) => {
     const before = cache.stats().computedTokens;

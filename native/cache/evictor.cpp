@@ -66,6 +66,14 @@ void Evictor::makeRoom(size_t bytes) {
   evictedBytes_ += usedBefore - budget.usedBytes;
 }
 
+void Evictor::makeRoomFrom(int group, PageId id) {
+  const PagePool& pool = pools_[group];
+  const bool hasRoom = pool.pageBytes() <= pools_.budget().maxBytes - pools_.budget().usedBytes;
+  if (hasRoom || pool[id].live > 0 || pool[id].kept > 0 || pool[id].node == nullptr) return;
+  tree_.dropPage(*pool[id].node, group);
+  evictedBytes_ += pool.pageBytes();
+}
+
 void Evictor::regret(const Ghosts::Ghost& ghost) {
   if (!ghost.wasProtected) protectedSince_ = std::max(protectedSince_, ghost.lastUse);
 }

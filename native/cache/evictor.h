@@ -18,6 +18,8 @@ class Evictor {
   }
   // The caller has asked canMakeRoom.
   void makeRoom(size_t bytes);
+  // Evicts this page, if only the tree holds it and there is no room for another.
+  void makeRoomFrom(int group, PageId id);
 
   // A prompt came back for something that was evicted. Whatever was spared then, and has not been used
   // since, loses its protection.

@@ -99,7 +99,9 @@ void KeyMover::moveGroup(int group) {
                 from % kPageTokens, draft.data() + offset, position - start);
       }
     });
+    const PageId read = source.at(source.first());
     source.releaseBefore(neededAfter(work, made));
+    if (move_.consumes) store_.evictor.makeRoomFrom(group, read);
     store_.evictor.makeRoom(pool.pageBytes());
     const PageId page = store_.pools.allocate(group);
     target.set(made, page);

@@ -9,6 +9,7 @@ struct Move {
   int from;
   int to;
   int count;
+  bool consumes;  // the tree gives up the pages that have been read, as room is needed
 
   int end() const { return to + count; }
 };
@@ -20,6 +21,12 @@ class KeyMover {
   // `source` has the tokens that the target's windows will need, and may hold the same pages as `target`.
   KeyMover(Store& store, Holdings& target, Holdings source, const Move& move)
       : store_(store), target_(target), source_(std::move(source)), move_(move) {}
+
+  // Whether a copy of this many tokens cannot fit beside their live source. Evicting everything else first
+  // would not save the source then.
+  static bool mustConsume(const Store& store, int tokens) {
+    return store.model.hasFull() && !store.evictor.canMakeRoom(pagesFor(tokens) * store.pools[0].pageBytes());
+  }
 
   // The most by which live bytes grow on the way.
   size_t bytesNeeded() const;

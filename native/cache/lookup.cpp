@@ -53,6 +53,7 @@ void Lookup::allowShifted() {
         Resumer(store_.model, store_.pools, match, text).latest(std::min(match.tokens, limit_));
     if (point.length <= std::max(length(), text.exactTokens)) continue;
     text_ = text;
+    text_.exactTokens = point.exactTokens(text.exactTokens);
     match_ = std::move(match);
     point_ = point;
   }

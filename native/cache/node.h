@@ -23,6 +23,7 @@ struct Checkpoint {
   Node* node;  // the last whole page before it
   Label tail;  // its tokens after that
   Holdings pages;
+  int exactTokens;
   Purpose purpose;
   bool isProtected;
   uint64_t wantedAt;  // when it was last planned or resumed from

@@ -194,11 +194,13 @@ void PrefixTree::erase(Node& node) {
   delete &node;
 }
 
-void PrefixTree::addCheckpoint(Node& node, const Label& tail, Holdings pages, Purpose purpose, bool protect) {
+void PrefixTree::addCheckpoint(Node& node, const Text& text, Holdings pages, Purpose purpose, bool protect) {
+  const Label tail = text.tail(text.size());
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
   change(node, [&] {
-    const auto [entry, added] = node.checkpoints.try_emplace(
-        tail, Checkpoint{&node, tail, std::move(pages), purpose, protect, now_, checkpoints_.size()});
+    const auto [entry, added] =
+        node.checkpoints.try_emplace(tail, Checkpoint{&node, tail, std::move(pages), text.exactTokens,
+                                                      purpose, protect, now_, checkpoints_.size()});
     if (added) checkpoints_.push_back(&entry->second);
     entry->second.want(now_, purpose, protect);
   });

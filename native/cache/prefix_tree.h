@@ -76,7 +76,8 @@ class PrefixTree {
   void removeLeaf(Node& node);
   void prune(Node* node);
 
-  void addCheckpoint(Node& node, const Label& tail, Holdings pages, Purpose purpose, bool protect);
+  // Its position is the end of `text`.
+  void addCheckpoint(Node& node, const Text& text, Holdings pages, Purpose purpose, bool protect);
   void dropCheckpoint(Checkpoint& checkpoint);
   // Gives up every reference to a page that some sequence holds.
   void disown(int group, PageId page);

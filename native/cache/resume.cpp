@@ -50,6 +50,7 @@ Resumer::Point Resumer::latest(int limit) const {
   const auto accept = [&](Checkpoint& checkpoint) {
     if (checkpoint.position() < point.length || text_.spanSplitBy(checkpoint.position()) != nullptr)
       return false;
+    if (checkpoint.tail.approximate && checkpoint.position() <= text_.exactTokens) return false;
     point = {checkpoint.position(), &checkpoint};
     return true;
   };

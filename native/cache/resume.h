@@ -11,6 +11,11 @@ class Resumer {
   struct Point {
     int length = 0;
     Checkpoint* checkpoint = nullptr;
+
+    // Another sequence may have got to the same tokens by a shift that started earlier.
+    int exactTokens(int ofPath) const {
+      return checkpoint == nullptr ? ofPath : std::min(ofPath, checkpoint->exactTokens);
+    }
   };
 
   // `own` are a sequence's pages for the same tokens, which count beside the tree's.

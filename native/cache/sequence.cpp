@@ -75,6 +75,7 @@ int Sequence::truncate(int length) {
   const Resumer resumer(store.model, store.pools, match, before, &own.pages);
   const Resumer::Point point = resumer.latest(length);
   own.pages = resumer.take(point);
+  own.exactTokens = point.exactTokens(own.exactTokens);
   cutTo(point.length);
   return point.length;
 }
@@ -104,7 +105,8 @@ void Sequence::shift(int start, int count) {
            span->end, ", got ", start, " and ", count);
     }
   }
-  const Move move{dropped.end, start, own.length - dropped.end};
+  const int moved = own.length - dropped.end;
+  const Move move{dropped.end, start, moved, KeyMover::mustConsume(store, moved)};
   for (int group = 0; group < store.model.tokenGroups() && move.end() > 0; ++group) {
     const Group& kind = store.model.groups()[group];
     const int needed = kind.firstNeeded(move.end());
@@ -209,20 +211,18 @@ void Sequence::spliceDueRuns() {
   }
 }
 
-// A window is copied only where a piece ends, so the run is cut at the planned checkpoints.
 void Sequence::applySplice(const Splice& splice) {
   Contents& own = *contents_;
   const Text prompt = promptText();
-  Splicer splicer(cache_->store(), splice, prompt, own.pages, own.length);
-  for (CheckpointPlan::Stop stop{own.length, {}}; stop.position < splicer.end();) {
-    stop = own.plan.after(prompt, stop.position);
-    const int end = splicer.advance(stop.position);
-    if (end == own.length) continue;
+  for (Splicer splicer(cache_->store(), splice, prompt, own.plan, own.pages, own.length);
+       !splicer.isDone();) {
+    const int end = splicer.advance();
+    if (end == own.length) break;
     cache_->shiftedTokens_ += end - own.length;
     own.exactTokens = std::min(own.exactTokens, own.length);
     own.tokens.insert(own.tokens.end(), own.prompt.begin() + own.length, own.prompt.begin() + end);
     grow(end);
-    if (end < splicer.end()) own.trail.checkpoint(text(), own.pages, end, Purpose::kInterval);
+    if (!splicer.isDone()) own.trail.checkpoint(text(), own.pages, end, Purpose::kInterval);
   }
 }
 

@@ -75,28 +75,39 @@ std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prom
   return splices;
 }
 
-Splicer::Splicer(Store& store, const Splice& splice, const Text& prompt, Holdings& target, int length)
+Splicer::Splicer(Store& store, const Splice& splice, const Text& prompt, const CheckpointPlan& plan,
+                 Holdings& target, int length)
     : store_(store),
       prompt_(prompt),
       target_(target),
       length_(length),
       distance_(splice.sourceEnd - splice.span.end),
-      source_(matchEndingAt(splice.source.get(), length + distance_)),
-      end_(std::max(length, latestEnd(store, source_, prompt, {length, splice.span.end}, distance_))),
-      held_(
-          Resumer(store.model, store.pools, source_, prompt).takeRun(length + distance_, end_ + distance_)) {}
+      source_(matchEndingAt(splice.source.get(), length + distance_)) {
+  int begin = length;
+  for (int stop = length; stop < splice.span.end;) {
+    stop = std::min(plan.after(prompt, stop).position, splice.span.end);
+    const int end = latestEnd(store, source_, prompt, {begin, stop}, distance_);
+    if (end > begin) pieces_.push_back({end, take(std::exchange(begin, end), end)});
+  }
+  consumes_ = KeyMover::mustConsume(store, begin - length);
+}
 
-int Splicer::advance(int limit) {
-  const int end = latestEnd(store_, source_, prompt_, {length_, std::min(limit, end_)}, distance_);
-  if (end <= length_) return length_;
-  const Move move{length_ + distance_, length_, end - length_};
-  KeyMover mover(store_, target_,
-                 Resumer(store_.model, store_.pools, source_, prompt_).takeRun(move.from, end + distance_),
-                 move);
-  for (PageTable& table : held_) table.releaseBefore(end == end_ ? INT_MAX : (end + distance_) / kPageTokens);
-  if (!store_.evictor.canMakeRoom(mover.bytesNeeded())) return length_;
-  mover.run();
-  return length_ = end;
+Holdings Splicer::take(int begin, int end) const {
+  return Resumer(store_.model, store_.pools, source_, prompt_).takeRun(begin + distance_, end + distance_);
+}
+
+int Splicer::advance() {
+  Piece& piece = pieces_.front();
+  const Move move{length_ + distance_, length_, piece.end - length_, consumes_};
+  KeyMover mover(store_, target_, std::move(piece.source), move);
+  pieces_.pop_front();
+  if (store_.evictor.canMakeRoom(mover.bytesNeeded())) {
+    mover.run();
+    length_ = move.end();
+  } else {
+    pieces_.clear();
+  }
+  return length_;
 }
 
 }  // namespace pagewise

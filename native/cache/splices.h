@@ -1,6 +1,9 @@
 // Finds runs of a prompt that are cached at other positions, or after other tokens.
 #pragma once
 
+#include <deque>
+
+#include "cache/checkpoint_plan.h"
 #include "cache/key_mover.h"
 
 namespace pagewise {
@@ -15,27 +18,34 @@ struct Splice {
 // any run of 31 tokens has.
 std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prompt, Span range, int minRun);
 
-// Carries out a splice on `target`, whose tokens end at `length` within the run. It holds the source's pages
-// from the start, since making room for the copies would otherwise evict them.
+// Carries out a splice on `target`, whose tokens end at `length` within the run. A window is copied only
+// where a piece ends, so the run is cut as near to the planned checkpoints as the source has its windows.
+// The source's pages are held from the start, since making room for the copies would otherwise evict them.
 class Splicer {
  public:
-  Splicer(Store& store, const Splice& splice, const Text& prompt, Holdings& target, int length);
+  Splicer(Store& store, const Splice& splice, const Text& prompt, const CheckpointPlan& plan,
+          Holdings& target, int length);
 
-  // Where the run ends, now that some of it may have been evicted.
-  int end() const { return end_; }
-  // Appends tokens, up to the latest length at or before `limit` for which the source has its windows, if
-  // they fit. Returns the target's length.
-  int advance(int limit);
+  bool isDone() const { return pieces_.empty(); }
+  // Appends the next piece if it fits, and returns the target's length.
+  int advance();
 
  private:
+  struct Piece {
+    int end;
+    Holdings source;
+  };
+
+  Holdings take(int begin, int end) const;
+
   Store& store_;
   const Text& prompt_;
   Holdings& target_;
   int length_;
   int distance_;
   Match source_;
-  int end_;
-  Holdings held_;
+  std::deque<Piece> pieces_;
+  bool consumes_;
 };
 
 }  // namespace pagewise

@@ -48,6 +48,7 @@ struct Text {
   int exactTokens = kAllExact;
 
   int size() const { return static_cast<int>(tokens.size()); }
+  Text first(int length) const { return {tokens.first(length), media, endsMatter, exactTokens}; }
   bool has(const Media& span) const { return span.begin < size() && tokens[span.begin] == span.firstToken; }
 
   // The span that has tokens on both sides of this length, or null.

@@ -67,7 +67,7 @@ void Trail::checkpoint(const Text& text, const Holdings& pages, int length, Purp
   }
   if (model.hasState())
     kept.emplace_back(store_->pools[model.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
-  store_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.tail(length), std::move(kept),
+  store_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.first(length), std::move(kept),
                              purpose, protects_ || length <= reusedTokens_);
 }
 

@@ -15,6 +15,7 @@ export interface CaseLayer {
   sinks?: boolean;
   sharesKvWith?: number;
   valueInKey?: boolean;
+  moduleOutputError?: number;
   indexer?: Record<string, unknown>;
 }
 

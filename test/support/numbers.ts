@@ -27,8 +27,9 @@ export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<num
   let difference = 0;
   let size = 0;
   for (let i = 0; i < expected.length; i++) {
-    difference += (actual[i] - expected[i]) ** 2;
-    size += expected[i] ** 2;
+    const wanted = expected[i] ?? 0;
+    difference += ((actual[i] ?? 0) - wanted) ** 2;
+    size += wanted ** 2;
   }
   return difference === 0 ? 0 : Math.sqrt(difference / size);
 }

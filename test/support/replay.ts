@@ -15,25 +15,18 @@ export function replay(recorded: Case<'attention'>, options: Omit<CacheOptions, 
   })) as AttentionLayer[];
   const cache = new KvCache({ ...options, layers });
   const sequence = cache.open(Array.from({ length: tokens }, (_, i) => i));
-  const outputs = layers.map(() => []);
+  const runs = described.map((layer) => ({ ...layer, outputs: [] as Float32Array[] }));
   for (let turn = 0; sequence.length < tokens; turn++) {
     const start = sequence.length;
-    const chunk = sequence.nextChunk(chunks[turn % chunks.length]);
+    const chunk = sequence.nextChunk(chunks[turn % chunks.length] ?? 1);
     const step = cache.begin([{ sequence, tokens: chunk }]);
-    layers.forEach(({ sharesKvWith, valueInKey }, n) => {
-      const part = (name: string) =>
-        sliceTokens(tensor(described[n].index, name), tokens, start, start + chunk.length);
-      const stores = sharesKvWith === undefined;
-      outputs[n].push(
-        step.attendSync(n, {
-          q: part('q'),
-          k: stores ? part('k') : undefined,
-          v: stores && !valueInKey ? part('v') : undefined,
-        }),
-      );
-    });
+    for (const [n, { index, sharesKvWith, valueInKey, outputs }] of runs.entries()) {
+      const part = (name: string) => sliceTokens(tensor(index, name), tokens, start, start + chunk.length);
+      const stored = sharesKvWith === undefined && { k: part('k'), v: valueInKey ? undefined : part('v') };
+      outputs.push(step.attendSync(n, { q: part('q'), ...stored }));
+    }
     step.commit();
   }
   cache.close();
-  return outputs.map((parts, n) => relativeError(concat(parts), tensor(described[n].index, 'out')));
+  return runs.map(({ index, outputs }) => relativeError(concat(outputs), tensor(index, 'out')));
 }
