@@ -5,6 +5,19 @@ declare const kind: unique symbol;
 export type CacheHandle = { readonly [kind]: 'cache' };
 export type SequenceHandle = { readonly [kind]: 'sequence' };
 export type StepHandle = { readonly [kind]: 'step' };
+export type TransferHandle = { readonly [kind]: 'transfer' };
+
+export interface NativeIndexer {
+  kind: 'dsa' | 'qsa';
+  heads: number;
+  dim: number;
+  /** `topK` or `topBlocks`. */
+  kept: number;
+  blockSize: number;
+  normGain: Float32Array;
+  normEpsilon: number;
+  invFreq: Float64Array;
+}
 
 export interface NativeAttentionLayer {
   queryHeads: number;
@@ -27,6 +40,8 @@ export interface NativeAttentionLayer {
   hadamard: boolean;
   device: string;
   rope: { invFreq: Float64Array; interleaved: boolean; offset: number } | undefined;
+  sparse: boolean;
+  indexer: NativeIndexer | undefined;
 }
 
 export type NativeLayer = NativeAttentionLayer | { stateBytes: number };
@@ -101,13 +116,27 @@ export interface NativeReuse {
   shiftRefused?: string;
 }
 
-/** An asynchronous call writes `out` from other threads, so nothing else may reach its buffer until then. */
-export type Tensors = [
+/** Layers that keep the same tokens, or all the recurrent ones. Full layers come first, and states last. */
+export interface NativeGroup {
+  index: number;
+  storage: 'full' | 'window' | 'state';
+  window: number;
+  /** Of one packed token; 1 for states, which are counted in bytes. */
+  unitBytes: number;
+  stateBytes: number;
+}
+
+type Optional = Float32Array | undefined;
+export type Stored = [k: Optional, v: Optional, indexK: Optional];
+export type Queried = [
   q: Float32Array,
-  k: Float32Array | undefined,
-  v: Float32Array | undefined,
-  out: Float32Array,
+  selected: Int32Array | undefined,
+  indexQ: Optional,
+  indexWeights: Optional,
 ];
+/** An asynchronous call writes these from other threads, so nothing else may reach their buffers meanwhile. */
+export type Outputs = [out: Float32Array, selectedOut: Int32Array | undefined];
+type Tensors = [...Stored, ...Queried, ...Outputs];
 
 export interface Binding {
   setErrorClass(errorClass: new (code: string, message: string) => Error): void;
@@ -148,10 +177,39 @@ export interface Binding {
   ): void;
   closeSequence(sequence: SequenceHandle): void;
 
-  store(step: StepHandle, layer: number, k: Float32Array | undefined, v: Float32Array | undefined): void;
+  store(step: StepHandle, layer: number, ...stored: Stored): void;
   attendSync(step: StepHandle, layer: number, ...tensors: Tensors): void;
   attend(step: StepHandle, layer: number, ...tensors: Tensors): Promise<void>;
   state(step: StepHandle, layer: number, row: number): { previous: ArrayBuffer; next: ArrayBuffer };
   commit(step: StepHandle, keep: Int32Array | undefined): void;
   abort(step: StepHandle): void;
+
+  groups(cache: CacheHandle): NativeGroup[];
+  /** The identity of each token. */
+  promptKeys(cache: CacheHandle, prompt: NativePrompt): BigUint64Array;
+  /** The same, up to the first shifted token. Empty once the sequence is closed. */
+  exactKeys(sequence: SequenceHandle): BigUint64Array;
+  /** The exact tokens that `open` would reuse. */
+  resumable(cache: CacheHandle, prompt: NativePrompt): number;
+  /** native/cache/transfer.h describes the calls that follow. */
+  startTransfer(cache: CacheHandle, scope: string, keys: BigUint64Array): TransferHandle;
+  holds(transfer: TransferHandle, group: number, begin: number, end: number): boolean;
+  checkpoints(transfer: TransferHandle): number[];
+  exportTokens(transfer: TransferHandle, group: number, begin: number, out: Uint8Array): boolean;
+  exportCheckpoint(
+    transfer: TransferHandle,
+    position: number,
+    group: number,
+    firstUnit: number,
+    out: Uint8Array,
+  ): boolean;
+  importTokens(transfer: TransferHandle, begin: number, end: number, parts: Uint8Array[][]): boolean;
+  /** Only the last checkpoint of a prompt may evict something. */
+  importCheckpoint(
+    transfer: TransferHandle,
+    position: number,
+    parts: Uint8Array[][],
+    isLast: boolean,
+  ): boolean;
+  closeTransfer(transfer: TransferHandle): void;
 }

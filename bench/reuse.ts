@@ -5,17 +5,13 @@ import { figure, startTable } from '../lib/bench/table.js';
 import { type CacheOptions, estimateBytes, KvCache, type Layer, type OpenOptions } from '../lib/index.js';
 import { agentTrace, fewestTokens, text } from './agent-trace.js';
 import { store, storePrompt } from './fill.js';
+import { verdict } from './verdict.js';
 
 const trace = agentTrace();
 const fewest = fewestTokens(trace);
 const longest = Math.max(...trace.map(({ prompt, reply }) => prompt.length + reply.length));
 const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
 const mebibytes = (bytes: number): string => (bytes / 2 ** 20).toFixed(0);
-
-function verdict(met: boolean): string {
-  if (!met) process.exitCode = 1;
-  return met ? 'met' : 'MISSED';
-}
 
 function replay(options: CacheOptions, shift?: OpenOptions['shift']): (string | number)[] {
   const cache = new KvCache(options);

@@ -3,48 +3,50 @@ import * as check from './checks.js';
 import type { AttentionLayer } from './layer-types.js';
 import { ATTENTION_FIELDS, defaultsOf, toAttentionLayer } from './layers.js';
 import { MACHINE_FIELDS, type MachineOptions, toMachine } from './machine.js';
-import { computeInto } from './output.js';
+import { ATTEND_FIELDS, type AttendInput, computeInto, toTensors } from './tensors.js';
 
-export interface AttentionOptions extends Omit<AttentionLayer, 'sharesKvWith'>, MachineOptions {
-  /** `[queries, queryHeads, keyDim]`. With fewer queries than keys, they are the last tokens. */
-  q: Float32Array;
-  /** `[keys, kvHeads, keyDim]` */
+/** With fewer queries than keys, the queries are the last tokens. */
+export interface AttentionOptions extends AttendInput, Omit<AttentionLayer, 'sharesKvWith'>, MachineOptions {
   k: Float32Array;
-  /** `[keys, kvHeads, valueDim]`. Left out with `valueInKey`. */
-  v?: Float32Array;
-  /** `[queries, queryHeads, valueDim]`, to fill in place of a new array. */
-  out?: Float32Array;
   /** Default true. */
   causal?: boolean;
 }
 
-const FIELDS = ['q', 'k', 'v', 'out', 'causal', ...ATTENTION_FIELDS, ...MACHINE_FIELDS] as const;
+const FIELDS = ['causal', ...ATTEND_FIELDS, ...ATTENTION_FIELDS, ...MACHINE_FIELDS] as const;
 
 function toCall(options: AttentionOptions) {
   const given = check.fields('options', options, FIELDS);
   const { causal = true } = given;
   const layer = toAttentionLayer('', given, defaultsOf('f32'));
-  const q = check.floats('q', given.q);
+  const tensors = toTensors(given);
+  check.floats('k', given.k);
   return {
+    ...tensors,
     settings: { layer, causal: check.boolean('causal', causal), ...toMachine(given) },
-    q,
-    k: check.floats('k', given.k),
-    v: check.optionalFloats('v', given.v),
-    out: check.optionalFloats('out', given.out),
     // The addon refuses a head size above this, and says so.
-    outLength: layer.valueDim > 1024 ? 0 : Math.floor(q.length / layer.keyDim) * layer.valueDim,
+    outLength:
+      layer.valueDim > 1024 ? 0 : Math.floor(tensors.queried[0].length / layer.keyDim) * layer.valueDim,
   };
 }
 
 /** Attention with no cache, computed off the event loop. K and V are kept in f32 unless told otherwise. */
 export async function attention(options: AttentionOptions): Promise<Float32Array> {
-  const { settings, q, k, v, out, outLength } = toCall(options);
-  return computeInto(out, outLength, (result) => addon.attention(settings, q, k, v, result));
+  const { settings, stored, queried, outLength, ...outs } = toCall(options);
+  return computeInto(outs, outLength, (...outputs) =>
+    addon.attention(settings, ...stored, ...queried, ...outputs),
+  );
 }
 
 /** The same as `attention`, but blocks. */
 export function attentionSync(options: AttentionOptions): Float32Array {
-  const { settings, q, k, v, outLength, out = new Float32Array(outLength) } = toCall(options);
-  addon.attentionSync(settings, q, k, v, out);
+  const {
+    settings,
+    stored,
+    queried,
+    outLength,
+    out = new Float32Array(outLength),
+    selectedOut,
+  } = toCall(options);
+  addon.attentionSync(settings, ...stored, ...queried, out, selectedOut);
   return out;
 }

@@ -14,14 +14,20 @@ import {
 } from './prompt.js';
 import { type Owner, type Reuse, Sequence } from './sequence.js';
 import { Step } from './step.js';
+import type { Store, StoreFault, StoreStats } from './store/store.js';
+import { Tier, toTierOptions } from './store/tier.js';
 
 export interface CacheOptions extends LayoutOptions, MachineOptions {
   /** One hard cap on all pages and states. Memory is touched only when used. Default 1 GiB. */
   maxBytes?: number;
-  /** Names the weights that the keys and values come from. */
+  /** Names the weights that the keys and values come from. A store needs it. */
   modelId?: string;
   /** Tokens between the checkpoints of window and recurrent layers. Default 1024. */
   checkpointInterval?: number;
+  /** Where closed sequences are written behind, and `prefetch` reads. `pagewise/store` has two. */
+  store?: Store;
+  /** How long one call to the store may take. Default 2000. */
+  storeTimeoutMs?: number;
 }
 
 export interface Row {
@@ -29,7 +35,10 @@ export interface Row {
   tokens: Tokens;
 }
 
-export type CacheStats = NativeStats;
+export interface CacheStats extends NativeStats {
+  /** Only with a store. */
+  store?: StoreStats;
+}
 export type LayerExplanation = NativeExplanation;
 
 /** A prefix that is safe from eviction until the pin, or its cache, is closed. */
@@ -46,15 +55,26 @@ export interface ReuseEvent extends Reuse {
   readonly promptTokens: number;
 }
 
+/** What the `pagewise:store` diagnostics channel gets for each fault. */
+export interface StoreEvent {
+  readonly cache: KvCache;
+  /** The count in `stats().store` that went up. */
+  readonly fault: StoreFault;
+  readonly error: unknown;
+}
+
 export const CACHE_FIELDS = [
   ...LAYOUT_FIELDS,
   ...MACHINE_FIELDS,
   'maxBytes',
   'modelId',
   'checkpointInterval',
+  'store',
+  'storeTimeoutMs',
 ] as const;
 
 const reuseChannel = channel('pagewise:reuse');
+const storeChannel = channel('pagewise:store');
 
 function toRow(name: string, value: unknown): NativeRow {
   const { sequence, tokens } = check.fields(name, value, ['sequence', 'tokens']);
@@ -77,19 +97,22 @@ export class KvCache implements Disposable {
     const { maxBytes = 2 ** 30, checkpointInterval = 1024, modelId } = given;
     const layers = toLayers(given);
     this.modelId = modelId === undefined ? undefined : check.string('modelId', modelId);
-    this.#owner = { layers, cache: this };
+    const stored = toTierOptions(given);
     this.#handle = addon.createCache({
       layers,
       maxBytes: check.integer('maxBytes', maxBytes, 1, Number.MAX_SAFE_INTEGER),
       checkpointInterval: check.integer('checkpointInterval', checkpointInterval, 1),
       ...toMachine(given),
     });
+    const publish = (fault: StoreFault, error: unknown): void =>
+      storeChannel.publish({ cache: this, fault, error } satisfies StoreEvent);
+    this.#owner = { layers, cache: this, tier: stored && new Tier(this.#handle, layers, stored, publish) };
   }
 
   /** A sequence at the prompt's longest resumable prefix. At least the last token is left to compute. */
   open(prompt: Tokens, options: OpenOptions = {}): Sequence {
     const checked = toPrompt(prompt, options, OPEN_FIELDS);
-    const sequence = new Sequence(addon.open(this.#handle, checked), this.#owner);
+    const sequence = new Sequence(addon.open(this.#handle, checked), this.#owner, checked.scope);
     if (reuseChannel.hasSubscribers) {
       const event: ReuseEvent = {
         ...sequence.reuse,
@@ -100,6 +123,22 @@ export class KvCache implements Disposable {
       reuseChannel.publish(event);
     }
     return sequence;
+  }
+
+  /**
+   * Brings back what the store has of a prompt, for an `open` with the same options. Resolves to the tokens
+   * that `open` then reuses beyond those it would have. Whatever goes wrong with the store is only a miss.
+   */
+  async prefetch(prompt: Tokens, options: OpenOptions = {}): Promise<number> {
+    const checked = toPrompt(prompt, options, OPEN_FIELDS);
+    if (this.#owner.tier !== undefined) return this.#owner.tier.prefetch(checked);
+    addon.resumable(this.#handle, checked);
+    return 0;
+  }
+
+  /** Resolves when the sequences closed so far have been written to the store, or given up. */
+  async flush(): Promise<void> {
+    await this.#owner.tier?.flush();
   }
 
   /** Holds as much of `prefix` as is cached now. Its bytes count as live. */
@@ -127,7 +166,8 @@ export class KvCache implements Disposable {
   }
 
   stats(): CacheStats {
-    return addon.stats(this.#handle);
+    const store = this.#owner.tier?.stats();
+    return { ...addon.stats(this.#handle), ...(store && { store }) };
   }
 
   /** For each layer, where it runs, on which kernel, and what it stores. */
@@ -145,7 +185,7 @@ export class KvCache implements Disposable {
     addon.clear(this.#handle);
   }
 
-  /** Aborts all steps, closes all sequences and frees the memory. */
+  /** Aborts all steps, closes all sequences and frees the memory. Await `flush` first, or unsaved sequences are lost. */
   close(): void {
     addon.closeCache(this.#handle);
     this.#pins.clear();

@@ -94,7 +94,25 @@ export function optionalFloats(name: string, value: unknown): Float32Array | und
   return value === undefined ? undefined : floats(name, value);
 }
 
-export function arrayLike(name: string, value: unknown): ArrayLike<unknown> {
+export function optionalInts(name: string, value: unknown): Int32Array | undefined {
+  if (value !== undefined && !types.isInt32Array(value)) throw wrongType(name, 'an Int32Array', value);
+  return value;
+}
+
+export function methods(name: string, value: unknown, needed: readonly string[]): void {
+  if (needed.every((method) => typeof Object(value)[method] === 'function')) return;
+  // The value may be a client, whose fields hold its password.
+  throw new TypeError(`${name} must be an object with the methods ${needed.join(', ')}`);
+}
+
+/** A copy of any array or typed array of finite numbers. */
+export function finiteValues(name: string, value: unknown): number[] {
+  const values = arrayLike(name, value);
+  if (values.length === 0) throw wrongValue(`${name}.length`, 'at least 1', 0);
+  return Array.from(values, (item, i) => finite(`${name}[${i}]`, item));
+}
+
+function arrayLike(name: string, value: unknown): ArrayLike<unknown> {
   if (!Array.isArray(value) && !types.isTypedArray(value))
     throw wrongType(name, 'an array or typed array', value);
   if (value.length > MAX_TOKENS) throw wrongValue(`${name}.length`, `at most ${MAX_TOKENS}`, value.length);

@@ -16,6 +16,31 @@ export interface Rope {
   offset?: number;
 }
 
+/** DeepSeek V3.2: keeps the `topK` tokens with the highest Σ weight · max(0, q·k). */
+export interface DsaIndexer {
+  kind: 'dsa';
+  /** At most 128. */
+  heads: number;
+  /** A multiple of 8 up to 1024. */
+  dim: number;
+  topK: number;
+}
+
+/**
+ * Qwen4-exp: keeps the `topBlocks` whole blocks with the highest Σ max(0, q·k), and the tokens after the last
+ * whole block. A block's key is the mean of its raw keys, normalised and rotated for its first position.
+ */
+export interface QsaIndexer extends Pick<DsaIndexer, 'heads' | 'dim'> {
+  kind: 'qsa';
+  blockSize: number;
+  topBlocks: number;
+  /** `[dim]`. For transformers' weights it is 1 + weight. */
+  normGain: Float32Array;
+  normEpsilon: number;
+  /** For the leading columns, in the `'half'` layout. */
+  invFreq: Rope['invFreq'];
+}
+
 export interface AttentionLayer {
   queryHeads: number;
   kvHeads: number;
@@ -43,6 +68,10 @@ export interface AttentionLayer {
   hadamard?: boolean;
   device?: Device;
   rope?: Rope;
+  /** Every call passes the keys to attend to, in `selected`. */
+  sparse?: boolean;
+  /** The layer selects keys itself, and every call passes `index`. Ties go to the lower position. */
+  indexer?: DsaIndexer | QsaIndexer;
 }
 
 /** A layer that the caller computes. The cache keeps, snapshots and restores its state. */

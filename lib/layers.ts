@@ -1,7 +1,7 @@
 // Checks layers and fills in their defaults.
 import type { NativeAttentionLayer, NativeLayer } from '../binding.js';
 import * as check from './checks.js';
-import { PagewiseError } from './errors.js';
+import { toIndexer } from './indexer.js';
 import { DEVICES, type Device, KV_TYPES, type KvType, type Layer } from './layer-types.js';
 
 export interface LayoutOptions {
@@ -67,15 +67,10 @@ function overridden(
   };
 }
 
-function finiteValues(name: string, values: ArrayLike<unknown>): number[] {
-  if (values.length === 0) throw check.wrongValue(`${name}.length`, 'at least 1', 0);
-  return Array.from(values, (value, i) => check.finite(`${name}[${i}]`, value));
-}
-
 function toRope(name: string, value: unknown): NativeAttentionLayer['rope'] {
   const { invFreq, layout, offset = 0 } = check.fields(name, value, ['invFreq', 'layout', 'offset']);
   return {
-    invFreq: Float64Array.from(finiteValues(`${name}.invFreq`, check.arrayLike(`${name}.invFreq`, invFreq))),
+    invFreq: Float64Array.from(check.finiteValues(`${name}.invFreq`, invFreq)),
     interleaved: check.oneOf(`${name}.layout`, layout, ['half', 'interleaved']) === 'interleaved',
     offset: check.integer(`${name}.offset`, offset, 0),
   };
@@ -93,13 +88,10 @@ export function toAttentionLayer(
   given: Given<typeof LAYER_FIELDS>,
   defaults: Defaults,
 ): NativeAttentionLayer {
-  if ((given.sparse ?? false) !== false || given.indexer !== undefined) {
-    throw new PagewiseError('UNSUPPORTED', `${prefix}sparse and ${prefix}indexer are not supported yet`);
-  }
   const keyDim = check.integer(`${prefix}keyDim`, given.keyDim, 1);
   const { valueDim = defaults.valueDim ?? keyDim, scale = 1 / Math.sqrt(keyDim) } = given;
   const { valueInKey = defaults.valueInKey ?? false, bidirectionalMedia = false } = given;
-  const { window, softcap, sinks, sharesKvWith, rope } = given;
+  const { window, softcap, sinks, sharesKvWith, rope, sparse = false, indexer } = given;
   const storage = overridden(prefix, given, defaults);
   if (valueInKey && given.valueType === undefined) storage.valueType = storage.keyType;
   return {
@@ -111,12 +103,14 @@ export function toAttentionLayer(
     window: window === undefined ? 0 : check.integer(`${prefix}window`, window, 1),
     softcap: softcap === undefined ? 0 : toSoftcap(`${prefix}softcap`, softcap),
     sinks: Float32Array.from(
-      sinks === undefined ? [] : finiteValues(`${prefix}sinks`, check.floats(`${prefix}sinks`, sinks)),
+      sinks === undefined ? [] : check.finiteValues(`${prefix}sinks`, check.floats(`${prefix}sinks`, sinks)),
     ),
     valueInKey: check.boolean(`${prefix}valueInKey`, valueInKey),
     sharesKvWith: sharesKvWith === undefined ? -1 : check.integer(`${prefix}sharesKvWith`, sharesKvWith, 0),
     bidirectionalMedia: check.boolean(`${prefix}bidirectionalMedia`, bidirectionalMedia),
     rope: rope === undefined ? undefined : toRope(`${prefix}rope`, rope),
+    sparse: check.boolean(`${prefix}sparse`, sparse),
+    indexer: indexer === undefined ? undefined : toIndexer(`${prefix}indexer`, indexer),
     ...storage,
   };
 }

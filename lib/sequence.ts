@@ -2,6 +2,7 @@ import type { NativeLayer, SequenceHandle } from '../binding.js';
 import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
+import type { Tier } from './store/tier.js';
 
 /** More reasons may be added, so handle one that you do not know. */
 export type ReuseReason =
@@ -25,6 +26,7 @@ export interface Reuse {
 /** Keeps the cache alive for as long as one of its sequences is. */
 export interface Owner {
   readonly layers: readonly NativeLayer[];
+  readonly tier: Tier | undefined;
 }
 
 /** Tokens and what the layers have stored for them. `KvCache.open` makes one. */
@@ -32,9 +34,11 @@ export class Sequence implements Disposable {
   readonly reuse: Reuse;
   readonly #handle: SequenceHandle;
   readonly #owner: Owner;
+  readonly #scope: string;
 
   /** @internal */
-  constructor(handle: SequenceHandle, owner: Owner) {
+  constructor(handle: SequenceHandle, owner: Owner, scope: string) {
+    this.#scope = scope;
     this.#handle = handle;
     this.#owner = owner;
     this.reuse = Object.freeze(addon.reuse(handle));
@@ -62,7 +66,7 @@ export class Sequence implements Disposable {
 
   /** A second sequence with the same tokens, on the same pages. */
   fork(): Sequence {
-    return new Sequence(addon.fork(this.#handle), this.#owner);
+    return new Sequence(addon.fork(this.#handle), this.#owner, this.#scope);
   }
 
   /** Goes back to the latest length at or before `length` where every layer can resume, and returns it. */
@@ -86,9 +90,12 @@ export class Sequence implements Disposable {
     return { k, v };
   }
 
-  /** Aborts the sequence's step, if any. Its tokens stay cached. */
+  /** Aborts the sequence's step, if any. Its tokens stay cached, and are written to the store if there is one. */
   close(): void {
+    const { tier } = this.#owner;
+    const keys = tier && addon.exactKeys(this.#handle);
     addon.closeSequence(this.#handle);
+    if (keys) tier.save(this.#scope, keys);
   }
 
   [Symbol.dispose](): void {

@@ -2,42 +2,21 @@ import type { StepHandle } from '../binding.js';
 import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
-import { computeInto } from './output.js';
 import type { Owner } from './sequence.js';
-
-/** Tensors hold the rows' tokens one after another. */
-export interface StoreInput {
-  /** `[tokens, kvHeads, keyDim]`, already rotated. */
-  k: Float32Array;
-  /** `[tokens, kvHeads, valueDim]`. Left out with `valueInKey`. */
-  v?: Float32Array;
-}
-
-/** A layer that shares KV takes neither `k` nor `v`. */
-export interface AttendInput extends Partial<StoreInput> {
-  /** `[tokens, queryHeads, keyDim]`, already rotated. */
-  q: Float32Array;
-  /** `[tokens, queryHeads, valueDim]`, to fill in place of a new array. */
-  out?: Float32Array;
-}
+import {
+  ATTEND_FIELDS,
+  type AttendInput,
+  computeInto,
+  STORE_FIELDS,
+  type StoreInput,
+  toStored,
+  toTensors,
+} from './tensors.js';
 
 /** Read `previous` and write all of `next`. Both are detached when the step ends. */
 export interface RecurrentState {
   previous: Uint8Array;
   next: Uint8Array;
-}
-
-const STORE_FIELDS = ['k', 'v'] as const;
-const ATTEND_FIELDS = ['q', ...STORE_FIELDS, 'out'] as const;
-
-function toTensors(input: AttendInput) {
-  const { q, k, v, out } = check.fields('input', input, ATTEND_FIELDS);
-  return {
-    q: check.floats('q', q),
-    k: check.optionalFloats('k', k),
-    v: check.optionalFloats('v', v),
-    out: check.optionalFloats('out', out),
-  };
 }
 
 /** New tokens for some sequences, on their way through the layers. `KvCache.begin` makes one. */
@@ -56,27 +35,29 @@ export class Step implements Disposable {
   /** Stores `k` and `v`, then attends off the event loop. The inputs are free again as soon as it returns. */
   async attend(layer: number, input: AttendInput): Promise<Float32Array> {
     const outLength = this.#outLength(layer);
-    const { q, k, v, out } = toTensors(input);
-    return computeInto(out, outLength, (result) => addon.attend(this.#handle, layer, q, k, v, result));
+    const { stored, queried, ...outs } = toTensors(check.fields('input', input, ATTEND_FIELDS));
+    return computeInto(outs, outLength, (...outputs) =>
+      addon.attend(this.#handle, layer, ...stored, ...queried, ...outputs),
+    );
   }
 
   /** The same as `attend`, but blocks, and copies nothing. */
   attendSync(layer: number, input: AttendInput): Float32Array {
     const outLength = this.#outLength(layer);
-    const { q, k, v, out = new Float32Array(outLength) } = toTensors(input);
-    addon.attendSync(this.#handle, layer, q, k, v, out);
+    const {
+      stored,
+      queried,
+      out = new Float32Array(outLength),
+      selectedOut,
+    } = toTensors(check.fields('input', input, ATTEND_FIELDS));
+    addon.attendSync(this.#handle, layer, ...stored, ...queried, out, selectedOut);
     return out;
   }
 
   /** Stores without attending. */
   store(layer: number, input: StoreInput): void {
-    const { k, v } = check.fields('input', input, STORE_FIELDS);
-    addon.store(
-      this.#handle,
-      check.integer('layer', layer, 0),
-      check.floats('k', k),
-      check.optionalFloats('v', v),
-    );
+    const stored = toStored(check.fields('input', input, STORE_FIELDS));
+    addon.store(this.#handle, check.integer('layer', layer, 0), ...stored);
   }
 
   /** A recurrent layer's state for one row of the step. */

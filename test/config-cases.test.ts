@@ -10,38 +10,50 @@ const FREQUENCY_TOLERANCE = 2e-6;
 
 const sinksOf = (layer, heads) => new Float32Array(heads).fill(layer);
 const size = (shape) => shape.reduce((product, length) => product * length);
-const isSparse = ({ description }) => description.layers.some((layer) => layer.indexer);
+
+function indexerOf({ scale: _, minGap: __, ...fields }, index) {
+  return fields.kind === 'dsa'
+    ? fields
+    : { ...fields, normGain: sinksOf(index, fields.dim), invFreq: expect.anything() };
+}
 
 describe.each(['config', 'configAsPublished'])('layersFromConfig on %s', (spelling) => {
   const cases = listDescriptions('attention');
   // An expanded case has the config of its absorbed twin, which is the form that is returned.
-  const dense = cases.filter((found) => !isSparse(found) && !found.name.endsWith('_expanded'));
+  const absorbed = cases.filter((found) => !found.name.endsWith('_expanded'));
 
-  test.each(dense)('gives the layers of $name', ({ description }) => {
+  test.each(absorbed)('gives the layers of $name', ({ description }) => {
     const expected = [];
     for (const { index, scale, sinks, moduleOutputError: _, ...fields } of description.layers) {
       expected[index] = {
         ...fields,
         scale: expect.closeTo(scale, 14),
         ...(sinks && { sinks: sinksOf(index, fields.queryHeads) }),
+        ...(fields.indexer && { indexer: indexerOf(fields.indexer, index) }),
         rope: expect.anything(),
       };
     }
     for (const { index, convState, recurrentState } of description.recurrentLayers ?? []) {
       expected[index] = { stateBytes: (size(convState) + size(recurrentState)) * FLOAT32_BYTES };
     }
-    const weights = (layer) => sinksOf(layer, description.layers[0].queryHeads);
+    const [{ queryHeads, indexer }] = description.layers;
+    const weights = (layer, name) => sinksOf(layer, name === 'sinks' ? queryHeads : indexer.dim);
     expect(layersFromConfig(description[spelling], { weights })).toStrictEqual(expected);
   });
 
-  test.each(cases.filter(isSparse))('refuses $name', ({ description }) => {
-    const config = description[spelling];
-    expect(() => layersFromConfig(config)).toThrow(
-      expect.objectContaining({
-        code: 'UNSUPPORTED',
-        message: expect.stringContaining(`'${config.model_type}', whose sparse attention`),
-      }),
-    );
+  test("needs Qwen4-exp's gains, and gives its n-gram layers more state", () => {
+    const config = cases.find(({ name }) => name === 'qwen4_exp').description[spelling];
+    expect(() => layersFromConfig(config)).toThrow(/layer 3 needs its learned normGain/);
+    const read = (ple_layer_ids) =>
+      layersFromConfig(
+        { ...(config.text_config ?? config), ple_layer_ids },
+        { weights: () => new Float32Array(128) },
+      );
+    const [plain, withNgrams, , { indexer, rope }] = read([2]);
+    expect(withNgrams.stateBytes - plain.stateBytes).toBe(4 * 240 * 9 * FLOAT32_BYTES + 2 * 8);
+    expect(indexer.invFreq).toHaveLength(32);
+    expect(indexer.invFreq).toEqual(rope.invFreq);
+    expect(() => read([4])).toThrow(/ple_layer_ids must be numbers of linear_attention layers/);
   });
 
   test.each(listCases('rope'))('gives the RoPE of $name', ({ name, description, tensor }) => {

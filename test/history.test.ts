@@ -3,7 +3,17 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type Layer, type MediaSpan, PagewiseError, type Sequence, type Step } from '../lib/index.js';
 import { expectSameBits, randomTokens, relativeError } from './support/numbers.js';
-import { forward, full, PAGE_BYTES, recurrent, ToyModel, WIDTH, windowOf } from './support/toy-model.js';
+import {
+  dsa,
+  forward,
+  full,
+  PAGE_BYTES,
+  qsa,
+  recurrent,
+  ToyModel,
+  WIDTH,
+  windowOf,
+} from './support/toy-model.js';
 
 const LAYOUTS: Record<string, Layer[]> = {
   full: [full, full],
@@ -23,6 +33,7 @@ const LAYOUTS: Record<string, Layer[]> = {
   recurrent: [full, recurrent, full],
   'recurrent and a window': [windowOf(18), recurrent, full],
   'recurrent alone': [recurrent, recurrent],
+  indexers: [qsa, dsa],
 };
 const RUNS = Number(process.env.PAGEWISE_RUNS ?? 40);
 const SEED = Number(process.env.PAGEWISE_SEED ?? 1);
@@ -343,12 +354,14 @@ test.each(Object.entries(LAYOUTS))('every exact result equals a cold run: %s', (
   fc.assert(property, { seed: SEED, numRuns: RUNS });
 
   // The histories must have reached what they are there to test.
-  const shifts = layers.every((layer) => !('stateBytes' in layer));
+  const recurs = layers.some((layer) => 'stateBytes' in layer);
+  const shifts = layers.every((layer) => layer.rope && !layer.indexer);
   for (const event of [
     'reused',
     'full',
     'evicted',
-    ...(shifts ? ['shifted', 'spliced'] : ['no-checkpoint']),
+    ...(shifts ? ['shifted', 'spliced'] : []),
+    ...(recurs ? ['no-checkpoint'] : []),
   ]) {
     expect(counts[event], event).toBeGreaterThan(0);
   }

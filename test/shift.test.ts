@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { expectError } from './support/errors.js';
 import { relativeError, randomTokens as text } from './support/numbers.js';
-import { full, PAGE_BYTES, recurrent, ropeOf, ToyModel, windowOf } from './support/toy-model.js';
+import { dsa, full, PAGE_BYTES, recurrent, ropeOf, ToyModel, windowOf } from './support/toy-model.js';
 
 const shift = { minRun: 64 };
 const mla = {
@@ -109,6 +109,7 @@ test('a shift that needs released keys is refused', () => {
 
 test.each([
   [[full, recurrent], /layer 1 is recurrent/],
+  [[full, dsa], /layer 1 has an indexer/],
   [[full, { ...full, rope: undefined }], /layer 1 has no rope/],
 ])('a model that cannot shift keeps its exact prefix, and says why', (layers, reason) => {
   const model = new ToyModel({ layers });

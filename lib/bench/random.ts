@@ -18,3 +18,20 @@ export function normals(length: number): Float32Array {
   cursor += length;
   return pool.subarray(cursor - length, cursor);
 }
+
+/** For each of `tokens` rows, distinct runs of positions below `context`, in ascending order. */
+export function randomSelection(
+  tokens: number,
+  context: number,
+  { keys, run }: { keys: number; run: number },
+): Int32Array {
+  const selected = new Int32Array(tokens * keys);
+  for (let token = 0; token < tokens; token++) {
+    const runs = new Set<number>();
+    while (runs.size < keys / run) runs.add(Math.floor(Math.random() * Math.floor(context / run)));
+    const starts = Int32Array.from(runs).sort();
+    for (let i = 0; i < keys; i++)
+      selected[token * keys + i] = (starts[Math.floor(i / run)] ?? 0) * run + (i % run);
+  }
+  return selected;
+}

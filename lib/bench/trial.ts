@@ -1,7 +1,8 @@
 import { KvCache } from '../cache.js';
 import type { MachineOptions } from '../machine.js';
 import type { Sequence } from '../sequence.js';
-import { normals } from './random.js';
+import type { AttendInput } from '../tensors.js';
+import { normals, randomSelection } from './random.js';
 import { contextTokens, type Types, type Workload } from './workloads.js';
 
 // A model's layers push each other's keys out of the CPU's caches, so a decode rotates over this much.
@@ -17,7 +18,7 @@ export class Trial {
   readonly #workload: Workload;
   readonly #cache: KvCache;
   readonly #sequences: Sequence[];
-  readonly #input: { q: Float32Array; k: Float32Array; v: Float32Array | undefined; out: Float32Array };
+  readonly #input: AttendInput;
 
   constructor(workload: Workload, types: Types, machine: MachineOptions) {
     const { layer, tokens, past, shared = { sequences: 1, prefix: 0 } } = workload;
@@ -45,7 +46,10 @@ export class Trial {
 
   /** Milliseconds per `attendSync`, the KV write included, over one step of all layers. */
   run(): number {
+    const { past, selected } = this.#workload;
     const tokens = new Int32Array(this.#workload.tokens);
+    // The same keys every time would stay in the CPU's caches.
+    this.#input.selected = selected && randomSelection(tokens.length, past, selected);
     const step = this.#cache.begin(this.#sequences.map((sequence) => ({ sequence, tokens })));
     const start = performance.now();
     for (let layer = 0; layer < this.layers; layer++) step.attendSync(layer, this.#input);

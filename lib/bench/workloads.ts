@@ -9,6 +9,8 @@ export interface Workload {
   past: number;
   /** Several sequences, whose first `prefix` tokens are the same. */
   shared?: { sequences: number; prefix: number };
+  /** For a sparse layer: the keys that a token selects, in runs of this length. */
+  selected?: { keys: number; run: number };
   /** Whether calls may find their keys in the CPU's caches. Otherwise a decode rotates over many layers. */
   hot?: boolean;
 }
@@ -41,6 +43,14 @@ const [f16, bf16, q8] = [typesOf('f16'), typesOf('bf16'), typesOf('q8_0')];
 export const PREFILL_2K: Workload = { name: 'prefill-2k', layer: llama, tokens: 2048, past: 0 };
 export const DECODE_8K: Workload = { name: 'decode-8k', layer: llama, tokens: 1, past: 8191 };
 
+export const SPARSE_DECODE: Workload = {
+  name: 'sparse-decode',
+  layer: { ...shape(16, 2, 256), sparse: true },
+  tokens: 1,
+  past: 32767,
+  selected: { keys: 2048, run: 4 },
+};
+
 export const STANDARD: [Workload, Types[]][] = [
   [PREFILL_2K, [f16, bf16, q8]],
   [{ name: 'chunk-8k', layer: llama, tokens: 512, past: 7680 }, [f16, q8]],
@@ -62,12 +72,14 @@ export const STANDARD: [Workload, Types[]][] = [
     },
     [f16],
   ],
+  [SPARSE_DECODE, [q8]],
 ];
 
 /** Counts visible keys only. */
-export function flopsOf({ layer, tokens, past, shared }: Workload): number {
+export function flopsOf({ layer, tokens, past, shared, selected }: Workload): number {
   let keys = 0;
-  for (let seen = past + 1; seen <= past + tokens; seen++) keys += Math.min(seen, layer.window ?? seen);
+  for (let seen = past + 1; seen <= past + tokens; seen++)
+    keys += Math.min(seen, layer.window ?? selected?.keys ?? seen);
   return 2 * (layer.keyDim + layer.valueDim) * layer.queryHeads * keys * (shared?.sequences ?? 1);
 }
 
@@ -78,5 +90,10 @@ export function contextTokens({ tokens, past, shared = { sequences: 1, prefix: 0
 
 /** The tokens that one call has to read. */
 export function tokensRead(workload: Workload): number {
-  return Math.min(contextTokens(workload), (workload.layer.window ?? Infinity) + workload.tokens - 1);
+  const { layer, tokens, selected } = workload;
+  return Math.min(
+    contextTokens(workload),
+    (layer.window ?? Infinity) + tokens - 1,
+    (selected?.keys ?? Infinity) * tokens,
+  );
 }

@@ -1,4 +1,4 @@
-import { expected, MAX_INT32, show } from '../checks.js';
+import { expected, integer, list, MAX_INT32, show } from '../checks.js';
 import { PagewiseError } from '../errors.js';
 
 export type Values = Readonly<Record<string, unknown>>;
@@ -67,6 +67,10 @@ export class Fields {
       if (typeof item === 'string') return item;
       throw new TypeError(expected(`${this.pathOf(name)}[${index}]`, 'a string', item));
     });
+  }
+
+  counts(name: string, max: number): number[] {
+    return list(this.pathOf(name), this.value(name), (path, item) => integer(path, item, 1, max));
   }
 
   /** A finite number that `accepts` lets through. */

@@ -41,7 +41,7 @@ function listedLayerTypes(config: Fields, family: Family, count: number): LayerT
   }
   return listed.map((name, index) => {
     const known: LayerType[] = family.mixes ? [FULL, family.mixes] : [family.pattern(config, index)];
-    const type = known.find((candidate) => candidate === name);
+    const type = family.fullAliases?.includes(name) ? FULL : known.find((candidate) => candidate === name);
     if (type) return type;
     throw unsupported(`${path}[${index}]`, name, `but this model is known only with ${known.join(' and ')}`);
   });

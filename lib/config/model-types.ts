@@ -1,8 +1,8 @@
-import { deepseekV3 } from './families/deepseek.js';
+import { deepseekV3, deepseekV32 } from './families/deepseek.js';
 import { gemma2, gemma3, gemma4 } from './families/gemma.js';
 import { gptOss } from './families/gpt-oss.js';
 import { llama, mistral } from './families/llama.js';
-import { qwen2, qwen2Moe, qwen3, qwen3Moe, qwen35, qwen35Moe } from './families/qwen.js';
+import { qwen2, qwen2Moe, qwen3, qwen3Moe, qwen4Exp, qwen35, qwen35Moe } from './families/qwen.js';
 import type { Fields } from './fields.js';
 import type { Family, Model } from './model.js';
 
@@ -16,17 +16,17 @@ const FAMILIES = new Map<string, Family>([
   ['qwen3_moe', qwen3Moe],
   ['qwen3_5_text', qwen35],
   ['qwen3_5_moe_text', qwen35Moe],
+  ['qwen4_exp_text', qwen4Exp],
   ['gemma2', gemma2],
   ['gemma3_text', gemma3],
   ['gemma4_text', gemma4],
   ['deepseek_v3', deepseekV3],
+  ['deepseek_v32', deepseekV32],
   ['gpt_oss', gptOss],
 ]);
 
 /** Multimodal types. Each holds a model of type `<type>_text` under `text_config`. */
-const WRAPPERS = ['qwen3_5', 'qwen3_5_moe', 'gemma3', 'gemma4'];
-
-const SPARSE = ['deepseek_v32', 'qwen4_exp', 'qwen4_exp_text'];
+const WRAPPERS = ['qwen3_5', 'qwen3_5_moe', 'qwen4_exp', 'gemma3', 'gemma4'];
 
 /** Finds the text model in a config, and the family that reads it. */
 export function identify(root: Fields): { family: Family } & Pick<Model, 'config' | 'wrapper'> {
@@ -35,10 +35,8 @@ export function identify(root: Fields): { family: Family } & Pick<Model, 'config
   const textType = wrapper ? `${type}_text` : type;
   const family = FAMILIES.get(textType);
   if (!family) {
-    const reason = SPARSE.includes(type)
-      ? 'whose sparse attention layers are not supported yet'
-      : `which is not a known model type (${[...FAMILIES.keys(), ...WRAPPERS].sort().join(', ')})`;
-    throw root.unsupported('model_type', reason);
+    const known = [...FAMILIES.keys(), ...WRAPPERS].sort().join(', ');
+    throw root.unsupported('model_type', `which is not a known model type (${known})`);
   }
 
   const text = wrapper ? wrapper.section('text_config') : root;

@@ -25,6 +25,8 @@ export interface Family {
   pattern(config: Fields, index: number): LayerType;
   /** What `layer_types` may mix with full attention. Without it, the list must agree with `pattern`. */
   mixes?: LayerType;
+  /** Other names that `layer_types` has for this family's full attention. */
+  fullAliases?: readonly string[];
   /** The last layer attends in full, whatever `layer_types` says. */
   endsFull?: boolean;
   /** The fields that `per_layer_config` may set. */

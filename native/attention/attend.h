@@ -8,6 +8,14 @@
 
 namespace pagewise {
 
+struct SparseTensors {
+  size_t width = 0;
+  const int32_t* selected = nullptr;    // [tokens, width], padded with -1
+  const float* indexQ = nullptr;        // [tokens, heads, dim]
+  const float* indexWeights = nullptr;  // [tokens, heads]
+  int32_t* selectedOut = nullptr;       // gets the indexer's selection, laid out as `selected`
+};
+
 struct AttendCall {
   const Layer* layer;
   LayerPages pages;
@@ -16,6 +24,7 @@ struct AttendCall {
   float* out;      // [tokens, queryHeads, valueDim]
   bool causal = true;
   const std::atomic<bool>* cancelled = nullptr;
+  SparseTensors sparse = {};
 };
 
 // Attends over pages that already hold the runs' keys and values. Throws ABORTED soon after `cancelled` is

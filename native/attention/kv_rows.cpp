@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "attention/tensor_checks.h"
+#include "attention/index_keys.h"
 #include "cpu/hadamard.h"
+#include "cpu/row_bytes.h"
 
 namespace pagewise {
 namespace {
@@ -71,6 +72,23 @@ class RowCodec {
   size_t headBytes_;
 };
 
+// Calls visit(format, offset in a page, offset in a packed token) for each row that a token stores.
+template <class Visit>
+void forEachRow(const Layer& layer, Visit visit) {
+  const KvShape& kv = layer.kv;
+  size_t packedAt = 0;
+  const auto next = [&](const cpu::RowFormat& format, size_t at) {
+    visit(format, at, packedAt);
+    packedAt += rowBytes(format.type, format.dim);
+  };
+  for (int head = 0; head < kv.kvHeads; ++head) {
+    next(kv.keyFormat(), head * kv.headBytes());
+    if (!kv.valueInKey) next(kv.valueFormat(), head * kv.headBytes() + kv.keyBytes());
+  }
+  if (layer.indexer)
+    next({cpu::Role::kKey, layer.indexType(), layer.indexer->dim, true}, layer.indexKeyAt(0));
+}
+
 }  // namespace
 
 void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
@@ -109,6 +127,31 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
       if (!kv.valueInKey)
         values.writeTokens(v, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
     }
+  });
+}
+
+void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
+                const Workers& workers) {
+  writeRows(layer, pages, runs, input.k.value_or(Tensor{}).data(), input.v.value_or(Tensor{}).data(),
+            workers);
+  if (input.indexK) writeIndexKeys(layer, pages, runs, input.indexK->data(), workers);
+}
+
+size_t packedBytes(const Layer& layer) { return layer.kv.pageBytes() / kPageTokens + layer.indexRowBytes(); }
+
+void packToken(const Layer& layer, const std::byte* page, int slot, std::byte* packed) {
+  forEachRow(layer, [&](const cpu::RowFormat& format, size_t at, size_t packedAt) {
+    EncodedRow row;
+    cpu::extractRow(format, page + at, slot, row);
+    cpu::packRow(format.type, format.dim, row, packed + packedAt);
+  });
+}
+
+void unpackToken(const Layer& layer, const std::byte* packed, std::byte* page, int slot) {
+  forEachRow(layer, [&](const cpu::RowFormat& format, size_t at, size_t packedAt) {
+    EncodedRow row;
+    cpu::unpackRow(format.type, format.dim, packed + packedAt, row);
+    cpu::insertRow(format, row, page + at, slot);
   });
 }
 

@@ -3,8 +3,7 @@
 
 #include <span>
 
-#include "attention/batch.h"
-#include "attention/layer.h"
+#include "attention/tensor_checks.h"
 
 namespace pagewise {
 
@@ -12,6 +11,16 @@ namespace pagewise {
 // and may then have written some of the runs' own slots. `v` is unused with valueInKey.
 void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
                const float* v, const Workers& workers);
+
+// The same for all that the layer stores. The input's sizes have been checked.
+void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
+                const Workers& workers);
+
+// One token as it is stored, free of any page layout: each head's K and V as in row_bytes.h, then the
+// indexer's key. Unpacking leaves QSA's block keys to be derived.
+size_t packedBytes(const Layer& layer);
+void packToken(const Layer& layer, const std::byte* page, int slot, std::byte* packed);
+void unpackToken(const Layer& layer, const std::byte* packed, std::byte* page, int slot);
 
 // Decodes the run's tokens. With valueInKey, `v` gets the first columns of K.
 void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, float* v);

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kMaxHeads = 4096;
 constexpr int kMaxRotation = 128;
+constexpr int kMaxIndexerHeads = 128;
+constexpr size_t kMaxSelected = size_t{1} << 24;
 
 void checkDim(int dim, KvType type, const char* name, const std::string& label) {
   if (dim < 8 || dim > kMaxHeadDim || dim % 8 != 0) {
@@ -22,8 +24,39 @@ void checkDim(int dim, KvType type, const char* name, const std::string& label) 
   }
 }
 
+void checkIndexer(const Indexer& indexer, const std::string& label) {
+  checkDim(indexer.dim, KvType::kF32, "dim", label);
+  if (indexer.heads < 1 || indexer.heads > kMaxIndexerHeads) {
+    fail(ErrorCode::kRange, label, "heads must be from 1 to ", kMaxIndexerHeads, ", got ", indexer.heads);
+  }
+  if (indexer.kept < 1 || indexer.blockSize < 1 || indexer.width() > kMaxSelected) {
+    fail(ErrorCode::kRange, label, indexer.kind == Indexer::Kind::kDsa ? "topK" : "topBlocks",
+         " must select from 1 to ", kMaxSelected, " keys, got ", indexer.width());
+  }
+  if (indexer.kind == Indexer::Kind::kDsa) return;
+  if (std::cmp_not_equal(indexer.normGain.size(), indexer.dim)) {
+    fail(ErrorCode::kRange, label, "normGain must have one value per column (", indexer.dim, "), got ",
+         indexer.normGain.size());
+  }
+  if (std::cmp_greater(2 * indexer.invFreq.size(), indexer.dim)) {
+    fail(ErrorCode::kRange, label, "invFreq must have at most dim / 2 values (", indexer.dim / 2, "), got ",
+         indexer.invFreq.size());
+  }
+}
+
+void checkSparse(const LayerSpec& spec, const std::string& label) {
+  if (spec.sparse && spec.indexer)
+    fail(ErrorCode::kUnsupported, label, "sparse cannot go with an indexer, which selects the keys itself");
+  if (spec.window != 0 || spec.bidirectionalMedia) {
+    fail(ErrorCode::kUnsupported, label, spec.window != 0 ? "window" : "bidirectionalMedia",
+         " cannot go with sparse or an indexer, where the selection alone says what a token sees");
+  }
+  if (spec.indexer) checkIndexer(*spec.indexer, label + "indexer.");
+}
+
 void checkSpec(const LayerSpec& spec, const std::string& label) {
   checkShape(spec.kv, label);
+  if (spec.isSparse()) checkSparse(spec, label);
   if (spec.queryHeads < 1 || spec.queryHeads > kMaxHeads || spec.queryHeads % spec.kv.kvHeads != 0) {
     fail(ErrorCode::kRange, label, "queryHeads must be a multiple of kvHeads (", spec.kv.kvHeads, ") up to ",
          kMaxHeads, ", got ", spec.queryHeads);
@@ -54,11 +87,12 @@ Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::strin
   if (spec.device == Device::kCuda) fail(ErrorCode::kUnsupported, label, "device is 'cuda', but ", noCuda);
 
   const KvShape& kv = spec.kv;
-  const auto keyType = static_cast<int>(kv.keyType);
+  // Sparse layers decode the rows that they gather.
+  const auto keyType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.keyType);
+  const auto valueType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.valueType);
   Kernel kernel{
       .keys = isa.target.keys[keyType],
-      .values = kv.valueInKey ? isa.target.valuesInKeys[keyType]
-                              : isa.target.values[static_cast<int>(kv.valueType)],
+      .values = kv.valueInKey ? isa.target.valuesInKeys[keyType] : isa.target.values[valueType],
       .target = &isa.target,
       .keyRotation = rotationFor(kv, kv.keyType, kv.keyDim),
       .valueRotation = rotationFor(kv, kv.valueType, kv.valueDim),
@@ -67,6 +101,7 @@ Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::strin
   };
   kernel.name = concat(isa.name, " (K ", infoOf(kv.keyType).name, " ", kernel.keys.instruction, ", V ",
                        kv.valueInKey ? "in K" : infoOf(kv.valueType).name, " ", kernel.values.instruction,
+                       spec.isSparse() ? ", sparse" : "",
                        kernel.keyRotation + kernel.valueRotation > 0 ? ", hadamard)" : ")");
   return kernel;
 }

@@ -26,9 +26,10 @@ struct KvShape {
   KvType keyType = KvType::kF16;
   KvType valueType = KvType::kF16;
   bool hadamard = false;
+  bool tokenMajor = false;  // for when only sparse layers read it
 
-  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim}; }
-  cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim}; }
+  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim, tokenMajor}; }
+  cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim, tokenMajor}; }
 
   // A page holds each head's K, then its V.
   size_t keyBytes() const { return kPageTokens * rowBytes(keyType, keyDim); }
@@ -36,6 +37,23 @@ struct KvShape {
     return keyBytes() + (valueInKey ? 0 : kPageTokens * rowBytes(valueType, valueDim));
   }
   size_t pageBytes() const { return kvHeads * headBytes(); }
+};
+
+// Scores candidates for a token, and keeps the best. DSA's candidates are tokens, and QSA's blocks of them.
+struct Indexer {
+  enum class Kind : uint8_t { kDsa, kQsa };
+
+  Kind kind = Kind::kDsa;
+  int heads = 0;
+  int dim = 0;
+  int kept = 0;
+  int blockSize = 1;
+  std::vector<float> normGain = {};
+  double normEpsilon = 0;
+  std::vector<double> invFreq = {};
+
+  // The most keys that a token selects.
+  size_t width() const { return size_t{1} * kept * blockSize + blockSize - 1; }
 };
 
 enum class Device : uint8_t { kCpu, kCuda, kAuto };
@@ -50,6 +68,10 @@ struct LayerSpec {
   bool bidirectionalMedia = false;
   std::optional<Rope> rope;
   Device device = Device::kCpu;
+  bool sparse = false;  // the caller selects the keys
+  std::optional<Indexer> indexer = {};
+
+  bool isSparse() const { return sparse || indexer; }
 };
 
 struct Kernel {
@@ -68,6 +90,17 @@ struct Layer : LayerSpec {
   Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label);
 
   int groupSize() const { return queryHeads / kv.kvHeads; }
+
+  // After the heads, a page has the indexer key of each token, and for QSA then that of each block that ends
+  // in it. These give their offsets by a token's slot, which for a block is its last token's.
+  KvType indexType() const { return infoOf(kv.keyType).quantised ? KvType::kF16 : kv.keyType; }
+  size_t indexRowBytes() const { return indexer ? rowBytes(indexType(), indexer->dim) : 0; }
+  size_t indexKeyAt(int slot) const { return kv.pageBytes() + slot * indexRowBytes(); }
+  size_t candidateAt(int slot) const {
+    return indexKeyAt(
+        indexer && indexer->kind == Indexer::Kind::kQsa ? kPageTokens + slot / indexer->blockSize : slot);
+  }
+  size_t pageBytes() const { return candidateAt(kPageTokens - 1) + indexRowBytes(); }
 
   Kernel kernel;
 };

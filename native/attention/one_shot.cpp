@@ -20,35 +20,35 @@ int tokensIn(const char* name, size_t size, int heads, int dim) {
 
 }  // namespace
 
-OneShot::OneShot(Layer layer, bool causal, Tensor q, const KvInput& input, std::span<float> out,
-                 bool copyQueries, Workers workers)
-    : layer_(std::move(layer)), causal_(causal), workers_(workers), q_(q.data()), out_(out.data()) {
-  const KvShape& kv = layer_.kv;
-  const Tensor k = input.k.value_or(Tensor{});
-  const int queries = tokensIn("q", q.size(), layer_.queryHeads, kv.keyDim);
-  const int keys = tokensIn("k", k.size(), kv.kvHeads, kv.keyDim);
-  checkKvSizes(kv, input, keys);
-  checkSize("out", out.size(), queries, layer_.queryHeads, kv.valueDim);
-  if (causal && queries > keys) {
-    fail(ErrorCode::kRange, "q must have no more tokens than k (", keys, ") when causal, got ", queries);
+OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvInput& input, bool copyQueries,
+                 Workers workers)
+    : layer_(std::move(layer)),
+      causal_(causal),
+      workers_(workers),
+      run_{nullptr, 0, tokensIn("q", queries.q.size(), layer_.queryHeads, layer_.kv.keyDim)},
+      queries_(layer_, queries, run_.count, copyQueries, workers) {
+  const int keys = tokensIn("k", input.k.value_or(Tensor{}).size(), layer_.kv.kvHeads, layer_.kv.keyDim);
+  checkKvSizes(layer_, input, keys);
+  if (causal && run_.count > keys) {
+    fail(ErrorCode::kRange, "q must have no more tokens than k (", keys, ") when causal, got ", run_.count);
   }
   if (!causal && layer_.window != 0) fail(ErrorCode::kRange, "window must be left out when causal is false");
+  if (!causal && layer_.isSparse()) fail(ErrorCode::kRange, "causal must be true with sparse or an indexer");
 
-  float* copy = copyQueries || overlaps(q, out) ? queryCopy_.reserve(q.size()) : nullptr;
-  checkQueries(layer_, q, copy, workers);
-  if (copy != nullptr) q_ = copy;
-
+  layer_.kv.tokenMajor = layer_.isSparse();
   table_.resize(pagesFor(keys));
   std::iota(table_.begin(), table_.end(), 0);
-  memory_.reserve(table_.size() * kv.pageBytes());
+  memory_.reserve(table_.size() * layer_.pageBytes());
   const Run all{table_.data(), 0, keys};
-  writeRows(layer_, pages(), {&all, 1}, k.data(), input.v.value_or(Tensor{}).data(), workers);
+  writeInput(layer_, pages(), {&all, 1}, input, workers);
   // Where nothing is causal, positions do not matter and the start may be negative.
-  run_ = {table_.data(), keys - queries, queries};
+  run_ = {table_.data(), keys - run_.count, run_.count};
 }
 
 void OneShot::run(const std::atomic<bool>* cancelled) const {
-  attend({&layer_, pages(), {&run_, 1}, q_, out_, causal_, cancelled}, workers_);
+  AttendCall call = queries_.call(layer_, pages(), {&run_, 1}, cancelled);
+  call.causal = causal_;
+  attend(call, workers_);
 }
 
 }  // namespace pagewise

@@ -3,8 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "attention/attend.h"
-#include "attention/tensor_checks.h"
+#include "attention/queries.h"
 #include "cpu/aligned_buffer.h"
 
 namespace pagewise {
@@ -13,23 +12,21 @@ namespace pagewise {
 class OneShot {
  public:
   // Checks the tensors and stores k and v. With `copyQueries`, none of the inputs is used again.
-  OneShot(Layer layer, bool causal, Tensor q, const KvInput& input, std::span<float> out, bool copyQueries,
+  OneShot(Layer layer, bool causal, const QueryInput& queries, const KvInput& input, bool copyQueries,
           Workers workers);
 
   void run(const std::atomic<bool>* cancelled) const;
 
  private:
-  LayerPages pages() const { return {memory_.data(), layer_.kv.pageBytes()}; }
+  LayerPages pages() const { return {memory_.data(), layer_.pageBytes()}; }
 
   Layer layer_;
   bool causal_;
   Workers workers_;
   cpu::AlignedBuffer<std::byte> memory_;
-  cpu::AlignedBuffer<float> queryCopy_;
   std::vector<PageId> table_;
   Run run_{};
-  const float* q_;
-  float* out_;
+  Queries queries_;
 };
 
 }  // namespace pagewise

@@ -7,11 +7,9 @@
 #include <vector>
 
 #include "attention/batch.h"
-#include "attention/layer.h"
+#include "attention/row_tile.h"
 
 namespace pagewise {
-
-constexpr int kTileRows = 192;
 
 struct PlannedToken {
   int index;  // in the batch

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <limits>
 
 #include "error.h"
 
@@ -16,7 +14,18 @@ void checkSize(const char* name, size_t size, size_t tokens, int heads, int dim)
        " heads x ", dim, "), got ", size);
 }
 
-void checkKvSizes(const KvShape& kv, const KvInput& input, size_t tokens) {
+void checkPresence(const char* name, bool isThere, bool needs, const char* kind, const char* condition) {
+  if (needs && !isThere)
+    fail(ErrorCode::kType, name, " must be ", kind, " for a layer that ", condition, ", got undefined");
+  if (isThere && !needs) fail(ErrorCode::kType, name, " must be left out unless the layer ", condition);
+}
+
+void checkKvSizes(const Layer& layer, const KvInput& input, size_t tokens) {
+  const KvShape& kv = layer.kv;
+  checkPresence("index.k", input.indexK.has_value(), layer.indexer.has_value(), "a Float32Array",
+                "has an indexer");
+  if (input.indexK && layer.indexer)
+    checkSize("index.k", input.indexK->size(), tokens, 1, layer.indexer->dim);
   if (!input.k) fail(ErrorCode::kType, "k must be a Float32Array, got undefined");
   checkSize("k", input.k->size(), tokens, kv.kvHeads, kv.keyDim);
   if (kv.valueInKey) {
@@ -40,22 +49,6 @@ void checkValues(const cpu::Target& target, const char* name, const float* tenso
            largest, ", got ", value);
     }
   }
-}
-
-void checkQueries(const Layer& layer, Tensor q, float* copy, const Workers& workers) {
-  constexpr size_t kPiece = Workers::kBytesPerTask / sizeof(float);
-  workers.forEach((q.size() + kPiece - 1) / kPiece, [&](size_t piece) {
-    const size_t first = piece * kPiece;
-    const size_t count = std::min(kPiece, q.size() - first);
-    if (copy != nullptr) std::copy_n(q.data() + first, count, copy + first);
-    checkValues(*layer.kernel.target, "q", copy != nullptr ? copy : q.data(), first, count,
-                std::numeric_limits<float>::max(), "f32");
-  });
-}
-
-bool overlaps(Tensor q, Tensor out) {
-  const std::less<> before;
-  return before(q.data(), out.data() + out.size()) && before(out.data(), q.data() + q.size());
 }
 
 }  // namespace pagewise

@@ -62,6 +62,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   define<measureBandwidth>(exports, "measureBandwidth");
   defineAttention(exports);
   defineCache(exports);
+  defineTransfers(exports);
   return exports;
 }
 

@@ -44,5 +44,6 @@ LayerRequest toLayer(const Napi::Object& layer);
 
 void defineAttention(Napi::Object exports);
 void defineCache(Napi::Object exports);
+void defineTransfers(Napi::Object exports);
 
 }  // namespace pagewise::binding

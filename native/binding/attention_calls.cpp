@@ -14,7 +14,6 @@ KvType toKvType(const Napi::Value& value) {
   fail(ErrorCode::kRange, "the addon was given an unknown KV type");
 }
 
-// (options, q, k, v, out)
 OneShot toOneShot(Call call, bool copyQueries) {
   const auto options = call[0].As<Napi::Object>();
   cpu::ThreadPool& pool = cpu::ThreadPool::shared();
@@ -22,13 +21,8 @@ OneShot toOneShot(Call call, bool copyQueries) {
   Layer layer(toLayer(options.Get("layer").As<Napi::Object>()).attention,
               cpu::findIsa(toText(options["isa"])), "");
   const bool causal = toBool(options["causal"]);
-  return {std::move(layer),
-          causal,
-          toSpan<float>(call[1]),
-          toKvInput(call[2], call[3]),
-          toSpan<float>(call[4]),
-          copyQueries,
-          {&pool, threads > 0 ? threads : pool.size()}};
+  return {std::move(layer),   causal,      toQueryInput(call, 4),
+          toKvInput(call, 1), copyQueries, {&pool, threads > 0 ? threads : pool.size()}};
 }
 
 void attentionSync(Call call) { toOneShot(call, false).run(nullptr); }
@@ -51,7 +45,7 @@ Napi::Promise attention(Call call) {
     task->cancelled = true;
     task->strand.drain();
   };
-  return Addon::of(call.Env()).jobs.run(call[4], {start, stop, [](std::exception_ptr& /*failure*/) {}});
+  return Addon::of(call.Env()).jobs.run(call, {start, stop, [](std::exception_ptr& /*failure*/) {}});
 }
 
 double estimateBytes(Call call) {
@@ -85,6 +79,19 @@ LayerRequest toLayer(const Napi::Object& layer) {
   };
   if (const auto rope = layer.Get("rope").As<Napi::Object>(); !rope.IsUndefined()) {
     spec.rope = {toVector<double>(rope["invFreq"]), toBool(rope["interleaved"]), toInt(rope["offset"])};
+  }
+  spec.sparse = toBool(layer["sparse"]);
+  if (const auto indexer = layer.Get("indexer").As<Napi::Object>(); !indexer.IsUndefined()) {
+    spec.indexer = {
+        .kind = toText(indexer["kind"]) == "qsa" ? Indexer::Kind::kQsa : Indexer::Kind::kDsa,
+        .heads = toInt(indexer["heads"]),
+        .dim = toInt(indexer["dim"]),
+        .kept = toInt(indexer["kept"]),
+        .blockSize = toInt(indexer["blockSize"]),
+        .normGain = toVector<float>(indexer["normGain"]),
+        .normEpsilon = toDouble(indexer["normEpsilon"]),
+        .invFreq = toVector<double>(indexer["invFreq"]),
+    };
   }
   return {std::move(spec), toInt(layer["sharesKvWith"])};
 }

@@ -1,43 +1,15 @@
 // Caches, sequences and steps.
-#include "binding/addon.h"
+#include "binding/held_cache.h"
 #include "binding/state_views.h"
 
 namespace pagewise::binding {
 namespace {
-
-// Tells V8 of the cache's memory, so that a forgotten cache is collected soon.
-class HeldCache {
- public:
-  HeldCache(Napi::Env env, std::shared_ptr<Cache> cache) : cache(std::move(cache)), env_(env) {}
-  HeldCache(HeldCache&&) = default;
-  ~HeldCache() { report(0); }
-
-  void reportMemory() {
-    report(cache->isClosed() ? 0 : static_cast<int64_t>(cache->store().pools.budget().residentBytes));
-  }
-
-  std::shared_ptr<Cache> cache;
-
- private:
-  void report(int64_t bytes) {
-    int64_t total = 0;
-    if (bytes != reported_)
-      napi_adjust_external_memory(env_, bytes - std::exchange(reported_, bytes), &total);
-  }
-
-  Napi::Env env_;
-  int64_t reported_ = 0;
-};
 
 struct HeldStep {
   std::shared_ptr<Step> step;
   std::shared_ptr<StateViews> views = nullptr;
 };
 
-using SequenceHandle = Handle<std::shared_ptr<Sequence>>;
-
-HeldCache& heldCache(Call call) { return Handle<HeldCache>::unwrap(call[0]); }
-Cache& cacheOf(Call call) { return *heldCache(call).cache; }
 Sequence& sequenceOf(Call call) { return *SequenceHandle::unwrap(call[0]); }
 HeldStep& heldStep(Call call) { return Handle<HeldStep>::unwrap(call[0]); }
 Step& stepOf(Call call) { return *heldStep(call).step; }
@@ -60,17 +32,6 @@ Media toMedia(const Napi::Object& span) {
   std::copy_n(digest.begin(), std::min(digest.size(), sizeof media.digest),
               reinterpret_cast<uint8_t*>(media.digest.data()));
   return media;
-}
-
-Prompt toPrompt(const Napi::Value& value) {
-  const auto prompt = value.As<Napi::Object>();
-  return {
-      .tokens = toVector<Token>(prompt["tokens"]),
-      .scope = prompt.Get("scope").As<Napi::String>().Utf16Value(),
-      .checkpoints = toVector<int>(prompt["checkpoints"]),
-      .media = toList(prompt["media"], toMedia),
-      .minRun = toInt(prompt["minRun"]),
-  };
 }
 
 Napi::Value open(Call call) {
@@ -174,12 +135,8 @@ Napi::Value begin(Call call) {
   return Handle<HeldStep>::wrap(call.Env(), {std::move(step)});
 }
 
-LayerInput toLayerInput(Call call) {
-  return {toSpan<float>(call[2]), toKvInput(call[3], call[4]), toSpan<float>(call[5])};
-}
-
-void store(Call call) { stepOf(call).store(toInt(call[1]), toKvInput(call[2], call[3])); }
-void attendSync(Call call) { stepOf(call).attend(toInt(call[1]), toLayerInput(call)); }
+void store(Call call) { stepOf(call).store(toInt(call[1]), toKvInput(call, 2)); }
+void attendSync(Call call) { stepOf(call).attend(toInt(call[1]), toQueryInput(call, 5), toKvInput(call, 2)); }
 
 Napi::Promise attend(Call call) {
   const std::shared_ptr<Step> step = heldStep(call).step;
@@ -189,10 +146,9 @@ Napi::Promise attend(Call call) {
       failure = std::make_exception_ptr(Error(ErrorCode::kAborted, "the step was aborted"));
     step->retire(layer, failure != nullptr);
   };
-  const auto start = [step, layer, input = toLayerInput(call)](Jobs::Done done) {
-    step->attendLater(layer, input, std::move(done));
-  };
-  return Addon::of(call.Env()).jobs.run(call[5], {start, [step] { step->abort(); }, retire});
+  const auto start = [step, layer, queries = toQueryInput(call, 5), input = toKvInput(call, 2)](
+                         Jobs::Done done) { step->attendLater(layer, queries, input, std::move(done)); };
+  return Addon::of(call.Env()).jobs.run(call, {start, [step] { step->abort(); }, retire});
 }
 
 Napi::Object state(Call call) {
@@ -215,6 +171,17 @@ void commit(Call call) {
 void abort(Call call) { stepOf(call).abort(); }
 
 }  // namespace
+
+Prompt toPrompt(const Napi::Value& value) {
+  const auto prompt = value.As<Napi::Object>();
+  return {
+      .tokens = toVector<Token>(prompt["tokens"]),
+      .scope = prompt.Get("scope").As<Napi::String>().Utf16Value(),
+      .checkpoints = toVector<int>(prompt["checkpoints"]),
+      .media = toList(prompt["media"], toMedia),
+      .minRun = toInt(prompt["minRun"]),
+  };
+}
 
 void defineCache(Napi::Object exports) {
   define<createCache>(exports, "createCache");

@@ -10,11 +10,13 @@ Jobs::Jobs(Napi::Env env) : mailbox_(decltype(mailbox_)::New(env, "pagewise", 0,
   env.AddCleanupHook([this] { stopAll(); });
 }
 
-Napi::Promise Jobs::run(const Napi::Value& output, Work work) {
-  const Napi::Env env = output.Env();
+Napi::Promise Jobs::run(const Napi::CallbackInfo& call, Work work) {
+  const Napi::Env env = call.Env();
   auto owned = std::make_unique<Job>();
   Job* job = owned.get();
-  job->output = Napi::Persistent(output);
+  for (const Napi::Value& output : {call[call.Length() - 2], call[call.Length() - 1]}) {
+    if (output.IsObject()) job->outputs.push_back(Napi::Persistent(output));
+  }
   job->work = std::move(work);
   job->work.start([job, mailbox = mailbox_](std::exception_ptr failure) {
     job->failure = std::move(failure);

@@ -25,13 +25,14 @@ class Jobs {
   Jobs(const Jobs&) = delete;
   Jobs& operator=(const Jobs&) = delete;
 
-  // `output` is kept alive until then, and must be out of reach of code that could detach it.
-  Napi::Promise run(const Napi::Value& output, Work work);
+  // The call's last two arguments are its outputs. They are kept alive until the promise is settled, and must
+  // be out of reach of code that could detach them.
+  Napi::Promise run(const Napi::CallbackInfo& call, Work work);
 
  private:
   struct Job {
     napi_deferred deferred = nullptr;
-    Napi::Reference<Napi::Value> output;
+    std::vector<Napi::Reference<Napi::Value>> outputs;
     Work work;
     std::exception_ptr failure;
   };

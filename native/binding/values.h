@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "attention/tensor_checks.h"
+#include "attention/queries.h"
 #include "error.h"
 
 namespace pagewise::binding {
@@ -24,10 +24,11 @@ inline std::string toText(const Napi::Value& value) { return value.As<Napi::Stri
 
 template <class Element>
 std::span<Element> toSpan(const Napi::Value& value) {
-  constexpr napi_typedarray_type kWanted = std::is_same_v<Element, float>    ? napi_float32_array
-                                           : std::is_same_v<Element, double> ? napi_float64_array
-                                           : std::is_same_v<Element, int>    ? napi_int32_array
-                                                                             : napi_uint8_array;
+  constexpr napi_typedarray_type kWanted = std::is_same_v<Element, float>      ? napi_float32_array
+                                           : std::is_same_v<Element, double>   ? napi_float64_array
+                                           : std::is_same_v<Element, int>      ? napi_int32_array
+                                           : std::is_same_v<Element, uint64_t> ? napi_biguint64_array
+                                                                               : napi_uint8_array;
   napi_typedarray_type type{};
   size_t length = 0;
   void* data = nullptr;
@@ -44,11 +45,24 @@ std::vector<Element> toVector(const Napi::Value& value) {
   return {span.begin(), span.end()};
 }
 
-inline KvInput toKvInput(const Napi::Value& k, const Napi::Value& v) {
-  const auto optional = [](const Napi::Value& value) {
-    return value.IsUndefined() ? std::nullopt : std::optional<Tensor>(toSpan<float>(value));
-  };
-  return {optional(k), optional(v)};
+template <class Element>
+std::optional<std::span<Element>> toOptionalSpan(const Napi::Value& value) {
+  return value.IsUndefined() ? std::nullopt : std::optional(toSpan<Element>(value));
+}
+
+// These read binding.d.ts's Stored and Queried from the arguments, which saves looking up their names.
+inline KvInput toKvInput(const Napi::CallbackInfo& call, size_t at) {
+  return {toOptionalSpan<float>(call[at]), toOptionalSpan<float>(call[at + 1]),
+          toOptionalSpan<float>(call[at + 2])};
+}
+
+inline QueryInput toQueryInput(const Napi::CallbackInfo& call, size_t at) {
+  return {.q = toSpan<float>(call[at]),
+          .out = toSpan<float>(call[at + 4]),
+          .selected = toOptionalSpan<int>(call[at + 1]),
+          .indexQ = toOptionalSpan<float>(call[at + 2]),
+          .indexWeights = toOptionalSpan<float>(call[at + 3]),
+          .selectedOut = toOptionalSpan<int>(call[at + 5])};
 }
 
 template <class Convert>

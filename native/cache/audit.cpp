@@ -24,10 +24,12 @@ class Audit {
     }
   }
 
+  void countUser(const Node* node) { ++users_[node]; }
+
   void countSequence(const Contents& own) {
     count(own.pages, &Page::live);
-    ++users_[own.trail.anchor()];
-    for (const Splice& splice : own.splices) ++users_[splice.source.get()];
+    countUser(own.trail.anchor());
+    for (const Splice& splice : own.splices) countUser(splice.source.get());
     require(own.trail.anchor()->depth == own.length / kPageTokens,
             "a sequence is not anchored at its last whole page");
     const Model& model = store_.model;
@@ -155,6 +157,7 @@ void Cache::audit() const {
     step->reservation().forEachHoldings(
         [&](const Holdings& holdings) { audit.count(holdings, &Page::live); });
   }
+  for (const PrefixTree::Anchor& anchor : anchors_) audit.countUser(anchor.get());
   audit.countTree();
   audit.comparePools();
 }

@@ -62,6 +62,18 @@ std::shared_ptr<Sequence> Cache::open(Prompt prompt) {
 
 std::shared_ptr<Sequence> Cache::pin(Prompt prompt) { return start(std::move(prompt), 0); }
 
+int Cache::resumable(Prompt prompt) {
+  checkAndSort(prompt);
+  const Text text{prompt.tokens, prompt.media, store().model.seesAheadInMedia()};
+  const PrefixTree::Anchor root = store_->tree.root(prompt.scope);
+  return Lookup(*store_, text, match(root, text), std::max(0, text.size() - 1)).length();
+}
+
+std::vector<Key> Cache::keysOf(Prompt prompt) const {
+  checkAndSort(prompt);
+  return Text{prompt.tokens, prompt.media, store().model.seesAheadInMedia()}.exactKeys();
+}
+
 Match Cache::match(const PrefixTree::Anchor& root, const Text& prompt) {
   Match match = PrefixTree::match({root.get()}, prompt);
   bool shared = false;
@@ -135,6 +147,7 @@ void Cache::clear() {
 void Cache::close() {
   if (isClosed()) return;
   while (!sequences_.empty()) sequences_.front()->close();
+  anchors_.clear();
   // A view of a state that escaped detaching may keep the address space, but not the memory.
   clear();
   store_.reset();

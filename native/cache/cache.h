@@ -47,6 +47,9 @@ class Cache : public std::enable_shared_from_this<Cache> {
   std::shared_ptr<Sequence> open(Prompt prompt);
   // Like `open`, but may take the prompt's last token too, and does not count as reuse.
   std::shared_ptr<Sequence> pin(Prompt prompt);
+  // The exact tokens that `open` would reuse.
+  int resumable(Prompt prompt);
+  std::vector<Key> keysOf(Prompt prompt) const;
 
   Stats stats() const;
   // Throws AUDIT_FAILED unless every page and reference adds up.
@@ -61,6 +64,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
  private:
   friend class Sequence;
   friend class Step;
+  friend class Transfer;
 
   std::shared_ptr<Sequence> start(Prompt prompt, int spareTokens);
   Match match(const PrefixTree::Anchor& root, const Text& prompt);
@@ -68,6 +72,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
   std::unique_ptr<Store> store_;
   int checkpointInterval_;
   std::list<Sequence*> sequences_;
+  std::list<PrefixTree::Anchor> anchors_;  // of transfers
   uint64_t reusedTokens_ = 0;
   uint64_t shiftedTokens_ = 0;
   uint64_t computedTokens_ = 0;

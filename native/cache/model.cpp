@@ -32,7 +32,18 @@ void checkSharing(const KvShape& own, const KvShape& source, const std::string& 
 Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) {
   if (requests.empty()) fail(ErrorCode::kRange, "layers must have at least one layer, got none");
   for (LayerRequest& request : requests) add(std::move(request), isa);
+  chooseLayouts();
   makeGroups();
+}
+
+void Model::chooseLayouts() {
+  std::vector<bool> readDensely(layers_.size());
+  for (const ModelLayer& layer : layers_) {
+    if (layer.attention && !layer.attention->isSparse()) readDensely[layer.source] = true;
+  }
+  for (ModelLayer& layer : layers_) {
+    if (layer.attention) layer.attention->kv.tokenMajor = !readDensely[layer.source];
+  }
 }
 
 void Model::add(LayerRequest request, const cpu::Isa& isa) {
@@ -52,7 +63,12 @@ void Model::add(LayerRequest request, const cpu::Isa& isa) {
     if (source < 0 || source >= index || !layers_[source].attention || layers_[source].source != source) {
       fail(ErrorCode::kRange, label, "sharesKvWith must be an earlier layer that stores KV, got ", source);
     }
+    if (request.attention.indexer)
+      fail(ErrorCode::kUnsupported, label,
+           "indexer cannot go with sharesKvWith, since the layer stores nothing");
     checkSharing(request.attention.kv, attention(source).kv, label);
+  } else if (request.attention.indexer) {
+    refuseShift("has an indexer, whose keys cannot be turned");
   } else if (!request.attention.rope) {
     refuseShift("has no rope, so its keys cannot be turned");
   }
@@ -85,7 +101,7 @@ void Model::makeGroups() {
       place(index, tokenGroups, layer.stateBytes);
     } else if (layer.source == index) {
       const auto rank = static_cast<int>(std::distance(windows.begin(), windows.find(kept[index])));
-      place(index, std::min(rank, tokenGroups - 1), layer.attention->kv.pageBytes());
+      place(index, std::min(rank, tokenGroups - 1), layer.attention->pageBytes());
     } else {
       layer.group = layers_[layer.source].group;
       layer.offset = layers_[layer.source].offset;
@@ -125,7 +141,7 @@ const ModelLayer& Model::recurrent(int index) const {
 
 size_t Model::bytesPerToken(int index) const {
   const ModelLayer& found = layer(index);
-  return found.attention && found.source == index ? found.attention->kv.pageBytes() / kPageTokens : 0;
+  return found.attention && found.source == index ? found.attention->pageBytes() / kPageTokens : 0;
 }
 
 double Model::bytesFor(int tokens, int chunkTokens) const {

@@ -72,6 +72,7 @@ class Model {
  private:
   const ModelLayer& layer(int index) const;
   void add(LayerRequest request, const cpu::Isa& isa);
+  void chooseLayouts();
   void makeGroups();
   void place(int index, int group, size_t bytes);
 

@@ -55,6 +55,11 @@ PrefixTree::Anchor PrefixTree::root(const Scope& scope) {
   return {*this, root};
 }
 
+Node* PrefixTree::findRoot(const Scope& scope) const {
+  const auto found = roots_.find(scope);
+  return found == roots_.end() ? nullptr : found->second;
+}
+
 Node* PrefixTree::closestChild(const Node& parent, const Label& label) {
   if (parent.recent != nullptr && parent.recent->label == label) return parent.recent;
   const auto after = parent.children.lower_bound(label);
@@ -194,13 +199,25 @@ void PrefixTree::erase(Node& node) {
   delete &node;
 }
 
-void PrefixTree::addCheckpoint(Node& node, const Text& text, Holdings pages, Purpose purpose, bool protect) {
-  const Label tail = text.tail(text.size());
+void PrefixTree::addCheckpoint(Node& node, const Label& tail, int exactTokens, const Holdings& pages,
+                               Purpose purpose, bool protect) {
+  const int length = node.end() + tail.count;
+  Holdings kept;
+  kept.reserve(pages.size());
+  for (int group = 0; group < model_.tokenGroups(); ++group) {
+    const Group& kind = model_.groups()[group];
+    const int first = (kind.storage == Storage::kFull ? length : kind.firstNeeded(length)) / kPageTokens;
+    PageTable& table = kept.emplace_back(pools_[group], Hold::kKept, first);
+    for (int index = first; index < pagesFor(length); ++index) table.set(index, pages[group].at(index));
+  }
+  if (model_.hasState())
+    kept.emplace_back(pools_[model_.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
+
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
   change(node, [&] {
-    const auto [entry, added] =
-        node.checkpoints.try_emplace(tail, Checkpoint{&node, tail, std::move(pages), text.exactTokens,
-                                                      purpose, protect, now_, checkpoints_.size()});
+    const auto [entry, added] = node.checkpoints.try_emplace(
+        tail,
+        Checkpoint{&node, tail, std::move(kept), exactTokens, purpose, protect, now_, checkpoints_.size()});
     if (added) checkpoints_.push_back(&entry->second);
     entry->second.want(now_, purpose, protect);
   });

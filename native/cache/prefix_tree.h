@@ -60,6 +60,8 @@ class PrefixTree {
   void tick() { ++now_; }
 
   Anchor root(const Scope& scope);
+  // Null if the scope has nothing.
+  Node* findRoot(const Scope& scope) const;
   // Follows `text` on from the last node of `path`.
   static Match match(std::vector<Node*> path, const Text& text);
   // The child that starts most like `label`, if any starts like it at all.
@@ -76,8 +78,9 @@ class PrefixTree {
   void removeLeaf(Node& node);
   void prune(Node* node);
 
-  // Its position is the end of `text`.
-  void addCheckpoint(Node& node, const Text& text, Holdings pages, Purpose purpose, bool protect);
+  // Copies nothing: it keeps those of `pages` that it takes to resume after `tail`, and their state.
+  void addCheckpoint(Node& node, const Label& tail, int exactTokens, const Holdings& pages, Purpose purpose,
+                     bool protect);
   void dropCheckpoint(Checkpoint& checkpoint);
   // Gives up every reference to a page that some sequence holds.
   void disown(int group, PageId page);

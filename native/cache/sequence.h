@@ -40,6 +40,10 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
 
   std::span<const Token> nextChunk(int most) const;
   std::shared_ptr<Sequence> fork() const;
+  // Empty once the sequence is closed.
+  std::vector<Key> exactKeys() const {
+    return contents_ == nullptr ? std::vector<Key>() : text().exactKeys();
+  }
   int truncate(int length);
   void shift(int start, int count);
   // Throws unless `read` may be called for these tokens.

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "attention/attend.h"
 #include "attention/kv_rows.h"
+#include "attention/row_tile.h"
 
 namespace pagewise {
 namespace {
@@ -113,68 +113,60 @@ LayerPages Step::pagesOf(int layer) const {
 
 void Step::write(int layer, const KvInput& input) {
   const Store& store = openStore();
-  writeRows(store.model.attention(layer), pagesOf(layer), runs_[store.model.layers()[layer].group],
-            input.k.value_or(Tensor{}).data(), input.v.value_or(Tensor{}).data(), store.workers);
+  const Layer& target = store.model.attention(layer);
+  checkKvSizes(target, input, tokens_);
+  writeInput(target, pagesOf(layer), runs_[store.model.layers()[layer].group], input, store.workers);
 }
 
 void Step::store(int layer, const KvInput& input) {
-  const Layer& target = pendingLayer(layer);
+  pendingLayer(layer);
   const int source = openStore().model.layers()[layer].source;
   if (source != layer) {
     fail(ErrorCode::kRange, "layer must be one that stores KV, got ", layer, ", which shares that of layer ",
          source);
   }
-  checkKvSizes(target.kv, input, tokens_);
   write(layer, input);
   done_[layer] = true;
 }
 
-// Checks the input and stores its keys and values. Returns the queries to use.
-const float* Step::prepare(int layer, const LayerInput& input, std::unique_ptr<float[]>& copy,
-                           bool mustCopy) {
-  const Layer& target = pendingLayer(layer);
+// Checks the inputs, and stores the keys and values.
+Queries Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy) {
+  Queries checked(pendingLayer(layer), queries, tokens_, mustCopy, openStore().workers);
   const int source = openStore().model.layers()[layer].source;
-  checkSize("q", input.q.size(), tokens_, target.queryHeads, target.kv.keyDim);
-  checkSize("out", input.out.size(), tokens_, target.queryHeads, target.kv.valueDim);
   if (source == layer) {
-    checkKvSizes(target.kv, input.kv, tokens_);
-  } else if (input.kv.k || input.kv.v) {
+    write(layer, input);
+  } else if (input.k || input.v || input.indexK) {
     fail(ErrorCode::kType, "k and v must be left out for layer ", layer, ", which shares those of layer ",
          source);
   } else if (!done_[source]) {
     fail(ErrorCode::kIncompleteStep, "layer ", layer, " shares the KV of layer ", source,
          ", which must run first");
   }
-  if (mustCopy || overlaps(input.q, input.out))
-    copy = std::make_unique_for_overwrite<float[]>(input.q.size());
-  checkQueries(target, input.q, copy.get(), openStore().workers);
-  if (source == layer) write(layer, input.kv);
-  return copy == nullptr ? input.q.data() : copy.get();
+  return checked;
 }
 
 // Runs on any thread, and reads nothing that changes while the step is open.
-void Step::run(int layer, const float* q, float* out) const {
-  if (aborted_) fail(ErrorCode::kAborted, "the step was aborted");
+void Step::run(int layer, const Queries& queries) const {
+  checkCancelled(&aborted_);
   const Store& store = *cache_->store_;
-  pagewise::attend({&store.model.attention(layer), pagesOf(layer), runs_[store.model.layers()[layer].group],
-                    q, out, true, &aborted_},
+  const std::vector<Run>& runs = runs_[store.model.layers()[layer].group];
+  pagewise::attend(queries.call(store.model.attention(layer), pagesOf(layer), runs, &aborted_),
                    store.workers);
 }
 
-void Step::attend(int layer, const LayerInput& input) {
-  std::unique_ptr<float[]> copy;
-  const float* q = prepare(layer, input, copy, false);
+void Step::attend(int layer, const QueryInput& queries, const KvInput& input) {
+  const Queries checked = prepare(layer, queries, input, false);
   strand_.drain();
-  run(layer, q, input.out.data());
+  run(layer, checked);
   done_[layer] = true;
 }
 
-void Step::attendLater(int layer, const LayerInput& input, Done done) {
-  std::unique_ptr<float[]> copy;
-  prepare(layer, input, copy, true);
+void Step::attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done) {
+  auto checked = std::make_shared<Queries>(prepare(layer, queries, input, true));
   strand_.post(*openStore().workers.pool,
-               [this, layer, q = std::shared_ptr<float[]>(std::move(copy)), out = input.out.data(),
-                done = std::move(done)] { done(failureOf([&] { run(layer, q.get(), out); })); });
+               [this, layer, checked = std::move(checked), done = std::move(done)] {
+                 done(failureOf([&] { run(layer, *checked); }));
+               });
   done_[layer] = true;
   ++pending_;
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <functional>
 
-#include "attention/tensor_checks.h"
+#include "attention/queries.h"
 #include "cache/reservation.h"
 #include "cache/sequence.h"
 #include "cache/strand.h"
@@ -13,12 +13,6 @@ namespace pagewise {
 struct StepRow {
   std::shared_ptr<Sequence> sequence;
   std::vector<Token> tokens;
-};
-
-struct LayerInput {
-  Tensor q;
-  KvInput kv;
-  std::span<float> out;
 };
 
 // New tokens for some sequences, on their way through the layers.
@@ -42,9 +36,9 @@ class Step {
   ~Step() { abort(); }
 
   void store(int layer, const KvInput& input);
-  void attend(int layer, const LayerInput& input);
-  // Only `input.out` is used after this returns. Once `done` has been called, the owner must call `retire`.
-  void attendLater(int layer, const LayerInput& input, Done done);
+  void attend(int layer, const QueryInput& queries, const KvInput& input);
+  // Only the outputs are used after this returns. Once `done` has been called, the owner must call `retire`.
+  void attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done);
   void retire(int layer, bool failed);
   StateView state(int layer, int row);
 
@@ -65,8 +59,8 @@ class Step {
   const Layer& pendingLayer(int layer) const;
   LayerPages pagesOf(int layer) const;
   void write(int layer, const KvInput& input);
-  const float* prepare(int layer, const LayerInput& input, std::unique_ptr<float[]>& copy, bool mustCopy);
-  void run(int layer, const float* q, float* out) const;
+  Queries prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy);
+  void run(int layer, const Queries& queries) const;
   void checkComplete(const std::vector<int>& keep) const;
   void finish(const std::vector<int>& keep);
 

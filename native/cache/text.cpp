@@ -42,6 +42,15 @@ int Text::snapBack(int length) const {
   return span == nullptr ? length : span->begin;
 }
 
+std::vector<Key> Text::exactKeys() const {
+  std::vector<Key> keys(std::min(size(), exactTokens));
+  for (int begin = 0; begin < std::ssize(keys); begin += kPageTokens) {
+    const Label page = label(begin, std::min(begin + kPageTokens, static_cast<int>(keys.size())));
+    std::copy_n(page.keys.begin(), page.count, keys.begin() + begin);
+  }
+  return keys;
+}
+
 Label Text::label(int begin, int end) const {
   Label label{{}, static_cast<uint8_t>(end - begin), end > exactTokens && end > begin};
   std::copy(tokens.begin() + begin, tokens.begin() + end, label.keys.begin());

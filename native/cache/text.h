@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "attention/batch.h"
 
@@ -48,7 +49,6 @@ struct Text {
   int exactTokens = kAllExact;
 
   int size() const { return static_cast<int>(tokens.size()); }
-  Text first(int length) const { return {tokens.first(length), media, endsMatter, exactTokens}; }
   bool has(const Media& span) const { return span.begin < size() && tokens[span.begin] == span.firstToken; }
 
   // The span that has tokens on both sides of this length, or null.
@@ -57,6 +57,8 @@ struct Text {
   int snapBack(int length) const;
 
   Label label(int begin, int end) const;
+  // The keys of the exact tokens. Stored chunks are addressed by them, so they must never change.
+  std::vector<Key> exactKeys() const;
   // The tokens from the last page boundary up to this length.
   Label tail(int length) const { return label(length / kPageTokens * kPageTokens, length); }
   Key key(int position) const {

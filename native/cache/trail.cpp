@@ -56,19 +56,11 @@ void Trail::rewindTo(int length) { anchor_ = {store_->tree, anchor_->ancestorAt(
 void Trail::checkpoint(const Text& text, const Holdings& pages, int length, Purpose purpose) {
   const Model& model = store_->model;
   if (!model.needsCheckpoints() || length == 0 || text.spanSplitBy(length) != nullptr) return;
-  Holdings kept;
-  kept.reserve(pages.size());
   for (int group = 0; group < model.tokenGroups(); ++group) {
-    const Group& kind = model.groups()[group];
-    if (!pages[group].holds(kind.firstNeeded(length))) return;
-    const int first = (kind.storage == Storage::kFull ? length : kind.firstNeeded(length)) / kPageTokens;
-    PageTable& table = kept.emplace_back(store_->pools[group], Hold::kKept, first);
-    for (int index = first; index < pagesFor(length); ++index) table.set(index, pages[group].at(index));
+    if (!pages[group].holds(model.groups()[group].firstNeeded(length))) return;
   }
-  if (model.hasState())
-    kept.emplace_back(store_->pools[model.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
-  store_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.first(length), std::move(kept),
-                             purpose, protects_ || length <= reusedTokens_);
+  store_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.tail(length), text.exactTokens,
+                             pages, purpose, protects_ || length <= reusedTokens_);
 }
 
 }  // namespace pagewise

@@ -23,8 +23,7 @@ class Trail {
   void refill(const Holdings& pages);
   void rewindTo(int length);
 
-  // Copies nothing: the checkpoint keeps the sequence's pages and its present state. Does nothing unless the
-  // sequence has what it takes to resume at `length`.
+  // Takes the present state, and does nothing unless the sequence still has its windows at `length`.
   void checkpoint(const Text& text, const Holdings& pages, int length, Purpose purpose);
 
  private:

@@ -73,6 +73,24 @@ struct SoftmaxKernel {
   bool (*finish)(const Partial& partial, float sink, int dim, float* out);
 };
 
+// Up to 16 rows, laid out as in row_bytes.h, on their way into an f32 panel of V.
+struct Gather {
+  const std::byte* const* rows;
+  const std::byte* const* ahead;  // as many rows to prefetch
+  int count;
+  int firstColumn;  // a multiple of 32
+  int endColumn;
+  float* panel;  // a last strip of 8 columns is filled up with zeros
+};
+
+struct SparseKernel {
+  void (*gather[kKvTypeCount])(const Gather& gather);
+  // Makes an f32 panel of V into one of K, in place.
+  void (*turn)(float* panel, int strips);
+  // ranks[key] = Σ weights[head] * max(0, scores[head][key]), over a block's keys. Null weights are ones.
+  void (*sumHeads)(const float* scores, int heads, const float* weights, float* ranks);
+};
+
 // What limits.h times. The results only keep the work from being optimised away.
 struct Probes {
   float (*multiplyAdd)(size_t rounds, float factor);
@@ -90,6 +108,7 @@ struct Target {
   ValueKernel valuesInKeys[kKvTypeCount];
   Encoder encoders[kKvTypeCount];
   SoftmaxKernel softmax;
+  SparseKernel sparse;
   bool (*allWithin)(const float* values, size_t count, float largest);
   Probes probes;
 };

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "cpu/half.h"
+#include "cpu/row_bytes.h"
 
 namespace pagewise::cpu {
 namespace {
@@ -138,10 +139,14 @@ void decodeBlock(const KvTypeInfo& info, const QuantBlock& block, float* values)
 }  // namespace
 
 void insertRow(const RowFormat& format, const EncodedRow& row, std::byte* panels, int slot) {
+  if (format.tokenMajor)
+    return packRow(format.type, format.dim, row, panels + slot * rowBytes(format.type, format.dim));
   transferRow(format, panels, slot, row);
 }
 
 void extractRow(const RowFormat& format, const std::byte* panels, int slot, EncodedRow& row) {
+  if (format.tokenMajor)
+    return unpackRow(format.type, format.dim, panels + slot * rowBytes(format.type, format.dim), row);
   transferRow(format, panels, slot, row);
 }
 

@@ -12,6 +12,8 @@
 //              line in pairs, and a fifth line holds bit 4 of word row w at bit w of each byte.
 //
 // When the columns are an odd multiple of 8, V's last strip is 8 lanes wide.
+//
+// Sparse layers read single keys, so their K and V are token-major instead: 16 rows as in row_bytes.h.
 #pragma once
 
 #include "cpu/kv_type.h"
@@ -35,6 +37,7 @@ struct RowFormat {
   Role role;
   KvType type;
   int dim;
+  bool tokenMajor = false;
 };
 
 // `panels` is the head's K or V in one page, and `slot` the token's place in that page.

@@ -1,4 +1,4 @@
-import { expect } from 'vitest';
+import assert from 'node:assert/strict';
 
 /** Uniform in [0, 1), from a Lehmer generator. */
 export function generator(seed: number) {
@@ -23,7 +23,7 @@ export function randomTokens(length: number, seed: number) {
 }
 
 export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<number>) {
-  expect(actual.length).toBe(expected.length);
+  assert.equal(actual.length, expected.length);
   let difference = 0;
   let size = 0;
   for (let i = 0; i < expected.length; i++) {
@@ -35,13 +35,11 @@ export function relativeError(actual: ArrayLike<number>, expected: ArrayLike<num
 }
 
 export function expectSameBits(actual: Float32Array, expected: Float32Array) {
-  expect(actual.length).toBe(expected.length);
+  assert.equal(actual.length, expected.length);
   const bits = (values: Float32Array) => new Uint32Array(values.buffer, values.byteOffset, values.length);
   const wanted = bits(expected);
-  expect(
-    bits(actual).findIndex((word, i) => word !== wanted[i]),
-    'the first value that differs',
-  ).toBe(-1);
+  const differs = bits(actual).findIndex((word, i) => word !== wanted[i]);
+  assert.equal(differs, -1, `value ${differs} is ${actual[differs]}, and should be ${expected[differs]}`);
 }
 
 export function concat(parts: Float32Array[]) {

@@ -1,10 +1,11 @@
-import type { AttentionLayer } from '../../lib/index.js';
+import type { AttentionLayer, IndexInput } from '../../lib/index.js';
 
 interface Problem extends AttentionLayer {
   q: Float32Array;
   k: Float32Array;
   v?: Float32Array;
   causal?: boolean;
+  selected?: Int32Array;
   media?: { start: number; end: number }[];
 }
 
@@ -21,7 +22,10 @@ export function referenceAttention(problem: Problem) {
       problem.bidirectionalMedia && media.find(({ start, end }) => start <= position && position < end);
     const first = Math.max(0, position - window + 1);
     const end = span ? span.end : causal ? position + 1 : keys;
-    const visible = Array.from({ length: end - first }, (_, i) => first + i);
+    const width = (problem.selected?.length ?? 0) / queries;
+    const visible = problem.selected
+      ? [...problem.selected.subarray(token * width, (token + 1) * width)].filter((key) => key >= 0)
+      : Array.from({ length: end - first }, (_, i) => first + i);
     for (let head = 0; head < queryHeads; head++) {
       const row = token * queryHeads + head;
       const kvRow = (key: number) => key * kvHeads + Math.floor(head / (queryHeads / kvHeads));
@@ -60,4 +64,52 @@ export function rotate(tensor: Float32Array, dim: number, positions: number[], r
     }
   }
   return tensor;
+}
+
+/** What an indexer selects for each of all its tokens, in float64, as rows padded with -1. */
+export function referenceSelection(indexer: AttentionLayer['indexer'], index: IndexInput) {
+  const { heads, dim, blockSize = 1, topK, topBlocks = topK, normGain, normEpsilon, invFreq } = indexer;
+  const tokens = index.k.length / dim;
+  const candidates = Array.from({ length: Math.floor(tokens / blockSize) }, (_, block) => {
+    const key = new Float64Array(dim);
+    for (let i = 0; i < blockSize * dim; i++)
+      key[i % dim] += index.k[block * blockSize * dim + i] / blockSize;
+    if (indexer.kind === 'dsa') return key;
+    const norm = Math.sqrt(key.reduce((sum, x) => sum + x * x, 0) / dim + normEpsilon);
+    return rotate(
+      key.map((x, i) => (x / norm) * normGain[i]),
+      dim,
+      [block * blockSize],
+      { invFreq, layout: 'half' },
+    );
+  });
+  const width = (topBlocks + 1) * blockSize - 1;
+  const selected = new Int32Array(tokens * width).fill(-1);
+  for (let token = 0; token < tokens; token++) {
+    const whole = Math.floor((token + 1) / blockSize);
+    const ranked = candidates.slice(0, whole).map((key, block) => {
+      let score = 0;
+      for (let row = token * heads; row < (token + 1) * heads; row++) {
+        score +=
+          (index.weights?.[row] ?? 1) *
+          Math.max(
+            0,
+            key.reduce((sum, x, i) => sum + x * index.q[row * dim + i], 0),
+          );
+      }
+      return { block, score };
+    });
+    const kept = new Set(
+      ranked
+        .sort((a, b) => b.score - a.score || a.block - b.block)
+        .slice(0, topBlocks)
+        .map(({ block }) => block),
+    );
+    const keys = Array.from({ length: token + 1 }, (_, key) => key);
+    selected.set(
+      keys.filter((key) => key >= whole * blockSize || kept.has(Math.floor(key / blockSize))),
+      token * width,
+    );
+  }
+  return selected;
 }

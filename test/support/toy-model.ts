@@ -20,6 +20,20 @@ export const ropeOf = (base: number, pairs = 16) => ({
 
 export const full = { queryHeads: 2, kvHeads: 1, keyDim: 32, rope: ropeOf(1e6) };
 export const windowOf = (window: number) => ({ ...full, window, rope: ropeOf(1e4) });
+export const dsa = { ...full, indexer: { kind: 'dsa', heads: 2, dim: 16, topK: 20 } };
+export const qsa = {
+  ...full,
+  indexer: {
+    kind: 'qsa',
+    heads: 2,
+    dim: 16,
+    blockSize: 3,
+    topBlocks: 5,
+    normGain: new Float32Array(16).fill(1.5),
+    normEpsilon: 1e-6,
+    invFreq: [1, 0.1],
+  },
+};
 export const recurrent = { stateBytes: 4096 };
 /** One page of one of the attention layers above, in f16. */
 export const PAGE_BYTES = 16 * 2 * 32 * 2;
@@ -75,7 +89,7 @@ export function forward(layers: readonly Layer[], step: Step, rows: ToyRow[], en
       recur(step, index, rows, hidden);
       continue;
     }
-    const { queryHeads, kvHeads, keyDim, valueDim = keyDim, rope } = layer;
+    const { queryHeads, kvHeads, keyDim, valueDim = keyDim, rope, indexer } = layer;
     const rotated = (heads: number, salt: number) =>
       rotate(project(hidden, heads * keyDim, salt), keyDim, positions, rope);
     const stores = layer.sharesKvWith === undefined;
@@ -83,6 +97,11 @@ export function forward(layers: readonly Layer[], step: Step, rows: ToyRow[], en
       q: rotated(queryHeads, index),
       k: stores ? rotated(kvHeads, index + 5) : undefined,
       v: stores && !layer.valueInKey ? project(hidden, kvHeads * valueDim, index + 9) : undefined,
+      index: indexer && {
+        q: project(hidden, indexer.heads * indexer.dim, 2),
+        k: project(hidden, indexer.dim, 3),
+        weights: indexer.kind === 'dsa' ? project(hidden, indexer.heads, 4) : undefined,
+      },
     });
     const size = queryHeads * valueDim;
     for (let i = 0; i < out.length; i++) hidden[Math.floor(i / size)][i % WIDTH] += (out[i] * WIDTH) / size;
@@ -135,7 +154,7 @@ export class ToyModel {
 
   /** All the tokens in one step of a fresh cache, with what its first layer then holds of the last ones. */
   cold(tokens: number[], media?: MediaSpan[], lastTokens = 0) {
-    const fresh = new ToyModel({ ...this.options, maxBytes: 2 ** 28, threads: 1 });
+    const fresh = new ToyModel({ ...this.options, maxBytes: 2 ** 28, threads: 1, store: undefined });
     const sequence = fresh.cache.open(tokens, { media });
     const hidden = fresh.append(sequence, tokens, media);
     const stored = lastTokens > 0 ? sequence.read(0, tokens.length - lastTokens) : undefined;

@@ -31,3 +31,23 @@ export const deepseekV3: Family = {
     };
   },
 };
+
+export const deepseekV32: Family = {
+  ...deepseekV3,
+  defaults: {
+    ...deepseekV3.defaults,
+    max_position_embeddings: 163840,
+    index_n_heads: 64,
+    index_head_dim: 128,
+    index_topk: 2048,
+  },
+  fullAliases: ['deepseek_sparse_attention', 'indexed_attention'],
+  layer(model, index, type) {
+    const { config } = model;
+    const shape = { heads: config.count('index_n_heads'), dim: readHeadDim(config, 'index_head_dim') };
+    return {
+      ...deepseekV3.layer(model, index, type),
+      indexer: { kind: 'dsa', ...shape, topK: config.count('index_topk') },
+    };
+  },
+};

@@ -1,3 +1,4 @@
+import type { QsaIndexer, Rope } from '../../layer-types.js';
 import type { Fields } from '../fields.js';
 import {
   everyNthFull,
@@ -7,12 +8,14 @@ import {
   LINEAR,
   type Model,
   readAttention,
+  readHeadDim,
   SLIDING,
 } from '../model.js';
 import { commonRopeSource, readRope } from '../rope.js';
 import { plainLayer } from './llama.js';
 
 const FLOAT32_BYTES = 4;
+const INT64_BYTES = 8;
 const DTYPE_BYTES = new Map([
   ['float32', FLOAT32_BYTES],
   ['float16', 2],
@@ -89,6 +92,9 @@ function stateBytes(model: Model): number {
   return keyDim * valueChannels * FLOAT32_BYTES + convolution * activationBytes(model);
 }
 
+const partialRope = (config: Fields, keyDim: number): Rope =>
+  readRope(commonRopeSource(config), keyDim, { partial: true });
+
 export const qwen35: Family = {
   defaults: {
     hidden_size: 4096,
@@ -111,11 +117,69 @@ export const qwen35: Family = {
   layer(model, _index, type) {
     if (type === LINEAR) return { stateBytes: stateBytes(model) };
     const layer = readAttention(model.config, type);
-    return { ...layer, rope: readRope(commonRopeSource(model.config), layer.keyDim, { partial: true }) };
+    return { ...layer, rope: partialRope(model.config, layer.keyDim) };
   },
 };
 
 export const qwen35Moe: Family = {
   ...qwen35,
   defaults: { ...qwen35.defaults, hidden_size: 2048, num_hidden_layers: 40, num_key_value_heads: 2 },
+};
+
+/** The per-layer embedding's convolution inputs, then the token ids of its n-grams. */
+function embeddingStateBytes(model: Model, index: number): number {
+  const { config, layerTypes } = model;
+  const ids = config.has('ple_layer_ids') ? config.counts('ple_layer_ids', layerTypes.length) : [];
+  if (ids.some((id) => layerTypes[id - 1] !== LINEAR))
+    throw config.outOfRange('ple_layer_ids', `numbers of ${LINEAR} layers, from 1`);
+  if (!ids.includes(index + 1)) return 0;
+  const ngram = config.count('ngram_size');
+  const inputs =
+    config.count('hc_count') *
+    config.count('hidden_size') *
+    (config.count('ple_conv_kernel_size') - 1) *
+    ngram;
+  return inputs * activationBytes(model) + (ngram - 1) * INT64_BYTES;
+}
+
+function readQsa(model: Model, index: number, { invFreq }: Rope): QsaIndexer {
+  const { config } = model;
+  if (config.count('indexer_kv_heads') !== 1)
+    throw config.unsupported('indexer_kv_heads', 'but QSA is known only with one');
+  const dim = readHeadDim(config, 'indexer_head_dim');
+  const blockSize = config.count('indexer_compress_ratio');
+  const topBlocks = config.count('indexer_budget') / blockSize;
+  if (!Number.isInteger(topBlocks))
+    throw config.outOfRange('indexer_budget', `a multiple of indexer_compress_ratio (${blockSize})`);
+  const normGain = model.weight(index, 'normGain', dim);
+  const normEpsilon = config.positive('rms_norm_eps');
+  return {
+    kind: 'qsa',
+    heads: config.count('indexer_n_heads'),
+    dim,
+    blockSize,
+    topBlocks,
+    normGain,
+    normEpsilon,
+    invFreq,
+  };
+}
+
+export const qwen4Exp: Family = {
+  ...qwen35Moe,
+  defaults: {
+    ...qwen35Moe.defaults,
+    partial_rotary_factor: 1,
+    rms_norm_eps: 1e-6,
+    hc_count: 4,
+    ple_conv_kernel_size: 4,
+    ngram_size: 3,
+  },
+  fullAliases: ['qwen_sparse_attention', 'indexed_attention'],
+  layer(model, index, type) {
+    if (type === LINEAR) return { stateBytes: stateBytes(model) + embeddingStateBytes(model, index) };
+    const layer = readAttention(model.config, type);
+    const rope = partialRope(model.config, layer.keyDim);
+    return { ...layer, rope, indexer: readQsa(model, index, rope) };
+  },
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernel/encode.h"
+#include "cpu/kernel/gather.h"
 #include "cpu/kernel/probes.h"
 #include "cpu/kernel/quant_keys.h"
 #include "cpu/kernel/softmax.h"
@@ -18,6 +19,7 @@ constexpr void addTypes(Target& target) {
     target.valuesInKeys[kIndex] = {kFloatInstruction, accumulateValuesInKeys<kType>};
   }
   target.encoders[kIndex] = encode<kType>;
+  target.sparse.gather[kIndex] = gatherRows<kType>;
   if constexpr (kIndex + 1 < kKvTypeCount) addTypes<kIndex + 1>(target);
 }
 
@@ -25,6 +27,8 @@ constexpr Target baseTarget() {
   Target target = quantKeyTarget<PairDot>();
   addTypes(target);
   target.softmax = {weigh, total, merge, finish};
+  target.sparse.turn = turnStrips;
+  target.sparse.sumHeads = sumHeads;
   target.allWithin = allWithin;
   target.probes = kProbes;
   return target;

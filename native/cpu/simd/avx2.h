@@ -22,6 +22,15 @@ inline void store(void* to, Floats value) { _mm256_storeu_ps(static_cast<float*>
 inline Floats loadHalves(const void* from) {
   return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(from)));
 }
+inline Floats splatHalf(const void* from) {
+  return _mm256_cvtph_ps(_mm_broadcastw_epi16(_mm_loadu_si16(from)));
+}
+inline Words loadShorts(const void* from) {
+  return _mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+}
+inline Words loadSignedBytes(const void* from) {
+  return _mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from)));
+}
 inline void storeHalves(void* to, Floats value) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }

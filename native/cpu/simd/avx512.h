@@ -22,6 +22,15 @@ inline void store(void* to, Floats value) { _mm512_storeu_ps(to, value); }
 inline Floats loadHalves(const void* from) {
   return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(from)));
 }
+inline Floats splatHalf(const void* from) {
+  return _mm512_cvtph_ps(_mm256_broadcastw_epi16(_mm_loadu_si16(from)));
+}
+inline Words loadShorts(const void* from) {
+  return _mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(from)));
+}
+inline Words loadSignedBytes(const void* from) {
+  return _mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+}
 inline void storeHalves(void* to, Floats value) {
   _mm256_storeu_si256(static_cast<__m256i*>(to), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }

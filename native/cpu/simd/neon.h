@@ -21,6 +21,19 @@ inline void store(void* to, Floats value) { vst1q_f32(static_cast<float*>(to), v
 inline Floats loadHalves(const void* from) {
   return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(static_cast<const uint8_t*>(from))));
 }
+inline Floats splatHalf(const void* from) {
+  uint16_t half = 0;
+  __builtin_memcpy(&half, from, sizeof half);
+  return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(half)));
+}
+inline Words loadShorts(const void* from) {
+  return vmovl_u16(vreinterpret_u16_u8(vld1_u8(static_cast<const uint8_t*>(from))));
+}
+inline Words loadSignedBytes(const void* from) {
+  uint32_t bytes = 0;
+  __builtin_memcpy(&bytes, from, sizeof bytes);
+  return vreinterpretq_u32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u32(vdup_n_u32(bytes))))));
+}
 inline void storeHalves(void* to, Floats value) {
   vst1_u8(static_cast<uint8_t*>(to), vreinterpret_u8_f16(vcvt_f16_f32(value)));
 }

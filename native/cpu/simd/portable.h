@@ -47,6 +47,15 @@ inline Floats loadHalves(const void* from) {
   const auto halves = loadAs<Vector<uint16_t>>(from);
   return build([&](int i) { return halfToFloat(halves.lanes[i]); });
 }
+inline Floats splatHalf(const void* from) { return splat(halfToFloat(loadAs<uint16_t>(from))); }
+inline Words loadShorts(const void* from) {
+  const auto shorts = loadAs<Vector<uint16_t>>(from);
+  return build([&](int i) { return uint32_t{shorts.lanes[i]}; });
+}
+inline Words loadSignedBytes(const void* from) {
+  const auto bytes = loadAs<Vector<int8_t>>(from);
+  return build([&](int i) { return static_cast<uint32_t>(bytes.lanes[i]); });
+}
 inline void storeHalves(void* to, Floats value) {
   store(to, build([&](int i) { return floatToHalf(value.lanes[i]); }));
 }

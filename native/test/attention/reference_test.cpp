@@ -162,7 +162,8 @@ TEST_CASE("one-shot attention, causal or not, with more or fewer queries than ke
       const Layer layer(spec, isa, "");
       // The output overwrites the queries.
       Floats out = tensors.q;
-      OneShot(layer, isCausal, out, {tensors.k, tensors.v}, out, false, workersOf(kManyThreads)).run(nullptr);
+      OneShot(layer, isCausal, {out, out}, {tensors.k, tensors.v}, false, workersOf(kManyThreads))
+          .run(nullptr);
       CHECK_LE(reference.worstRowError(out), rowTolerance(layer));
     });
   }

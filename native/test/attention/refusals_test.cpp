@@ -15,7 +15,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 void attendOnce(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors,
                 const std::atomic<bool>* cancelled = nullptr) {
   Floats out(tensors.q.size());
-  OneShot(Layer(spec, isa, ""), true, tensors.q, {tensors.k, tensors.v}, out, true, workersOf(kManyThreads))
+  OneShot(Layer(spec, isa, ""), true, {tensors.q, out}, {tensors.k, tensors.v}, true, workersOf(kManyThreads))
       .run(cancelled);
 }
 

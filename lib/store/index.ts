@@ -1,0 +1,3 @@
+export { DiskStore } from './disk.js';
+export type { Store, StoreFault, StoreStats } from './store.js';
+export { type ValkeyClient, ValkeyStore } from './valkey.js';

@@ -1,0 +1,34 @@
+/**
+ * Where a cache keeps records. A key is 64 hexadecimal digits. A store may lose any record at any time, and a
+ * call may reject or hang: the cache checks what it reads, and takes all of those as a miss.
+ */
+export interface Store {
+  get(key: string): Promise<Uint8Array | undefined>;
+  /** Replaces the record whole, or not at all. */
+  set(key: string, record: Uint8Array): Promise<void>;
+  /** Counts as a use of the record. */
+  has(key: string): Promise<boolean>;
+  delete(key: string): Promise<void>;
+  /** If it is known, one sequence never writes so much that it pushes out its own start. */
+  readonly maxBytes?: number;
+}
+
+export interface StoreStats {
+  savedBytes: number;
+  /** Read back and found whole. */
+  loadedBytes: number;
+  /** The sum of what `prefetch` resolved to. */
+  restoredTokens: number;
+  /** Records that failed their check. */
+  damaged: number;
+  /** Calls that the store rejected. */
+  failures: number;
+  /** Calls that took longer than `storeTimeoutMs`. */
+  timeouts: number;
+  /** Closed sequences that were not saved, since the queue was full, the store had failed or the cache closed. */
+  dropped: number;
+  /** Closed sequences that are not saved yet. */
+  queued: number;
+}
+
+export type StoreFault = 'damaged' | 'failures' | 'timeouts' | 'dropped';

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "attention/attend.h"
+#include "attention/tensor_checks.h"
+
+namespace pagewise {
+
+// What a call passes beside the rows to store.
+struct QueryInput {
+  Tensor q;
+  std::span<float> out;
+  std::optional<std::span<const int32_t>> selected = {};
+  std::optional<Tensor> indexQ = {};
+  std::optional<Tensor> indexWeights = {};
+  std::optional<std::span<int32_t>> selectedOut = {};
+};
+
+// A call's checked queries. Inputs that an output overlaps are copied, and with `mustCopy` all of them are.
+class Queries {
+ public:
+  // Throws unless the input is what the layer takes for this many tokens.
+  Queries(const Layer& layer, const QueryInput& input, size_t tokens, bool mustCopy, const Workers& workers);
+
+  AttendCall call(const Layer& layer, LayerPages pages, std::span<const Run> runs,
+                  const std::atomic<bool>* cancelled) const {
+    return {&layer, pages, runs, q_, out_, true, cancelled, sparse_};
+  }
+
+ private:
+  void checkSparse(const Layer& layer, const QueryInput& input, size_t tokens);
+
+  const float* q_ = nullptr;
+  float* out_;
+  SparseTensors sparse_;
+  std::vector<std::unique_ptr<float[]>> copies_;
+  std::vector<int32_t> selectedCopy_;
+};
+
+}  // namespace pagewise

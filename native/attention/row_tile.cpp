@@ -1,0 +1,111 @@
+#include "attention/row_tile.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numbers>
+
+#include "cpu/hadamard.h"
+#include "error.h"
+
+namespace pagewise {
+namespace {
+
+constexpr size_t kFloatsPerLine = cpu::kLineBytes / sizeof(float);
+
+size_t linesFor(int floats) { return (floats + kFloatsPerLine - 1) / kFloatsPerLine; }
+
+float toBase2(double logit) {
+  const double limit = -cpu::kNoMaximum;
+  return static_cast<float>(std::clamp(logit * std::numbers::log2e, -limit, limit));
+}
+
+}  // namespace
+
+Scratch& Scratch::ofThread() {
+  thread_local const auto scratch = std::make_unique<Scratch>();
+  return *scratch;
+}
+
+void Scratch::prepare(cpu::Block& block, int rows, int keyDim) {
+  block.keyDim = keyDim;
+  block.rows = rows;
+  block.visible = visible;
+  // One line of padding keeps rows of a power-of-two size out of each other's cache sets.
+  block.queryStride = (linesFor(keyDim) + 1) * kFloatsPerLine;
+  block.queries = queries.reserve(kTileRows * block.queryStride);
+  block.scores = scores;
+  block.maxima = maxima;
+  block.sums = sums;
+  block.rescales = rescales;
+  block.stage = stage.reserve(cpu::kStageBytes);
+}
+
+void checkCancelled(const std::atomic<bool>* cancelled) {
+  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed))
+    fail(ErrorCode::kAborted, "the step was aborted");
+}
+
+size_t RowTile::partialStride(const Layer& layer) { return 1 + linesFor(layer.kv.valueDim); }
+
+RowTile::RowTile(const Layer& layer, int rows)
+    : layer_(layer),
+      softmax_(layer.kernel.target->softmax),
+      scratch_(Scratch::ofThread()),
+      stride_(partialStride(layer)),
+      width_(static_cast<int>((stride_ - 1) * kFloatsPerLine)),
+      segment_(scratch_.segment.reserve(kTileRows * stride_)),
+      total_(scratch_.total.reserve(kTileRows * stride_)) {
+  scratch_.prepare(block_, rows, layer.kv.keyDim);
+  block_.valuesAt = layer.kv.keyBytes();
+  block_.valueDim = layer.kv.valueDim;
+  block_.scale = toBase2(layer.scale);
+  // Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
+  block_.softcap = layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
+  block_.outputStride = stride_ * kFloatsPerLine;
+  for (int row = 0; row < rows; ++row) total(row).sum = 0;
+}
+
+void RowTile::packQuery(int row, const float* query) const {
+  float rotated[kMaxHeadDim];
+  if (layer_.kernel.keyRotation != 0) {
+    std::copy_n(query, layer_.kv.keyDim, rotated);
+    cpu::hadamard(rotated, layer_.kv.keyDim, layer_.kernel.keyRotation);
+    query = rotated;
+  }
+  layer_.kernel.keys.packQuery(block_, row, query);
+}
+
+void RowTile::beginSegment(bool intoTotal) {
+  current_ = intoTotal ? total_ : segment_;
+  block_.outputs = reinterpret_cast<float*>(current_ + 1);
+  std::memset(current_, 0, block_.rows * stride_ * sizeof(cpu::Partial));
+  std::fill_n(scratch_.sums, block_.rows * cpu::kMaxLanes, 0.0F);
+  std::fill_n(scratch_.maxima, block_.rows, cpu::kNoMaximum);
+}
+
+void RowTile::endSegment() const {
+  for (int row = 0; row < block_.rows; ++row) {
+    current_[row * stride_].maximum = scratch_.maxima[row];
+    current_[row * stride_].sum = softmax_.total(scratch_.sums + row * cpu::kMaxLanes);
+  }
+}
+
+void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
+  std::memcpy(&to, &from, stride_ * sizeof(cpu::Partial));
+}
+
+void RowTile::copyAll(const cpu::Partial& from, cpu::Partial& to) const {
+  std::memcpy(&to, &from, block_.rows * stride_ * sizeof(cpu::Partial));
+}
+
+void RowTile::finish(int row, int token, int head, float* out) const {
+  const int dim = layer_.kv.valueDim;
+  const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
+  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) {
+    fail(ErrorCode::kRange, "q, k and v must be small enough for f32, but the result for token ", token,
+         ", head ", head, " overflows");
+  }
+  if (layer_.kernel.valueRotation != 0) cpu::hadamard(out, dim, layer_.kernel.valueRotation);
+}
+
+}  // namespace pagewise

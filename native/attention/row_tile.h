@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+
+#include "attention/layer.h"
+#include "cpu/aligned_buffer.h"
+
+namespace pagewise {
+
+constexpr int kTileRows = 192;
+
+// A thread's working memory. Its size depends on the layer alone.
+struct Scratch {
+  static Scratch& ofThread();
+
+  // Points the block at this memory, for rows of this many columns. Its pages are still to be set.
+  void prepare(cpu::Block& block, int rows, int keyDim);
+
+  cpu::AlignedBuffer<float> queries;
+  cpu::AlignedBuffer<cpu::Partial> segment;
+  cpu::AlignedBuffer<cpu::Partial> total;
+  cpu::AlignedBuffer<std::byte> stage;
+  alignas(64) float scores[kTileRows * cpu::kBlockKeys];
+  alignas(64) float sums[kTileRows * cpu::kMaxLanes];
+  alignas(64) float maxima[kTileRows];
+  alignas(64) float rescales[kTileRows];
+  cpu::KeyRange visible[kTileRows];
+};
+
+// Throws ABORTED if the flag is there and set.
+void checkCancelled(const std::atomic<bool>* cancelled);
+
+// The softmax of some query rows of one KV head, whichever keys they are given. A thread has one at a time.
+class RowTile {
+ public:
+  // Every row's total starts empty.
+  RowTile(const Layer& layer, int rows);
+
+  // A partial and its values take this many Partials' room.
+  static size_t partialStride(const Layer& layer);
+
+  cpu::Block& block() { return block_; }
+  cpu::KeyRange* visible() const { return scratch_.visible; }
+  void packQuery(int row, const float* query) const;
+
+  // The blocks between these two calls add up to the rows' `segment`, or straight to totals that are empty.
+  void beginSegment(bool intoTotal);
+  void endSegment() const;
+
+  cpu::Partial& segment(int row) const { return segment_[row * stride_]; }
+  cpu::Partial& total(int row) const { return total_[row * stride_]; }
+  void addToTotal(int row, const cpu::Partial& next) const { softmax_.merge(total(row), next, width_); }
+  void copy(const cpu::Partial& from, cpu::Partial& to) const;
+  // From the first of all the rows' partials.
+  void copyAll(const cpu::Partial& from, cpu::Partial& to) const;
+
+  // Throws a range error if the result overflows.
+  void finish(int row, int token, int head, float* out) const;
+
+ private:
+  const Layer& layer_;
+  const cpu::SoftmaxKernel& softmax_;
+  Scratch& scratch_;
+  size_t stride_;
+  int width_;
+  cpu::Partial* segment_;
+  cpu::Partial* total_;
+  cpu::Partial* current_ = nullptr;
+  cpu::Block block_{};
+};
+
+}  // namespace pagewise

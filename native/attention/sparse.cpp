@@ -1,0 +1,201 @@
+#include "attention/sparse.h"
+
+#include <algorithm>
+
+#include "attention/gathered_keys.h"
+#include "attention/indexer.h"
+#include "attention/segments.h"
+#include "cpu/row_bytes.h"
+
+namespace pagewise {
+namespace {
+
+using cpu::kBlockKeys;
+using cpu::Partial;
+
+// A batch is taken in slices of about this many selected keys, which bounds the working memory.
+constexpr int kKeysPerSlice = 1 << 18;
+constexpr size_t kTasksPerThread = 4;
+
+// Some query heads of one token, which all read one KV head.
+struct HeadGroup {
+  const Selection* token;
+  int firstHead;
+  int heads;
+  size_t firstPart;  // if its segments are computed apart
+};
+
+class SparseTile {
+ public:
+  SparseTile(const AttendCall& call, const HeadGroup& group)
+      : call_(call),
+        layer_(*call.layer),
+        group_(group),
+        keys_(group.token->keys),
+        softmax_(layer_, group.heads) {}
+
+  void packQueries() const {
+    for (int row = 0; row < group_.heads; ++row)
+      softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
+  }
+
+  void attendWhole() {
+    packQueries();
+    for (int begin = 0; begin < std::ssize(keys_); begin = Segments(0).endOf(begin)) {
+      attendSegment(begin);
+      for (int row = 0; row < group_.heads; ++row) softmax_.addToTotal(row, softmax_.segment(row));
+    }
+    finish();
+  }
+
+  void attendPart(int begin, Partial* part) {
+    packQueries();
+    attendSegment(begin);
+    softmax_.copyAll(softmax_.segment(0), *part);
+  }
+
+  void mergeParts(const Partial* parts) {
+    for (int segment = 0; segment < Segments(0).countIn(0, static_cast<int>(keys_.size())); ++segment) {
+      for (int row = 0; row < group_.heads; ++row, parts += RowTile::partialStride(layer_))
+        softmax_.addToTotal(row, *parts);
+    }
+    finish();
+  }
+
+ private:
+  size_t vectorOf(int row) const {
+    return size_t{1} * group_.token->index * layer_.queryHeads + group_.firstHead + row;
+  }
+
+  void attendSegment(int begin) {
+    checkCancelled(call_.cancelled);
+    const KvShape& kv = layer_.kv;
+    const cpu::Target& target = *layer_.kernel.target;
+    const int end = std::min(Segments(0).endOf(begin), static_cast<int>(keys_.size()));
+    softmax_.beginSegment(false);
+    for (int first = begin; first < end; first += kBlockKeys) {
+      RowList rows;
+      rows.count = std::min(kBlockKeys, end - first);
+      GatheredKeys gathered(target, softmax_.block(), rows.count);
+      find(kv.keyFormat(), 0, first, rows);
+      gathered.score(kv.keyType, rows);
+      target.softmax.weigh(softmax_.block());
+      if (!kv.valueInKey) find(kv.valueFormat(), kv.keyBytes(), first, rows);
+      gathered.accumulate(kv.valueType, rows);
+    }
+    softmax_.endSegment();
+  }
+
+  void find(const cpu::RowFormat& format, size_t offset, int first, RowList& list) const {
+    const size_t bytes = rowBytes(format.type, format.dim);
+    offset += group_.firstHead / layer_.groupSize() * layer_.kv.headBytes();
+    const auto pageOf = [&](int key) {
+      return call_.pages.at(group_.token->pages[key / kPageTokens]) + offset;
+    };
+    if (format.tokenMajor) {
+      for (size_t i = 0; i < std::size(list.rows); ++i) {
+        const int key = keys_[std::min(first + i, keys_.size() - 1)];
+        list.rows[i] = pageOf(key) + key % kPageTokens * bytes;
+      }
+      return;
+    }
+    // The pages are laid out for a dense layer that shares them, so each row has to be picked out.
+    thread_local cpu::AlignedBuffer<std::byte> buffer;
+    std::byte* picked = buffer.reserve(kBlockKeys * bytes);
+    for (int i = 0; i < list.count; ++i, picked += bytes) {
+      EncodedRow row;
+      cpu::extractRow(format, pageOf(keys_[first + i]), keys_[first + i] % kPageTokens, row);
+      cpu::packRow(format.type, format.dim, row, picked);
+      list.rows[i] = list.rows[i + kBlockKeys] = picked;
+    }
+  }
+
+  void finish() const {
+    for (int row = 0; row < group_.heads; ++row) {
+      float* out = call_.out + vectorOf(row) * layer_.kv.valueDim;
+      keys_.empty() ? void(std::fill_n(out, layer_.kv.valueDim, 0.0F))
+                    : softmax_.finish(row, group_.token->index, group_.firstHead + row, out);
+    }
+  }
+
+  const AttendCall& call_;
+  const Layer& layer_;
+  const HeadGroup& group_;
+  const std::vector<int32_t>& keys_;
+  RowTile softmax_;
+};
+
+void attendSelected(const AttendCall& call, std::span<const Selection> tokens, const Workers& workers) {
+  const Layer& layer = *call.layer;
+  std::vector<HeadGroup> groups;
+  for (const Selection& token : tokens) {
+    for (int head = 0; head < layer.queryHeads; head += groups.back().heads) {
+      groups.push_back({&token, head, std::min(kTileRows, layer.groupSize() - head % layer.groupSize()), 0});
+    }
+  }
+  if (workers.threads == 1 || groups.size() >= kTasksPerThread * workers.threads) {
+    return workers.forEach(groups.size(), [&](size_t i) { SparseTile(call, groups[i]).attendWhole(); });
+  }
+
+  struct Part {
+    const HeadGroup* group;
+    int begin;
+    size_t at;
+  };
+  std::vector<Part> parts;
+  size_t size = 0;
+  for (HeadGroup& group : groups) {
+    group.firstPart = size;
+    for (int begin = 0; begin < std::ssize(group.token->keys); begin = Segments(0).endOf(begin)) {
+      parts.push_back({&group, begin, size});
+      size += group.heads * RowTile::partialStride(layer);
+    }
+  }
+  thread_local cpu::AlignedBuffer<Partial> buffer;
+  Partial* partials = buffer.reserve(size);
+  workers.forEach(parts.size(), [&](size_t i) {
+    SparseTile(call, *parts[i].group).attendPart(parts[i].begin, partials + parts[i].at);
+  });
+  workers.forEach(groups.size(),
+                  [&](size_t i) { SparseTile(call, groups[i]).mergeParts(partials + groups[i].firstPart); });
+}
+
+void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Workers& workers) {
+  const SparseTensors& sparse = call.sparse;
+  if (call.layer->indexer) {
+    selectByIndexer(call, tokens, workers);
+  } else {
+    workers.forEach(tokens.size(), [&](size_t i) {
+      selectGiven(tokens[i], {sparse.selected + tokens[i].index * sparse.width, sparse.width});
+    });
+  }
+  attendSelected(call, tokens, workers);
+  if (sparse.selectedOut == nullptr) return;
+  for (const Selection& token : tokens) {
+    int32_t* row = sparse.selectedOut + token.index * sparse.width;
+    std::fill(std::ranges::copy(token.keys, row).out, row + sparse.width, -1);
+  }
+}
+
+}  // namespace
+
+void attendSparse(const AttendCall& call, const Workers& workers) {
+  std::vector<Selection> slice;
+  size_t keys = 0;
+  int index = 0;
+  for (const Run& run : call.runs) {
+    for (int position = run.start; position < run.end(); ++position) {
+      slice.push_back({index++, position, run.pages});
+      keys +=
+          std::max<size_t>(kBlockKeys, call.layer->indexer ? std::min<size_t>(call.sparse.width, position + 1)
+                                                           : call.sparse.width);
+      if (keys < kKeysPerSlice) continue;
+      attendSlice(call, slice, workers);
+      slice.clear();
+      keys = 0;
+    }
+  }
+  if (!slice.empty()) attendSlice(call, slice, workers);
+}
+
+}  // namespace pagewise

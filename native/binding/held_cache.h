@@ -1,0 +1,39 @@
+#pragma once
+
+#include "binding/addon.h"
+#include "cache/cache.h"
+
+namespace pagewise::binding {
+
+// Tells V8 of the cache's memory, so that a forgotten cache is collected soon.
+class HeldCache {
+ public:
+  HeldCache(Napi::Env env, std::shared_ptr<Cache> cache) : cache(std::move(cache)), env_(env) {}
+  HeldCache(HeldCache&&) = default;
+  ~HeldCache() { report(0); }
+
+  void reportMemory() {
+    report(cache->isClosed() ? 0 : static_cast<int64_t>(cache->store().pools.budget().residentBytes));
+  }
+
+  std::shared_ptr<Cache> cache;
+
+ private:
+  void report(int64_t bytes) {
+    int64_t total = 0;
+    if (bytes != reported_)
+      napi_adjust_external_memory(env_, bytes - std::exchange(reported_, bytes), &total);
+  }
+
+  Napi::Env env_;
+  int64_t reported_ = 0;
+};
+
+using SequenceHandle = Handle<std::shared_ptr<Sequence>>;
+
+inline HeldCache& heldCache(Call call) { return Handle<HeldCache>::unwrap(call[0]); }
+inline Cache& cacheOf(Call call) { return *heldCache(call).cache; }
+
+Prompt toPrompt(const Napi::Value& value);
+
+}  // namespace pagewise::binding

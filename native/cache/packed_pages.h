@@ -1,0 +1,19 @@
+// Copies between a group's pages and its packed units, which transfer.h describes.
+#pragma once
+
+#include "cache/store.h"
+
+namespace pagewise {
+
+// `table` has the tokens' pages, by position / kPageTokens. When unpacking, pages that are kNoPage are
+// skipped.
+void packTokens(const Store& store, int group, const PageId* table, Span tokens, std::byte* out);
+void unpackTokens(const Store& store, int group, const PageId* table, Span tokens,
+                  std::span<const std::span<const std::byte>> parts);
+
+void packState(const Store& store, PageId page, size_t firstByte, std::span<std::byte> out);
+void unpackState(const Store& store, PageId page, std::span<const std::span<const std::byte>> parts);
+
+size_t packedTokenBytes(const Model& model, int group);
+
+}  // namespace pagewise

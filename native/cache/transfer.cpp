@@ -1,0 +1,282 @@
+#include "cache/transfer.h"
+
+#include <cstring>
+
+#include "attention/index_keys.h"
+#include "cache/packed_pages.h"
+#include "cache/trail.h"
+
+namespace pagewise {
+namespace {
+
+void require(bool holds) {
+  if (!holds) fail(ErrorCode::kRange, "a transfer was given a range or a size that does not fit its layers");
+}
+
+void checkParts(const Transfer::Parts& parts, size_t unitBytes, size_t units) {
+  size_t bytes = 0;
+  for (const std::span<const std::byte> part : parts) {
+    require(part.size() % unitBytes == 0);
+    bytes += part.size();
+  }
+  require(bytes == units * unitBytes);
+}
+
+}  // namespace
+
+size_t Transfer::unitBytes(const Model& model, int group) {
+  return group < model.tokenGroups() ? packedTokenBytes(model, group) : 1;
+}
+
+Transfer::Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys)
+    : cache_(std::move(cache)), scope_(std::move(scope)), keys_(std::move(keys)) {
+  require(keys_.size() <= kMaxTokens);
+}
+
+void Transfer::close() {
+  if (anchor_ && !cache_->isClosed()) cache_->anchors_.erase(*anchor_);
+  anchor_.reset();
+}
+
+void Transfer::check(int group, Span tokens) const {
+  require(group >= 0 && group < cache_->store().pools.size());
+  require(tokens.begin >= 0 && tokens.begin < tokens.end && tokens.end <= std::ssize(keys_));
+}
+
+Label Transfer::labelOf(int page, int length) const {
+  Label label{{}, static_cast<uint8_t>(std::min(kPageTokens, length - page * kPageTokens))};
+  std::copy_n(keys_.begin() + ptrdiff_t{page} * kPageTokens, label.count, label.keys.begin());
+  return label;
+}
+
+// Unlike a prompt's match, its tail has all of the last tokens or is null. The path is empty if the scope is.
+Match Transfer::follow(int length) const {
+  Match match;
+  Node* node = cache_->store().tree.findRoot(scope_);
+  while (node != nullptr) {
+    match.path.push_back(node);
+    const Label label = labelOf(node->depth, length);
+    node = PrefixTree::closestChild(*node, label);
+    if (node != nullptr && !node->label.startsWith(label)) node = nullptr;
+    if (!label.isFull()) match.tail = std::exchange(node, nullptr);
+  }
+  return match;
+}
+
+PageId Transfer::pageOf(const Match& match, int group, int position) const {
+  const Node* node = match.nodeAt(position / kPageTokens);
+  const PageId page = node == nullptr ? kNoPage : node->pages[group];
+  return page != kNoPage && cache_->store().pools[group][page].from <= position % kPageTokens ? page
+                                                                                              : kNoPage;
+}
+
+bool Transfer::holds(const Match& match, int group, Span tokens) const {
+  for (int position = tokens.begin; position < tokens.end;
+       position = (position / kPageTokens + 1) * kPageTokens) {
+    if (pageOf(match, group, position) == kNoPage) return false;
+  }
+  return true;
+}
+
+bool Transfer::holds(int group, Span tokens) const {
+  check(group, tokens);
+  return group < cache_->store().model.tokenGroups() && holds(follow(tokens.end), group, tokens);
+}
+
+std::vector<const Checkpoint*> Transfer::checkpoints() const {
+  std::vector<const Checkpoint*> found;
+  const auto length = static_cast<int>(keys_.size());
+  for (Node* node : follow(length).path) {
+    node->anyCheckpointAlong(labelOf(node->depth, length), [&](const Checkpoint& checkpoint) {
+      found.push_back(&checkpoint);
+      return false;
+    });
+  }
+  return found;
+}
+
+const Checkpoint* Transfer::checkpointAt(int position) const {
+  const Match match = follow(position);
+  if (std::ssize(match.path) <= position / kPageTokens) return nullptr;
+  const auto found = match.path.back()->checkpoints.find(labelOf(position / kPageTokens, position));
+  return found == match.path.back()->checkpoints.end() ? nullptr : &found->second;
+}
+
+bool Transfer::exportTokens(int group, int begin, std::span<std::byte> out) const {
+  const Store& store = cache_->store();
+  require(group >= 0 && group < store.model.tokenGroups() && begin >= 0 && begin <= kMaxTokens);
+  const Span tokens{
+      begin, begin + static_cast<int>(std::min(out.size() / unitBytes(store.model, group), keys_.size()))};
+  check(group, tokens);
+  const Match match = follow(tokens.end);
+  if (!holds(match, group, tokens)) return false;
+  std::vector<PageId> table(pagesFor(tokens.end));
+  for (int index = begin / kPageTokens; index < std::ssize(table); ++index)
+    table[index] = match.nodeAt(index)->pages[group];
+  packTokens(store, group, table.data(), tokens, out.data());
+  return true;
+}
+
+bool Transfer::exportCheckpoint(int position, int group, size_t firstUnit, std::span<std::byte> out) const {
+  check(group, {0, position});
+  const Store& store = cache_->store();
+  const Group& kind = store.model.groups()[group];
+  const Checkpoint* checkpoint = checkpointAt(position);
+  if (checkpoint == nullptr) return false;
+  const PageTable& pages = checkpoint->pages[group];
+  if (kind.storage == Storage::kState) return packState(store, pages.at(0), firstUnit, out), true;
+
+  const size_t begin = kind.firstNeeded(position) + std::min<size_t>(firstUnit, kMaxTokens);
+  const size_t end = begin + out.size() / unitBytes(store.model, group);
+  require(kind.storage == Storage::kWindow && std::cmp_less_equal(end, position));
+  std::vector<PageId> table(pagesFor(position));
+  for (int index = pages.first(); index < pages.end(); ++index) table[index] = pages.at(index);
+  packTokens(store, group, table.data(), {static_cast<int>(begin), static_cast<int>(end)}, out.data());
+  return true;
+}
+
+std::optional<size_t> Transfer::bytesBefore(const Match& match, int page) const {
+  const Store& store = cache_->store();
+  if (!store.model.hasFull()) return 0;
+  size_t bytes = 0;
+  for (int index = 0; index < page; ++index) {
+    const PageId id = pageOf(match, 0, index * kPageTokens);
+    if (id == kNoPage) return std::nullopt;
+    bytes += store.pools[0][id].live > 0 ? 0 : store.pools[0].pageBytes();
+  }
+  return bytes;
+}
+
+// Makes whatever nodes the path's whole pages lack.
+void Transfer::anchorAt(int length) {
+  PrefixTree& tree = cache_->store().tree;
+  const PrefixTree::Anchor root = tree.root(scope_);
+  Node* node = follow(length).path.back();
+  while (node->end() + kPageTokens <= length)
+    node = tree.insert(*node, labelOf(node->depth, length), kAllExact, false);
+  if (!anchor_) anchor_ = cache_->anchors_.emplace(cache_->anchors_.end(), tree, node);
+  if ((**anchor_)->depth < node->depth) **anchor_ = {tree, node};
+}
+
+bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
+  Store& store = cache_->store();
+  const int groups = store.model.tokenGroups();
+  check(0, tokens);
+  require(tokens.begin % kPageTokens == 0 && std::ssize(parts) == groups);
+  const int firstPage = tokens.begin / kPageTokens;
+  const int endPage = pagesFor(tokens.end);
+  size_t bytes = 0;
+  for (int group = 0; group < groups; ++group) {
+    if (parts[group].empty()) continue;
+    checkParts(parts[group], unitBytes(store.model, group), tokens.end - tokens.begin);
+    bytes += (endPage - firstPage) * store.pools[group].pageBytes();
+  }
+  const std::optional<size_t> before = bytesBefore(follow(tokens.end), firstPage);
+  if (!before || !store.evictor.canMakeRoom(*before + bytes)) return false;
+  anchorAt(tokens.end);
+  store.evictor.makeRoom(bytes);
+
+  Match match = follow(tokens.end);
+  if (!bytesBefore(match, firstPage)) return false;
+  const Label tail = labelOf(tokens.end / kPageTokens, tokens.end);
+  if (tail.count > 0) match.tail = store.tree.insert(*match.path.back(), tail, kAllExact, false);
+  for (int group = 0; group < groups; ++group) {
+    if (parts[group].empty()) continue;
+    std::vector<PageId> table(endPage, kNoPage);
+    for (int index = firstPage; index < endPage; ++index) {
+      Node& node = *match.nodeAt(index);
+      if (node.pages[group] != kNoPage || node.end() > tokens.end) continue;
+      table[index] = store.pools.allocate(group);
+      store.tree.setPage(node, group, table[index]);
+      store.pools[group].setSlots(table[index], 0, node.label.count);
+    }
+    unpackTokens(store, group, table.data(), tokens, parts[group]);
+    if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
+  }
+  if (match.tail != nullptr) store.tree.prune(match.tail);
+  return true;
+}
+
+// `made` has the pages that were just filled. The others may be shared, and must not be written.
+void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const {
+  const Store& store = cache_->store();
+  std::vector<PageId> table;
+  for (int index = 0; index < std::ssize(made); ++index) table.push_back(match.nodeAt(index)->pages[0]);
+  for (int index = tokens.begin / kPageTokens; index < std::ssize(made); ++index) {
+    if (made[index] == kNoPage) continue;
+    const Run run{table.data(), index * kPageTokens, std::min(kPageTokens, tokens.end - index * kPageTokens)};
+    for (const int layer : store.model.groups()[0].layers) {
+      deriveBlockKeys(store.model.attention(layer),
+                      store.pools[0].layerPages(store.model.layers()[layer].offset), run, store.workers);
+    }
+  }
+}
+
+bool Transfer::importCheckpoint(int position, Purpose purpose, const std::vector<Parts>& parts,
+                                bool mayEvict) {
+  Store& store = cache_->store();
+  const Model& model = store.model;
+  check(0, {0, position});
+  require(model.needsCheckpoints() && std::ssize(parts) == store.pools.size());
+  if (checkpointAt(position) != nullptr) return true;
+  const auto tokensOf = [&](int group) -> Span {
+    const Group& kind = model.groups()[group];
+    return {
+        kind.storage == Storage::kFull ? position / kPageTokens * kPageTokens : kind.firstNeeded(position),
+        position};
+  };
+
+  const Match match = follow(position);
+  Holdings pages = emptyHoldings(store.pools);
+  size_t bytes = 0;
+  for (int group = 0; group < model.tokenGroups(); ++group) {
+    const Span tokens = tokensOf(group);
+    if (holds(match, group, tokens)) {
+      for (int index = tokens.begin / kPageTokens; index < pagesFor(position); ++index)
+        pages[group].set(index, match.nodeAt(index)->pages[group]);
+      continue;
+    }
+    if (parts[group].empty() || model.groups()[group].storage == Storage::kFull) return false;
+    checkParts(parts[group], unitBytes(model, group), position - tokens.begin);
+    bytes += (pagesFor(position) - tokens.begin / kPageTokens) * store.pools[group].pageBytes();
+  }
+  if (model.hasState()) {
+    checkParts(parts.back(), 1, model.groups().back().pageBytes);
+    bytes += model.groups().back().pageBytes;
+  }
+  const std::optional<size_t> before = bytesBefore(match, position / kPageTokens);
+  const Budget& budget = store.pools.budget();
+  if (!before || !store.evictor.canMakeRoom(*before + bytes)) return false;
+  if (!mayEvict && bytes > budget.maxBytes - budget.usedBytes) return false;
+  anchorAt(position);
+  store.evictor.makeRoom(bytes);
+
+  for (int group = 0; group < model.tokenGroups(); ++group) {
+    if (model.groups()[group].storage == Storage::kWindow && pages[group].end() == 0)
+      fillWindow(pages[group], group, tokensOf(group), parts[group]);
+  }
+  if (model.hasState()) {
+    pages.back().set(0, store.pools.allocate(model.stateGroup()));
+    unpackState(store, pages.back().at(0), parts.back());
+  }
+  Node& node = *(**anchor_)->ancestorAt(position / kPageTokens);
+  store.tree.addCheckpoint(node, labelOf(node.depth, position), kAllExact, pages, purpose, false);
+  Trail(store, {store.tree, &node}).refill(pages);
+  return true;
+}
+
+void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts& parts) const {
+  Store& store = cache_->store();
+  PagePool& pool = store.pools[group];
+  for (int index = tokens.begin / kPageTokens; index < pagesFor(tokens.end); ++index) {
+    table.set(index, store.pools.allocate(group));
+    const int start = index * kPageTokens;
+    pool.setSlots(table.at(index), std::max(0, tokens.begin - start),
+                  std::min(kPageTokens, tokens.end - start));
+  }
+  // Kernels give the slots before a window no weight, but do multiply by them.
+  std::memset(pool.data(table.at(table.first())), 0, pool.paddedBytes());
+  unpackTokens(store, group, table.data(), tokens, parts);
+}
+
+}  // namespace pagewise

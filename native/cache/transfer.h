@@ -1,0 +1,56 @@
+#pragma once
+
+#include "cache/cache.h"
+
+namespace pagewise {
+
+// Moves what is cached of one path of exact tokens out of the cache and into it, free of any page layout.
+// It holds no page, so it can never make a step fail. A call returns false if what it needs has been evicted,
+// or does not fit.
+//
+// A group's data is counted in units: a token of all its layers, packed as in kv_rows.h, or a byte of their
+// states. A checkpoint's units are its window's tokens, or its state.
+class Transfer {
+ public:
+  using Parts = std::vector<std::span<const std::byte>>;  // whole units, one part after another
+
+  static size_t unitBytes(const Model& model, int group);
+
+  Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys);
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { close(); }
+
+  bool holds(int group, Span tokens) const;
+  std::vector<const Checkpoint*> checkpoints() const;
+  bool exportTokens(int group, int begin, std::span<std::byte> out) const;
+  bool exportCheckpoint(int position, int group, size_t firstUnit, std::span<std::byte> out) const;
+
+  // `tokens` start at a page boundary. `parts` is by group of tokens, and empty where there is nothing to
+  // add. From here on the path is evicted only as a last resort, until `close`.
+  bool importTokens(Span tokens, const std::vector<Parts>& parts);
+  // `parts` is by group, and empty where the tree has the tokens.
+  bool importCheckpoint(int position, Purpose purpose, const std::vector<Parts>& parts, bool mayEvict);
+
+  void close();
+
+ private:
+  void check(int group, Span tokens) const;
+  Label labelOf(int page, int length) const;
+  Match follow(int length) const;
+  PageId pageOf(const Match& match, int group, int position) const;
+  bool holds(const Match& match, int group, Span tokens) const;
+  const Checkpoint* checkpointAt(int position) const;
+  // The bytes of full layers that the path takes before this page, beside those that are live anyway.
+  std::optional<size_t> bytesBefore(const Match& match, int page) const;
+  void anchorAt(int length);
+  void deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const;
+  void fillWindow(PageTable& table, int group, Span tokens, const Parts& parts) const;
+
+  std::shared_ptr<Cache> cache_;
+  Scope scope_;
+  std::vector<Key> keys_;
+  std::optional<std::list<PrefixTree::Anchor>::iterator> anchor_;
+};
+
+}  // namespace pagewise
