@@ -15,6 +15,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Most of a small file's compile time goes on the standard library's headers.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 
 # A compiler that fuses multiplies and adds where it likes would give prefill and decode different bits.
 add_compile_options(-ffp-contract=off -Wall -Wextra $<$<BOOL:${PAGEWISE_WERROR}>:-Werror>)

@@ -16,7 +16,7 @@ function(add_target name)
   elseif(NOT name STREQUAL portable)
     list(APPEND flags -O3)
   endif()
-  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${flags}")
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${flags}" SKIP_UNITY_BUILD_INCLUSION ON)
   set(target_sources ${target_sources} ${source} PARENT_SCOPE)
 endfunction()
 

@@ -16,7 +16,7 @@ Tensors moved(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors
   const int pageCount = pagesFor(tensors.tokens + kOffset);
   Rig from(spec, isa, pageCount);
   const Rig to(spec, isa, pageCount);
-  Sequence source{&tensors};
+  RigSequence source{&tensors};
   from.store(source, tensors.tokens);
   const KeyTurn turn(from.layer(), distance);
   for (int token = 0; token < tensors.tokens; ++token) {

@@ -90,11 +90,11 @@ Plan checkBatch(const LayerSpec& spec, const cpu::Isa& isa, const std::vector<Br
   }
   const Tensors trunkTensors = randomTensors(spec, longest, 7, longest);
   Rig rig(spec, isa, pagesFor(longest) + pages);
-  Sequence trunk{&trunkTensors};
+  RigSequence trunk{&trunkTensors};
   rig.store(trunk, longest);
 
   std::vector<Tensors> tensors(branches.size());
-  std::vector<Sequence> sequences(branches.size());
+  std::vector<RigSequence> sequences(branches.size());
   std::vector<Chunk> chunks;
   for (size_t i = 0; i < branches.size(); ++i) {
     tensors[i] = branchOf(spec, trunkTensors, branches[i], 10 + i);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cache/step.h"
+#include "cache/transfer.h"
 
 namespace pagewise::test {
 namespace {
@@ -34,6 +35,16 @@ struct Running {
   std::vector<std::vector<Token>> added;
 };
 
+// What a store would have of a sequence. Data is by group, and empty where the cache had none.
+struct Saved {
+  using Data = std::vector<std::vector<std::byte>>;
+
+  Scope scope;
+  std::vector<Key> keys;
+  Data tokens;
+  std::map<int, Data> checkpoints;
+};
+
 class History {
  public:
   History(std::span<const uint8_t> bytes, std::map<std::string, int>& events)
@@ -58,15 +69,17 @@ class History {
   void run() {
     using Operation = void (History::*)();
     constexpr Operation kOperations[] = {
-        &History::open,  &History::open,  &History::open,     &History::begin, &History::begin,
-        &History::end,   &History::end,   &History::truncate, &History::fork,  &History::shift,
-        &History::close, &History::close, &History::close,    &History::close, &History::clear};
+        &History::open,    &History::open,  &History::open,     &History::begin, &History::begin,
+        &History::end,     &History::end,   &History::truncate, &History::fork,  &History::shift,
+        &History::close,   &History::close, &History::close,    &History::close, &History::clear,
+        &History::copyOut, &History::copyIn};
     while (!bytes_.empty()) {
       const Operation operation = kOperations[next(std::size(kOperations))];
       (this->*operation)();
       cache_->audit();
       for (const Open& open : open_) check(open);
     }
+    transfer_.reset();
     running_.clear();
     open_.clear();
     cache_->clear();
@@ -264,6 +277,47 @@ class History {
     require(cache_->stats().cachedBytes == 0, "clear left cached pages");
   }
 
+  void copyOut() {
+    const Open* open = idle();
+    if (open == nullptr || open->sequence->exactKeys().empty()) return;
+    const Model& model = cache_->store().model;
+    saved_ = {Scope(open->scope, u'a'), open->sequence->exactKeys(), {}, {}};
+    const Transfer transfer(cache_, saved_.scope, saved_.keys);
+    for (int group = 0; group < model.tokenGroups(); ++group) {
+      auto& bytes = saved_.tokens.emplace_back(saved_.keys.size() * Transfer::unitBytes(model, group));
+      if (!transfer.exportTokens(group, 0, bytes)) bytes.clear();
+    }
+    for (const Checkpoint* checkpoint : transfer.checkpoints()) {
+      const int position = checkpoint->position();
+      for (int group = 0; group < std::ssize(model.groups()); ++group) {
+        const Group& kind = model.groups()[group];
+        auto& bytes = saved_.checkpoints[position].emplace_back();
+        if (kind.storage == Storage::kFull) continue;
+        bytes.resize(kind.storage == Storage::kState
+                         ? kind.pageBytes
+                         : (position - kind.firstNeeded(position)) * Transfer::unitBytes(model, group));
+        require(transfer.exportCheckpoint(position, group, 0, bytes),
+                "a checkpoint that is there could not be read");
+      }
+    }
+  }
+
+  // The transfer stays open through the operations that follow.
+  void copyIn() {
+    if (saved_.keys.empty()) return;
+    const auto partsOf = [](const Saved::Data& data) {
+      std::vector<Transfer::Parts> parts;
+      for (const auto& bytes : data)
+        parts.push_back(bytes.empty() ? Transfer::Parts{} : Transfer::Parts{bytes});
+      return parts;
+    };
+    transfer_.emplace(cache_, saved_.scope, saved_.keys);
+    if (transfer_->importTokens({0, static_cast<int>(saved_.keys.size())}, partsOf(saved_.tokens)))
+      ++events_["imported"];
+    for (const auto& [position, data] : saved_.checkpoints)
+      transfer_->importCheckpoint(position, Purpose::kEnd, partsOf(data), next(2) == 0);
+  }
+
   void check(const Open& open) const {
     const auto length = static_cast<int>(open.tokens.size());
     require(open.sequence->length() == length, "a sequence has the wrong length");
@@ -291,6 +345,8 @@ class History {
   std::shared_ptr<Cache> cache_;
   std::list<Open> open_;
   std::vector<Running> running_;
+  Saved saved_;
+  std::optional<Transfer> transfer_;
   std::vector<std::vector<Token>> seen_{{}};
 };
 

@@ -18,7 +18,8 @@ TEST_CASE("random histories keep the audit, and every exact token its context" *
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random());
     REQUIRE_NOTHROW(runHistory(bytes, events));
   }
-  for (const char* event : {"full", "shifted", "spliced", "reason 0", "reason 2", "reason 4", "reason 5"}) {
+  for (const char* event :
+       {"full", "shifted", "spliced", "imported", "reason 0", "reason 2", "reason 4", "reason 5"}) {
     CAPTURE(event);
     CHECK(events[event] > 0);
   }

@@ -50,7 +50,7 @@ std::vector<Run> Rig::write(const std::vector<Chunk>& chunks, int threads) {
   return runs;
 }
 
-void Rig::store(Sequence& sequence, int count) {
+void Rig::store(RigSequence& sequence, int count) {
   if (count > 0) write({{&sequence, count}}, 1);
 }
 
@@ -76,7 +76,7 @@ void Rig::step(const std::vector<Chunk>& chunks, int threads) {
   }
 }
 
-Tensors Rig::stored(const Sequence& sequence) const {
+Tensors Rig::stored(const RigSequence& sequence) const {
   Tensors tensors = *sequence.tensors;
   tensors.v.resize(size_t{1} * tensors.tokens * layer_.kv.kvHeads * layer_.kv.valueDim);
   readRows(layer_, pages(), {sequence.pages.data(), 0, tensors.tokens}, tensors.k.data(), tensors.v.data());
@@ -85,7 +85,7 @@ Tensors Rig::stored(const Sequence& sequence) const {
 
 Floats attendAll(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors, const Feeding& feeding) {
   Rig rig(spec, isa, pagesFor(tensors.tokens), feeding.fill);
-  Sequence sequence{&tensors};
+  RigSequence sequence{&tensors};
   rig.store(sequence, tensors.firstQuery);
   for (size_t i = 0; sequence.length < tensors.tokens; ++i) {
     int end = std::min(tensors.tokens, sequence.length + feeding.chunks[i % feeding.chunks.size()]);
@@ -97,7 +97,7 @@ Floats attendAll(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tens
 
 Tensors asStored(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors) {
   Rig rig(spec, isa, pagesFor(tensors.tokens));
-  Sequence sequence{&tensors};
+  RigSequence sequence{&tensors};
   rig.store(sequence, tensors.tokens);
   return rig.stored(sequence);
 }

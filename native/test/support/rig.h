@@ -12,7 +12,7 @@ namespace pagewise::test {
 constexpr int kManyThreads = 7;
 Workers workersOf(int threads);
 
-struct Sequence {
+struct RigSequence {
   const Tensors* tensors;
   int length = 0;
   std::vector<PageId> pages = {};
@@ -20,7 +20,7 @@ struct Sequence {
 };
 
 struct Chunk {
-  Sequence* sequence;
+  RigSequence* sequence;
   int count;
 };
 
@@ -35,13 +35,13 @@ class Rig {
   LayerPages pages() const { return {memory_.data(), layer_.kv.pageBytes()}; }
 
   // Stores the next tokens without attending.
-  void store(Sequence& sequence, int count);
+  void store(RigSequence& sequence, int count);
 
   // Stores and attends, as one batch. Pages that have left the window are first taken out of the tables.
   void step(const std::vector<Chunk>& chunks, int threads);
 
   // The sequence's tensors, with K and V as they were stored.
-  Tensors stored(const Sequence& sequence) const;
+  Tensors stored(const RigSequence& sequence) const;
 
  private:
   std::vector<Run> write(const std::vector<Chunk>& chunks, int threads);
