@@ -1,0 +1,180 @@
+// Checks the arguments of loadModel and generate on the main thread, so that a wrong one fails at once.
+import { randomInt } from 'node:crypto';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import * as check from '../checks.js';
+import { type CacheOptions, type OpenOptions, PagewiseError } from '../index.js';
+import type { ModelInfo, Request, Settings } from './protocol.js';
+import type { Sampling } from './sampler.js';
+
+export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
+  /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
+  chunkTokens?: number;
+  /** The most requests that run together. Default 16. */
+  maxSequences?: number;
+  /** How many more may be pending. One beyond that fails with `BUSY`. Default 256. */
+  maxQueue?: number;
+}
+
+export interface RequestOptions extends Omit<OpenOptions, 'media'> {
+  signal?: AbortSignal;
+}
+
+export interface GenerateOptions extends RequestOptions {
+  /** Default: as many as the context and the cache have room for. */
+  maxTokens?: number;
+  /** Tokens that end the generation. They are not yielded. */
+  stopTokens?: ArrayLike<number>;
+  /** Default 0, which takes the likeliest token. */
+  temperature?: number;
+  /** Keeps this many of the likeliest tokens. Default 0, which keeps all. */
+  topK?: number;
+  /** Keeps the fewest tokens that have this much of the probability. Default 1. */
+  topP?: number;
+  /** Keeps the tokens that are at least this share as likely as the likeliest. Default 0. */
+  minP?: number;
+  /** Default: a random one. */
+  seed?: number;
+  /** Divides positive and multiplies negative logits of tokens in the prompt or the output. Default 1. */
+  repetitionPenalty?: number;
+  /** Taken from the logit of each token in the output. Default 0. */
+  presencePenalty?: number;
+  /** Taken from a token's logit for each time that it is in the output. Default 0. */
+  frequencyPenalty?: number;
+  /** Added to logits, by token. */
+  logitBias?: Readonly<Record<number, number>>;
+}
+
+const CACHE_FIELDS = [
+  'maxBytes',
+  'keyType',
+  'valueType',
+  'edgeLayers',
+  'hadamard',
+  'threads',
+  'isa',
+  'device',
+  'modelId',
+  'checkpointInterval',
+] as const satisfies (keyof CacheOptions)[];
+const MODEL_FIELDS = [...CACHE_FIELDS, 'chunkTokens', 'maxSequences', 'maxQueue'] as const;
+const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
+const GENERATE_FIELDS = [
+  ...REQUEST_FIELDS,
+  'maxTokens',
+  'stopTokens',
+  'temperature',
+  'topK',
+  'topP',
+  'minP',
+  'seed',
+  'repetitionPenalty',
+  'presencePenalty',
+  'frequencyPenalty',
+  'logitBias',
+] as const;
+
+type Given = { readonly [Name in (typeof GENERATE_FIELDS)[number]]?: unknown };
+
+export interface CheckedRequest extends Omit<Request, 'id'> {
+  signal: AbortSignal | undefined;
+}
+
+export function toSettings(path: unknown, options: unknown): Settings & { maxQueue: number } {
+  const given = check.fields('options', options, MODEL_FIELDS);
+  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, ...cache } = given;
+  return {
+    path: path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path)),
+    // The cache checks these when the worker makes it.
+    cache: cache as Settings['cache'],
+    chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
+    maxSequences: check.integer('maxSequences', maxSequences, 1),
+    maxQueue: check.integer('maxQueue', maxQueue, 0),
+  };
+}
+
+function between(name: string, value: unknown, least: number, most: number): number {
+  const number = check.finite(name, value);
+  if (number < least || number > most) throw check.wrongValue(name, `from ${least} to ${most}`, value);
+  return number;
+}
+
+function integersUpTo(name: string, value: unknown, most: number): Int32Array {
+  const integers = check.integers(name, value);
+  const wrong = integers.findIndex((integer) => integer > most);
+  if (wrong >= 0) check.integer(`${name}[${wrong}]`, integers[wrong], 0, most);
+  return integers;
+}
+
+function toLogitBias(value: unknown, vocabSize: number): Sampling['logitBias'] {
+  if (typeof value !== 'object' || value === null || Symbol.iterator in value) {
+    throw check.wrongType('logitBias', 'an object', value);
+  }
+  return Object.entries(value).map(([key, bias]) => [
+    check.integer('a key of logitBias', /^\d+$/.test(key) ? Number(key) : key, 0, vocabSize - 1),
+    check.finite(`logitBias[${key}]`, bias),
+  ]);
+}
+
+function toSampling(given: Given, vocabSize: number): Sampling {
+  const { temperature = 0, topK = 0, topP = 1, minP = 0, seed = randomInt(2 ** 47), logitBias = {} } = given;
+  const { repetitionPenalty = 1, presencePenalty = 0, frequencyPenalty = 0 } = given;
+  return {
+    temperature: between('temperature', temperature, 0, 1000),
+    topK: check.integer('topK', topK, 0),
+    topP: between('topP', topP, 0, 1),
+    minP: between('minP', minP, 0, 1),
+    seed: check.integer('seed', seed, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
+    repetitionPenalty: between('repetitionPenalty', repetitionPenalty, 0.01, 100),
+    presencePenalty: between('presencePenalty', presencePenalty, -100, 100),
+    frequencyPenalty: between('frequencyPenalty', frequencyPenalty, -100, 100),
+    logitBias: toLogitBias(logitBias, vocabSize),
+  };
+}
+
+function toShift(value: unknown): OpenOptions['shift'] {
+  const { minRun } = check.fields('shift', value, ['minRun']);
+  return minRun === undefined ? {} : { minRun: check.integer('shift.minRun', minRun, 1) };
+}
+
+function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedRequest {
+  const { signal, scope = '', checkpoints = [], shift } = given;
+  const prompt = integersUpTo('tokens', tokens, info.vocabSize - 1);
+  check.integer('tokens.length', prompt.length, 1, info.contextLength);
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    throw check.wrongType('signal', 'an AbortSignal', signal);
+  }
+  const open = {
+    scope: check.string('scope', scope),
+    checkpoints: integersUpTo('checkpoints', checkpoints, prompt.length),
+    shift: shift === undefined ? undefined : toShift(shift),
+  };
+  return { prompt, open, signal };
+}
+
+function checkFits(tokens: number, { cacheLength }: ModelInfo): void {
+  if (tokens <= cacheLength) return;
+  const reason = `the request needs ${tokens} tokens in the cache, which can hold ${cacheLength}`;
+  throw new PagewiseError('CACHE_FULL', `${reason}; shorten it, or raise maxBytes`);
+}
+
+export function toLogitsRequest(tokens: unknown, options: unknown, info: ModelInfo): CheckedRequest {
+  const request = toRequest(tokens, check.fields('options', options, REQUEST_FIELDS), info);
+  checkFits(request.prompt.length, info);
+  return request;
+}
+
+export function toGenerateRequest(tokens: unknown, options: unknown, info: ModelInfo): CheckedRequest {
+  const given = check.fields('options', options, GENERATE_FIELDS);
+  const request = toRequest(tokens, given, info);
+  // The last token of the output is never fed back, so it needs neither a position nor room.
+  const roomIn = (length: number) => Math.max(1, length - request.prompt.length + 1);
+  const { maxTokens = roomIn(Math.min(info.contextLength, info.cacheLength)), stopTokens = [] } = given;
+  const generation = {
+    maxTokens: check.integer('maxTokens', maxTokens, 1, roomIn(info.contextLength)),
+    stopTokens: integersUpTo('stopTokens', stopTokens, info.vocabSize - 1),
+    sampling: toSampling(given, info.vocabSize),
+  };
+  checkFits(request.prompt.length + generation.maxTokens - 1, info);
+  return { ...request, generation };
+}

@@ -1,0 +1,115 @@
+import { createHash } from 'node:crypto';
+
+export interface Sampling {
+  temperature: number;
+  /** 0 for no limit. */
+  topK: number;
+  topP: number;
+  minP: number;
+  seed: number;
+  repetitionPenalty: number;
+  presencePenalty: number;
+  frequencyPenalty: number;
+  logitBias: [token: number, bias: number][];
+}
+
+// How far the bar drops each time too few tokens clear it. Sorting a whole vocabulary takes milliseconds.
+const BAR_STEP = 1 / 64;
+
+function best(logits: Float32Array): number {
+  let found = 0;
+  let most = -Infinity;
+  for (let token = 0; token < logits.length; token++) {
+    const logit = logits[token] as number;
+    if (logit > most) {
+      found = token;
+      most = logit;
+    } else if (Number.isNaN(logit)) {
+      return token;
+    }
+  }
+  return found;
+}
+
+/** Chooses one request's tokens. A draw depends only on the seed and on how many came before it. */
+export class Sampler {
+  readonly #options: Sampling;
+  readonly #seen: Set<number>;
+  readonly #counts = new Map<number, number>();
+  #draws = 0;
+
+  constructor(options: Sampling, prompt: Iterable<number>) {
+    this.#options = options;
+    this.#seen = new Set(options.repetitionPenalty === 1 ? [] : prompt);
+  }
+
+  /** Overwrites `logits`. */
+  next(logits: Float32Array): number {
+    this.#adjust(logits);
+    const top = best(logits);
+    const most = logits[top] as number;
+    if (!Number.isFinite(most)) throw new RangeError(`logits must be finite, got ${most} for token ${top}`);
+    const token = this.#options.temperature === 0 ? top : this.#draw(logits, most);
+    this.#seen.add(token);
+    this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);
+    return token;
+  }
+
+  #adjust(logits: Float32Array): void {
+    const { repetitionPenalty, presencePenalty, frequencyPenalty, logitBias } = this.#options;
+    const change = (token: number, rule: (logit: number) => number) => {
+      logits[token] = rule(logits[token] as number);
+    };
+    for (const token of this.#seen) {
+      change(token, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));
+    }
+    for (const [token, count] of this.#counts) {
+      change(token, (logit) => logit - presencePenalty - count * frequencyPenalty);
+    }
+    for (const [token, bias] of logitBias) change(token, (logit) => logit + bias);
+  }
+
+  #draw(weights: Float32Array, most: number): number {
+    const { temperature, seed } = this.#options;
+    let total = 0;
+    for (let token = 0; token < weights.length; token++) {
+      weights[token] = Math.exp(((weights[token] as number) - most) / temperature);
+      total += weights[token] as number;
+    }
+    const weight = (token: number) => weights[token] as number;
+    const tokens = this.#candidates(weights, total);
+    const digest = createHash('sha256')
+      .update(`${seed} ${this.#draws++}`)
+      .digest();
+    let left = (digest.readUIntBE(0, 6) / 2 ** 48) * tokens.reduce((sum, token) => sum + weight(token), 0);
+    for (const token of tokens) {
+      left -= weight(token);
+      if (left < 0) return token;
+    }
+    return best(weights);
+  }
+
+  /** What passes top-k, then top-p, then min-p. The best token weighs 1. */
+  #candidates(weights: Float32Array, total: number): number[] {
+    const { topK, topP, minP } = this.#options;
+    const weight = (token: number) => weights[token] as number;
+    const mass = (tokens: number[]) => tokens.reduce((sum, token) => sum + weight(token), 0);
+    const atLeast = (bar: number) => {
+      const tokens: number[] = [];
+      for (let token = 0; token < weights.length; token++) if (weight(token) >= bar) tokens.push(token);
+      return tokens;
+    };
+    if (topK === 0 && topP === 1) return atLeast(minP);
+
+    const enough = (tokens: number[]) => (topK > 0 ? tokens.length >= topK : mass(tokens) >= topP * total);
+    let tokens: number[] = [];
+    for (let bar = BAR_STEP; !enough(tokens) && Math.fround(bar) > 0; bar *= BAR_STEP) tokens = atLeast(bar);
+    tokens = tokens.sort((a, b) => weight(b) - weight(a)).slice(0, topK || undefined);
+    let left = topP * (topK > 0 ? mass(tokens) : total);
+    return tokens.filter((token, rank) => {
+      const needed = rank === 0 || left > 0;
+      left -= weight(token);
+      return needed && weight(token) >= minP;
+    });
+  }
+}

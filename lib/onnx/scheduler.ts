@@ -1,0 +1,250 @@
+// Continuous batching: before each forward pass, admits, preempts and deals out the prompt tokens.
+import { type KvCache, PagewiseError, type Sequence } from '../index.js';
+import type { Forward, ForwardRow } from './forward.js';
+import { Job } from './job.js';
+import { type Event, type ModelStats, type Report, type Request, sendError } from './protocol.js';
+
+/** A request is admitted only if all that run would have room for this many more tokens. */
+const HEADROOM_TOKENS = 16;
+/** A shorter prefix is quicker to compute twice than to wait a pass for. */
+const WORTH_SHARING_TOKENS = 16;
+
+export interface Limits {
+  chunkTokens: number;
+  maxSequences: number;
+  /** The most tokens in one pass, of prompts and outputs together. */
+  stepTokens: number;
+  /** Whether sequences may share a pass. */
+  packs: boolean;
+  /** What one sequence of this length needs. */
+  bytesFor(tokens: number): number;
+}
+
+interface Row extends ForwardRow {
+  job: Job;
+}
+
+export class Scheduler {
+  readonly #cache: KvCache;
+  readonly #forward: Forward;
+  readonly #limits: Limits;
+  readonly #report: (report: Report) => void;
+  #waiting: Job[] = [];
+  /** In order of admission. */
+  readonly #running = new Map<Job, Sequence>();
+  #events: Event[] = [];
+  #working: Promise<void> | undefined;
+  /** Set from a preemption until a request ends: admitting sooner would only bring on the next. */
+  #crowded = false;
+  readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0 };
+
+  constructor(cache: KvCache, forward: Forward, limits: Limits, report: (report: Report) => void) {
+    this.#cache = cache;
+    this.#forward = forward;
+    this.#limits = limits;
+    this.#report = report;
+  }
+
+  stats(): ModelStats {
+    return {
+      ...this.#cache.stats(),
+      ...this.#counts,
+      running: this.#running.size,
+      waiting: this.#waiting.length,
+    };
+  }
+
+  submit(request: Request): void {
+    this.#waiting.push(new Job(request));
+    this.#working ??= this.#work();
+    this.#flush();
+  }
+
+  /** A running request ends with the pass that it is in, since closing its sequence would abort the others. */
+  cancel(id: number): void {
+    const job = [...this.#waiting, ...this.#running.keys()].find(({ request }) => request.id === id);
+    if (!job) return;
+    job.cancelled = true;
+    if (this.#running.has(job)) return;
+    this.#end(job, { kind: 'ended', id });
+    this.#flush();
+  }
+
+  /** Cancels everything, and resolves once nothing runs. */
+  async drain(): Promise<void> {
+    for (const job of [...this.#waiting, ...this.#running.keys()]) this.cancel(job.request.id);
+    await this.#working;
+  }
+
+  async #work(): Promise<void> {
+    // Lets the requests that were sent together arrive, so that they start together.
+    await new Promise(setImmediate);
+    while (this.#waiting.length + this.#running.size > 0) {
+      this.#admit();
+      const rows = this.#fit(this.#deal());
+      if (this.#events.length > 0) this.#flush();
+      await this.#pass(rows);
+      for (const job of this.#running.keys()) {
+        if (job.cancelled) this.#end(job, { kind: 'ended', id: job.request.id });
+      }
+      this.#flush();
+    }
+    this.#working = undefined;
+  }
+
+  /** The one place where a request meets the cache: at first, and again after each preemption. */
+  #open(job: Job): void {
+    const sequence = this.#cache.open(job.tokens, job.request.open);
+    this.#waiting = this.#waiting.filter((other) => other !== job);
+    this.#running.set(job, sequence);
+    if (!job.wasOpened) this.#events.push({ kind: 'opened', id: job.request.id, reuse: sequence.reuse });
+    job.wasOpened = true;
+  }
+
+  #admit(): void {
+    for (const job of this.#waiting) {
+      if (this.#crowded || this.#running.size >= this.#limits.maxSequences) return;
+      let shared = 0;
+      let comingSoon = false;
+      for (const [other, sequence] of this.#running) {
+        const common = job.commonLength(other);
+        shared = Math.max(shared, common);
+        comingSoon ||= common >= WORTH_SHARING_TOKENS && common > sequence.length;
+      }
+      // Another request is computing this one's prefix, such as a system prompt.
+      if (comingSoon) continue;
+      // Nothing overtakes a request that waits for room, or a long one would wait for ever.
+      if (this.#running.size > 0 && !this.#hasRoom(job, shared)) return;
+      try {
+        this.#open(job);
+      } catch (error) {
+        this.#fail(job, error);
+      }
+    }
+  }
+
+  #hasRoom(job: Job, shared: number): boolean {
+    const { bytesFor } = this.#limits;
+    const growth = (from: number, { tokens }: Job) =>
+      bytesFor(tokens.length + HEADROOM_TOKENS) - bytesFor(from);
+    const { maxBytes, liveBytes } = this.#cache.stats();
+    let needed = liveBytes + bytesFor(1) + growth(shared, job);
+    for (const [other, sequence] of this.#running) needed += growth(sequence.length, other);
+    return needed <= maxBytes;
+  }
+
+  /**
+   * How many tokens each request may add. Decoding ones get theirs. The shortest prompts go first, so that
+   * none waits behind a long one, but half of the chunk is kept for the oldest.
+   */
+  #deal(): Map<Job, number> {
+    const lacking = Array.from(this.#running, ([job, { length }]) => ({
+      job,
+      count: job.tokens.length - length,
+    }));
+    const shares = new Map(lacking.filter(({ count }) => count === 1).map(({ job }) => [job, 1]));
+    const prompts = lacking.filter(({ count }) => count > 1);
+    let left = Math.min(this.#limits.chunkTokens, this.#limits.stepTokens - shares.size);
+    const [oldest] = prompts;
+    let kept = Math.min(Math.ceil(left / 2), oldest?.count ?? 0);
+    for (const prompt of prompts.sort((a, b) => a.count - b.count)) {
+      if (prompt === oldest) kept = 0;
+      const share = Math.min(prompt.count, left - kept);
+      if (share > 0) shares.set(prompt.job, share);
+      left -= share;
+    }
+    return shares;
+  }
+
+  /** Rows that the cache has room for. Chunks shrink first, and then the newest request is preempted. */
+  #fit(shares: Map<Job, number>): Row[] {
+    for (let most = this.#limits.chunkTokens; ; ) {
+      const rows = [...this.#running].flatMap(([job, sequence]) => {
+        const share = shares.get(job);
+        if (share === undefined) return [];
+        const tokens = job.nextTokens(sequence, Math.min(share, most));
+        return [
+          { job, sequence, tokens, wantsLogits: sequence.length + tokens.length === job.tokens.length },
+        ];
+      });
+      if (rows.length === 0) return rows;
+      if (this.#cache.fits(rows.map(({ sequence, tokens }) => ({ sequence, tokens })))) return rows;
+      const longest = Math.max(...rows.map(({ tokens }) => tokens.length));
+      if (longest > 1) {
+        most = longest >> 1;
+      } else {
+        this.#preemptNewest();
+        most = this.#limits.chunkTokens;
+      }
+    }
+  }
+
+  #preemptNewest(): void {
+    const job = [...this.#running.keys()].at(-1);
+    if (!job) return;
+    if (this.#running.size === 1) {
+      this.#fail(
+        job,
+        new PagewiseError('CACHE_FULL', 'the request does not fit in the cache even by itself'),
+      );
+      return;
+    }
+    this.#release(job);
+    this.#waiting.unshift(job);
+    this.#crowded = true;
+    this.#counts.preemptions++;
+  }
+
+  async #pass(rows: readonly Row[]): Promise<void> {
+    const [first, second] = rows;
+    if (!first) return;
+    if (!second || this.#limits.packs) {
+      try {
+        const logits = await this.#forward.run(rows, () => rows.every(({ job }) => job.cancelled));
+        this.#counts.steps++;
+        for (const row of rows) this.#advance(row.job, logits.get(row));
+        return;
+      } catch (error) {
+        if (!second) return this.#fail(first.job, error);
+      }
+    }
+    // After a failure too, so that one request's overflow does not end the others.
+    for (const row of rows) await this.#pass([row]);
+  }
+
+  #advance(job: Job, logits: Float32Array | undefined): void {
+    if (!logits || job.cancelled) return;
+    try {
+      for (const event of job.advance(logits)) {
+        if (event.kind === 'ended') {
+          this.#end(job, event);
+        } else {
+          this.#events.push(event);
+          this.#counts.generatedTokens++;
+        }
+      }
+    } catch (error) {
+      this.#fail(job, error);
+    }
+  }
+
+  #release(job: Job): void {
+    this.#running.get(job)?.close();
+    if (this.#running.delete(job)) this.#crowded = false;
+    else this.#waiting = this.#waiting.filter((other) => other !== job);
+  }
+
+  #end(job: Job, event: Event): void {
+    this.#release(job);
+    this.#events.push(event);
+  }
+
+  #fail(job: Job, error: unknown): void {
+    this.#end(job, { kind: 'ended', id: job.request.id, error: sendError(error) });
+  }
+
+  #flush(): void {
+    this.#report({ events: this.#events, stats: this.stats() });
+    this.#events = [];
+  }
+}

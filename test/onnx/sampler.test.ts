@@ -1,0 +1,66 @@
+import { expect, test } from 'vitest';
+import { Sampler, type Sampling } from '../../lib/onnx/sampler.js';
+
+const DEFAULTS: Sampling = {
+  temperature: 1,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  seed: 1,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  logitBias: [],
+};
+const PROBABILITIES = [0.1, 0.4, 0.05, 0.3, 0.15];
+const DRAWS = 4000;
+
+function draw(
+  options: Partial<Sampling>,
+  count: number,
+  logits = PROBABILITIES.map(Math.log),
+  prompt: number[] = [],
+) {
+  const sampler = new Sampler({ ...DEFAULTS, ...options }, prompt);
+  return Array.from({ length: count }, () => sampler.next(Float32Array.from(logits)));
+}
+
+test.each([
+  [{}, PROBABILITIES],
+  [{ temperature: 0.5 }, PROBABILITIES.map((p) => p * p)],
+  [{ temperature: 1e-30 }, [0, 1, 0, 0, 0]],
+  [{ topK: 2 }, [0, 4, 0, 3, 0]],
+  [{ topK: 99 }, PROBABILITIES],
+  [{ topP: 0.8 }, [0, 40, 0, 30, 15]],
+  [{ topP: 0 }, [0, 1, 0, 0, 0]],
+  [{ topK: 3, topP: 0.8 }, [0, 4, 0, 3, 0]],
+  [{ minP: 0.2 }, [10, 40, 0, 30, 15]],
+  [{ minP: 0.5, topK: 4 }, [0, 4, 0, 3, 0]],
+  [{ logitBias: [[1, -100]] }, [10, 0, 5, 30, 15]],
+] as [Partial<Sampling>, number[]][])('draws in proportion with %j', (options, weights) => {
+  const tokens = draw(options, DRAWS);
+  const total = weights.reduce((sum, weight) => sum + weight);
+  for (const [token, weight] of weights.entries()) {
+    const p = weight / total;
+    const count = tokens.filter((drawn) => drawn === token).length;
+    expect(Math.abs(count - p * DRAWS)).toBeLessThanOrEqual(4 * Math.sqrt(DRAWS * p * (1 - p)));
+  }
+});
+
+test('a seed fixes the draws', () => {
+  expect(draw({ seed: 5 }, 30)).toEqual(draw({ seed: 5 }, 30));
+  expect(draw({ seed: 5 }, 30)).not.toEqual(draw({ seed: 6 }, 30));
+});
+
+test('penalties count what they should', () => {
+  const greedy = (options: Partial<Sampling>, logits = [3, 2.5, 1.2]) =>
+    draw({ temperature: 0, ...options }, 4, logits, [0]);
+  expect(greedy({ presencePenalty: 1 })).toEqual([0, 1, 0, 0]);
+  expect(greedy({ frequencyPenalty: 1 })).toEqual([0, 1, 0, 1]);
+  expect(greedy({ repetitionPenalty: 3 })).toEqual([1, 2, 0, 0]);
+  expect(greedy({ repetitionPenalty: 3 }, [-1, -2, -4])).toEqual([1, 0, 0, 0]);
+});
+
+test('logits that are not numbers are an error', () => {
+  expect(() => draw({}, 1, [1, Number.NaN, 2])).toThrow(/finite, got NaN for token 1/);
+});

@@ -1,0 +1,132 @@
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, isAbsolute, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
+import {
+  AttributeProtoSchema,
+  type GraphProto,
+  ModelProtoSchema,
+  type NodeProto,
+  NodeProtoSchema,
+  TensorProtoSchema,
+  ValueInfoProtoSchema,
+} from 'onnx-buf';
+import { onTestFinished } from 'vitest';
+import { generator } from '../../support/numbers.js';
+
+const FIXTURES = fileURLToPath(new URL('../../fixtures/onnx', import.meta.url));
+const FOLDERS = [FIXTURES, process.env.PAGEWISE_ONNX_MODELS ?? ''].filter(Boolean);
+
+export const F32 = { keyType: 'f32', valueType: 'f32' } as const;
+
+export const fixture = (name: string) => join(FIXTURES, name, 'model.onnx');
+
+/** The fixtures, and the models in the folder that PAGEWISE_ONNX_MODELS names. */
+export const MODELS = FOLDERS.flatMap((folder) => {
+  const found = readdirSync(folder)
+    .map((name) => ({
+      name: folder === FIXTURES ? name : `extra ${name}`,
+      path: join(folder, name, 'model.onnx'),
+    }))
+    // That one runs only with another activation: ONNX Runtime 1.31 has no GeGLU experts.
+    .filter(({ name, path }) => existsSync(path) && name !== 'gemma4-moe');
+  if (found.length === 0) throw new Error(`no folder in ${folder} has a model.onnx`);
+  return found;
+});
+
+/** Every fixture has at least 128 tokens. */
+export function prompt(length: number, seed: number) {
+  const next = generator(seed);
+  return Array.from({ length }, () => Math.floor(next() * 128));
+}
+
+export async function collect(tokens: AsyncIterable<number>) {
+  const all: number[] = [];
+  for await (const token of tokens) all.push(token);
+  return all;
+}
+
+export function scratchFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'pagewise-onnx-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+export const FLOAT = 1;
+export const INT64 = 7;
+
+/** Changes a graph in place. */
+export class Editor {
+  constructor(readonly graph: GraphProto) {}
+
+  all(opType: string) {
+    return this.graph.node.filter((node) => node.opType === opType);
+  }
+
+  get attention() {
+    return this.all('GroupQueryAttention')[0];
+  }
+
+  producer(value: string) {
+    return this.graph.node.find((node) => node.output.includes(value)) as NodeProto;
+  }
+
+  set(node: NodeProto, name: string, value: number | number[]) {
+    const fields = Array.isArray(value)
+      ? { type: 7, ints: value.map(BigInt) }
+      : { type: 2, i: BigInt(value) };
+    node.attribute = node.attribute.filter((attribute) => attribute.name !== name);
+    node.attribute.push(create(AttributeProtoSchema, { name, ...fields }));
+  }
+
+  constant(values: number[], dims = [values.length], dataType = INT64) {
+    const name = `constant ${this.graph.initializer.length}`;
+    const data = dataType === INT64 ? { int64Data: values.map(BigInt) } : { floatData: values };
+    this.graph.initializer.push(
+      create(TensorProtoSchema, { name, dataType, dims: dims.map(BigInt), ...data }),
+    );
+    return name;
+  }
+
+  input(name: string, elemType: number, dims: (number | string)[]) {
+    const dim = dims.map((size) =>
+      typeof size === 'number'
+        ? { value: { case: 'dimValue' as const, value: BigInt(size) } }
+        : { value: { case: 'dimParam' as const, value: size } },
+    );
+    const value = { case: 'tensorType' as const, value: { elemType, shape: { dim } } };
+    this.graph.input.push(create(ValueInfoProtoSchema, { name, type: { value } }));
+    return name;
+  }
+
+  /** Adds a node named `added <opType>` before another, and returns its first output. */
+  add(before: NodeProto, opType: string, input: string[], attributes = {}, outputs: string[] = []) {
+    const output = outputs.length > 0 ? outputs : [`value ${this.graph.node.length}`];
+    const node = create(NodeProtoSchema, { name: `added ${opType}`, opType, input, output });
+    for (const [name, value] of Object.entries(attributes)) this.set(node, name, value as number);
+    this.graph.node.splice(this.graph.node.indexOf(before), 0, node);
+    return output[0];
+  }
+
+  /** Passes a node's first input through a new node. */
+  insert(before: NodeProto, opType: string, more: string[] = [], attributes = {}) {
+    before.input[0] = this.add(before, opType, [before.input[0], ...more], attributes);
+  }
+
+  remove(node: NodeProto) {
+    this.graph.node.splice(this.graph.node.indexOf(node), 1);
+  }
+}
+
+/** A changed copy of a fixture or of a model's file, which lasts until the test ends. */
+export function edited(name: string, edit: (editor: Editor, folder: string) => unknown) {
+  const folder = scratchFolder();
+  const path = join(folder, 'model.onnx');
+  cpSync(dirname(isAbsolute(name) ? name : fixture(name)), folder, { recursive: true, dereference: true });
+  const model = fromBinary(ModelProtoSchema, readFileSync(path));
+  edit(new Editor(model.graph as GraphProto), folder);
+  rmSync(path);
+  writeFileSync(path, toBinary(ModelProtoSchema, model));
+  return path;
+}
