@@ -1,0 +1,45 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import OpenAI from 'openai';
+
+const MAIN = fileURLToPath(new URL('../../examples/chat-server/src/main.ts', import.meta.url));
+
+/** Starts the example on a free port. It rejects with what the server printed if that exits first. */
+export async function startServer(args: string[], env = {}) {
+  const child = spawn(process.execPath, ['--import', 'tsx', MAIN, '--port', '0', ...args], {
+    env: { ...process.env, ...env },
+  });
+  const exited = once(child, 'close');
+  const log: Record<string, string>[] = [];
+  let stderr = '';
+  child.stderr.on('data', (text) => {
+    stderr += text;
+  });
+  const url = await new Promise<string>((resolve, reject) => {
+    exited.then(([status]) => reject(new Error(`exit status ${status}: ${stderr}`)));
+    createInterface(child.stdout).on('line', (line) => {
+      log.push(JSON.parse(line));
+      const address = /listening at (http:[^"]+)/.exec(line);
+      if (address) resolve(address[1]);
+    });
+  });
+  return {
+    url,
+    log,
+    stderr,
+    folder: log[0].folder,
+    client: new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused', maxRetries: 0 }),
+    async metric(name: string) {
+      const lines = (await (await fetch(`${url}/metrics`)).text()).split('\n');
+      return Number(lines.find((line) => line.startsWith(`pagewise_${name} `))?.split(' ')[1]);
+    },
+    async stop() {
+      child.kill();
+      return (await exited)[0];
+    },
+  };
+}
+
+export type Server = Awaited<ReturnType<typeof startServer>>;
