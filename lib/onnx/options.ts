@@ -7,7 +7,7 @@ import { type CacheOptions, type OpenOptions, PagewiseError } from '../index.js'
 import type { ModelInfo, Request, Settings } from './protocol.js';
 import type { Sampling } from './sampler.js';
 
-export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
+export interface ModelOptions extends Pick<CacheOptions, (typeof CACHE_FIELDS)[number]> {
   /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
   chunkTokens?: number;
   /** The most requests that run together. Default 16. */
