@@ -125,7 +125,8 @@ def save_checkpoint(recipe: Recipe, folder: Path) -> None:
             weight.add_(0.15 * torch.randn_like(weight))
     model.save_pretrained(folder)
     words = Tokenizer(WordLevel({str(token): token for token in range(VOCABULARY)}, unk_token="0"))
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    words.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
 
 
 def export(recipe: Recipe, target: Path) -> None:

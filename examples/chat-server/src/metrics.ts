@@ -1,7 +1,7 @@
 import type { Model, ModelStats } from 'pagewise/onnx';
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 
-const GAUGES: [keyof ModelStats, name: string, help: string][] = [
+const GAUGES: [Exclude<keyof ModelStats, 'store'>, name: string, help: string][] = [
   ['maxBytes', 'cache_max_bytes', 'The size of the KV cache.'],
   ['liveBytes', 'cache_live_bytes', 'Bytes held by running requests.'],
   ['cachedBytes', 'cache_cached_bytes', 'Bytes kept for later requests.'],
