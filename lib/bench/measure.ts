@@ -1,3 +1,5 @@
+import { setTimeout } from 'node:timers/promises';
+
 export interface Contender {
   /** Milliseconds for one call. */
   run(): number | Promise<number>;
@@ -10,6 +12,8 @@ export interface Timing {
 
 // Long enough for threads to wake and clocks to settle.
 const PASS_MS = 100;
+// Long enough for the last contender's threads to stop spinning.
+const PAUSE_MS = 50;
 
 function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
@@ -17,6 +21,7 @@ function median(values: number[]): number {
 
 // The median, so that the minimum over passes is not one lucky call among thousands.
 async function pass(contender: Contender): Promise<number> {
+  await setTimeout(PAUSE_MS);
   const times: number[] = [];
   for (const end = performance.now() + PASS_MS; performance.now() < end; ) times.push(await contender.run());
   return median(times);

@@ -8,9 +8,9 @@ export function percent(share: number): string {
 }
 
 /** Prints a Markdown table's head, and returns what prints a row. Pad a title to widen its column. */
-export function startTable(titles: string[]): (cells: (string | number)[]) => void {
+export function startTable(titles: string[], log = console.log): (cells: (string | number)[]) => void {
   const print = (cells: (string | number)[]): void => {
-    console.log(`| ${titles.map((title, i) => `${cells[i] ?? ''}`.padEnd(title.length)).join(' | ')} |`);
+    log(`| ${titles.map((title, i) => `${cells[i] ?? ''}`.padEnd(title.length)).join(' | ')} |`);
   };
   print(titles);
   print(titles.map((title) => '-'.repeat(title.length)));

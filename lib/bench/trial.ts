@@ -3,10 +3,8 @@ import type { MachineOptions } from '../machine.js';
 import type { Sequence } from '../sequence.js';
 import type { AttendInput } from '../tensors.js';
 import { normals, randomSelection } from './random.js';
-import { contextTokens, type Types, type Workload } from './workloads.js';
+import { contextTokens, rotatedBytes, type Types, type Workload } from './workloads.js';
 
-// A model's layers push each other's keys out of the CPU's caches, so a decode rotates over this much.
-const ROTATED_BYTES = 256e6;
 const MOST_LAYERS = 1024;
 const FILL_TOKENS = 512;
 
@@ -28,8 +26,8 @@ export class Trial {
     probe.close();
     this.kernel = kernel;
     this.bytesPerToken = bytesPerToken;
-    const rotation = Math.ceil(ROTATED_BYTES / (bytesPerToken * contextTokens(workload)));
-    this.layers = workload.hot || tokens > 1 ? 1 : Math.min(rotation, MOST_LAYERS);
+    const rotation = Math.ceil(rotatedBytes(workload) / (bytesPerToken * contextTokens(workload)));
+    this.layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
     this.#workload = workload;
     this.#cache = new KvCache({ ...options, layers: Array(this.layers).fill(layer) });
 

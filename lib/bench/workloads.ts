@@ -97,3 +97,8 @@ export function tokensRead(workload: Workload): number {
     (selected?.keys ?? Infinity) * tokens,
   );
 }
+
+/** A model's layers push each other's keys out of the CPU's caches, so a decode rotates over this much KV. */
+export function rotatedBytes({ hot, tokens }: Workload): number {
+  return hot || tokens > 1 ? 0 : 256e6;
+}

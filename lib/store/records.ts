@@ -77,7 +77,8 @@ export class Records {
     const late = new Error(`the store did not answer within ${timeoutMs} ms`);
     let timer: NodeJS.Timeout | undefined;
     const timeout = new Promise<never>((_, reject) => {
-      timer = setTimeout(reject, timeoutMs, late);
+      // If the event loop was blocked, the answer may be waiting to be read.
+      timer = setTimeout(() => setImmediate().then(() => reject(late)), timeoutMs);
     });
     try {
       return await Promise.race([call(store), timeout]);

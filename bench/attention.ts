@@ -1,0 +1,10 @@
+// `pagewise bench`, with one more flag: --peers times llama.cpp, PyTorch and ONNX Runtime beside it.
+import { main } from '../lib/bench/main.js';
+import { runBench } from '../lib/bench/run.js';
+import { compare } from './peers/compare.js';
+
+const args = process.argv.slice(2);
+await main(
+  args.filter((arg) => arg !== '--peers'),
+  args.includes('--peers') ? compare : runBench,
+);

@@ -1,0 +1,39 @@
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { expect, test } from 'vitest';
+
+const cli = (...args: string[]) =>
+  spawnSync(process.execPath, [fileURLToPath(new URL('../dist/cli.js', import.meta.url)), ...args], {
+    encoding: 'utf8',
+  });
+
+test('pagewise bench counts the work and the bytes of a shape', () => {
+  const { stdout } = cli(
+    ...'bench --shape 4/2/64/32 --tokens 10 --past 5 --types f16,q8_0+q4_0 --isa portable --passes 1 --json'.split(
+      ' ',
+    ),
+  );
+  const { machine, results } = JSON.parse(stdout);
+  expect(results.map(({ kv }) => kv)).toEqual(['f16', 'q8_0+q4_0']);
+  const [{ gflops, gbps, minimum, ofPeak, kernel }] = results;
+  expect(kernel).toMatch(/^portable/);
+  // The tokens see 6 to 15 keys.
+  expect(gflops * minimum * 1e6).toBeCloseTo(2 * 96 * 4 * 105);
+  expect(gbps * minimum * 1e6).toBeCloseTo(15 * 2 * 96 * 2);
+  expect(ofPeak * machine.peak).toBeCloseTo(gflops);
+});
+
+test.each([
+  ['', /usage: pagewise bench/],
+  ['bench --shape 32x8', /--shape must be like/],
+  ['bench --types f8', /--types must be one of/],
+  ['bench --tokens 5', /go with --shape/],
+  ['bench --workload prefil', /--workload must be one of prefill-2k/],
+  ['bench --fast', /Unknown option '--fast'/],
+])('pagewise %s is refused', (args, message) => {
+  expect(cli(...args.split(' '))).toMatchObject({
+    status: 2,
+    stdout: '',
+    stderr: expect.stringMatching(message),
+  });
+});
