@@ -205,14 +205,16 @@ test('a request that overflows fails alone, and closing fails the rest', async (
 });
 
 test.each([
-  ['when a model is left open', 'console.log((await model.logits([1])).length)', '136\n'],
+  ['when a model is left open', 'console.log((await model.logits([1])).length)', '512\n'],
   [
     'in the middle of a pass',
-    'for await (const _ of model.generate([1])) { console.log("token"); process.exit(0); }',
-    'token\n',
+    `const all = Array.from({ length: 100 }, (_, i) => model.logits(Array(500).fill(i)));
+    console.log((await Promise.race(all)).length);
+    setTimeout(() => process.exit(0), 20);`,
+    '512\n',
   ],
 ])('a process that uses the built package exits cleanly %s', async (_, code, output) => {
   const script = `import { loadModel } from 'pagewise/onnx'; const model = await loadModel(process.argv[1]); ${code}`;
-  const args = ['--input-type=module', '-e', script, fixture('gemma4')];
+  const args = ['--input-type=module', '-e', script, fixture('gptoss')];
   expect(await promisify(execFile)(process.execPath, args)).toEqual({ stdout: output, stderr: '' });
 });
