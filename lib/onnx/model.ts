@@ -103,7 +103,18 @@ export class Model implements AsyncDisposable {
     return { ...this.#stats };
   }
 
-  /** Fails the pending requests with `CLOSED`, and resolves once the thread and its memory are gone. */
+  /** Resolves when the requests that have ended are in the store, or have been given up. */
+  async flush(): Promise<void> {
+    if (this.#closed) throw this.#closed;
+    const id = this.#nextId++;
+    const inbox = new Inbox();
+    this.#pending.set(id, inbox);
+    this.#holdProcess();
+    this.#send({ kind: 'flush', id });
+    while (this.#pending.has(id)) await inbox.changed();
+  }
+
+  /** Fails the pending requests with `CLOSED`, flushes, and resolves once the thread and its memory are gone. */
   async close(): Promise<void> {
     if (!this.#closed) this.#send({ kind: 'close' });
     this.#closed ??= new PagewiseError('CLOSED', 'the model is closed');
@@ -169,7 +180,7 @@ export class Model implements AsyncDisposable {
 
   /** An idle model does not keep the process alive. */
   #holdProcess(): void {
-    if (this.#pending.size > 0 || this.#closed) this.#worker.ref();
+    if (this.#pending.size > 0 || this.#stats.store?.queued || this.#closed) this.#worker.ref();
     else this.#worker.unref();
   }
 }

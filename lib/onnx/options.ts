@@ -6,6 +6,7 @@ import * as check from '../checks.js';
 import { type CacheOptions, type OpenOptions, PagewiseError } from '../index.js';
 import type { ModelInfo, Request, Settings } from './protocol.js';
 import type { Sampling } from './sampler.js';
+import { offerStore } from './store-bridge.js';
 
 export interface ModelOptions extends Pick<CacheOptions, (typeof CACHE_FIELDS)[number]> {
   /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
@@ -56,6 +57,8 @@ const CACHE_FIELDS = [
   'device',
   'modelId',
   'checkpointInterval',
+  'store',
+  'storeTimeoutMs',
 ] as const satisfies (keyof CacheOptions)[];
 const MODEL_FIELDS = [...CACHE_FIELDS, 'chunkTokens', 'maxSequences', 'maxQueue'] as const;
 const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
@@ -82,7 +85,7 @@ export interface CheckedRequest extends Omit<Request, 'id'> {
 
 export function toSettings(path: unknown, options: unknown): Settings & { maxQueue: number } {
   const given = check.fields('options', options, MODEL_FIELDS);
-  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, ...cache } = given;
+  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, ...cache } = given;
   return {
     path: path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path)),
     // The cache checks these when the worker makes it.
@@ -90,6 +93,7 @@ export function toSettings(path: unknown, options: unknown): Settings & { maxQue
     chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
     maxSequences: check.integer('maxSequences', maxSequences, 1),
     maxQueue: check.integer('maxQueue', maxQueue, 0),
+    store: store === undefined ? undefined : offerStore(store),
   };
 }
 

@@ -8,10 +8,12 @@ import {
   type Reuse,
 } from '../index.js';
 import type { Sampling } from './sampler.js';
+import type { StoreLink } from './store-bridge.js';
 
 export interface Settings {
   path: string;
-  cache: Omit<CacheOptions, 'layers'>;
+  cache: Omit<CacheOptions, 'layers' | 'store'>;
+  store: StoreLink | undefined;
   chunkTokens: number;
   maxSequences: number;
 }
@@ -59,7 +61,7 @@ export type Event =
   | { kind: 'ended'; id: number; reason?: FinishReason; logits?: Float32Array; error?: SentError };
 
 export type Command =
-  { kind: 'submit'; request: Request } | { kind: 'cancel'; id: number } | { kind: 'close' };
+  { kind: 'submit'; request: Request } | { kind: 'cancel' | 'flush'; id: number } | { kind: 'close' };
 
 export interface Report {
   events: Event[];

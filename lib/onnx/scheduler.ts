@@ -29,6 +29,9 @@ export class Scheduler {
   readonly #forward: Forward;
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
+  readonly #hasStore: boolean;
+  /** Their prompts are on the way back from the store. */
+  readonly #fetching = new Set<Job>();
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
@@ -43,6 +46,7 @@ export class Scheduler {
     this.#forward = forward;
     this.#limits = limits;
     this.#report = report;
+    this.#hasStore = cache.stats().store !== undefined;
   }
 
   stats(): ModelStats {
@@ -50,19 +54,29 @@ export class Scheduler {
       ...this.#cache.stats(),
       ...this.#counts,
       running: this.#running.size,
-      waiting: this.#waiting.length,
+      waiting: this.#fetching.size + this.#waiting.length,
     };
   }
 
   submit(request: Request): void {
-    this.#waiting.push(new Job(request));
-    this.#working ??= this.#work();
+    const job = new Job(request);
+    if (this.#hasStore) void this.#fetch(job);
+    else this.#enqueue(job);
+    this.#flush();
+  }
+
+  /** Reports once the store has what has ended so far, with an event if there is an `id`. */
+  async flushStore(id?: number): Promise<void> {
+    await this.#cache.flush();
+    if (id !== undefined) this.#events.push({ kind: 'ended', id });
     this.#flush();
   }
 
   /** A running request ends with the pass that it is in, since closing its sequence would abort the others. */
   cancel(id: number): void {
-    const job = [...this.#waiting, ...this.#running.keys()].find(({ request }) => request.id === id);
+    const job = [...this.#fetching, ...this.#waiting, ...this.#running.keys()].find(
+      ({ request }) => request.id === id,
+    );
     if (!job) return;
     job.cancelled = true;
     if (this.#running.has(job)) return;
@@ -72,8 +86,21 @@ export class Scheduler {
 
   /** Cancels everything, and resolves once nothing runs. */
   async drain(): Promise<void> {
-    for (const job of [...this.#waiting, ...this.#running.keys()]) this.cancel(job.request.id);
+    for (const job of [...this.#fetching, ...this.#waiting, ...this.#running.keys()])
+      this.cancel(job.request.id);
     await this.#working;
+  }
+
+  async #fetch(job: Job): Promise<void> {
+    this.#fetching.add(job);
+    // It rejects only for what `open` will refuse again.
+    await this.#cache.prefetch(job.tokens, job.request.open).catch(() => 0);
+    if (this.#fetching.delete(job)) this.#enqueue(job);
+  }
+
+  #enqueue(job: Job): void {
+    this.#waiting.push(job);
+    this.#working ??= this.#work();
   }
 
   async #work(): Promise<void> {
@@ -229,7 +256,10 @@ export class Scheduler {
   }
 
   #release(job: Job): void {
+    this.#fetching.delete(job);
     this.#running.get(job)?.close();
+    // The main thread holds the process open until it hears that nothing is left to write.
+    if (this.#hasStore && this.#running.has(job)) void this.flushStore();
     if (this.#running.delete(job)) this.#crowded = false;
     else this.#waiting = this.#waiting.filter((other) => other !== job);
   }

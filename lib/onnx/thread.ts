@@ -10,7 +10,7 @@ function shutGates(): void {
 
 function spawn(workerData: WorkerData): Worker {
   // Some of the parent's flags, such as --input-type, would stop a worker from starting.
-  const options = { workerData, execArgv: [] };
+  const options = { workerData, execArgv: [], transferList: workerData.store ? [workerData.store.port] : [] };
   if (!import.meta.url.endsWith('.ts')) return new Worker(new URL('worker.js', import.meta.url), options);
   // This is a checkout that runs from source, and a worker does not inherit its parent's TypeScript loader.
   const loader = JSON.stringify(import.meta.resolve('tsx/esm/api'));

@@ -11,6 +11,7 @@ import { type Plan, planModel } from './graph/plan.js';
 import { type Command, type Loaded, sendError, type WorkerData } from './protocol.js';
 import { Scheduler } from './scheduler.js';
 import { Session } from './session.js';
+import { reachStore } from './store-bridge.js';
 
 function longestThat(fits: (tokens: number) => boolean): number {
   let length = 0;
@@ -33,11 +34,11 @@ async function tryOneToken(plan: Plan, session: Session): Promise<void> {
   }
 }
 
-async function load({ path, cache: options, gate }: WorkerData) {
+async function load({ path, cache: options, store, gate }: WorkerData) {
   const file = new ModelFile(path);
   const plan = planModel(file);
   const cacheOptions = { ...options, layers: plan.layers };
-  const cache = new KvCache(cacheOptions);
+  const cache = new KvCache({ ...cacheOptions, store: store && reachStore(store) });
   const threads = Math.min(options.threads ?? Infinity, capabilities().threads);
   const session = await Session.create(assemble(file, plan), file.weightsFolder, threads, new Gate(gate));
   await tryOneToken(plan, session);
@@ -63,8 +64,10 @@ async function serve(port: MessagePort, data: WorkerData): Promise<Loaded> {
   port.on('message', async (command: Command) => {
     if (command.kind === 'submit') scheduler.submit(command.request);
     if (command.kind === 'cancel') scheduler.cancel(command.id);
+    if (command.kind === 'flush') await scheduler.flushStore(command.id);
     if (command.kind === 'close') {
       await scheduler.drain();
+      await cache.flush();
       cache.close();
       await session.release();
       port.close();

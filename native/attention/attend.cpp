@@ -45,6 +45,7 @@ class TileRunner {
     for (int row = 0; row < tile_.rows; ++row) {
       if (tile_.kind == TileKind::kPrefix) softmax_.copy(softmax_.total(row), part(row, tile_.part));
       if (tile_.kind == TileKind::kFinish) {
+        prefetchAhead(call_.out, row, layer_.kv.valueDim);
         softmax_.finish(row, rows_[row].token->index, rows_[row].head,
                         call_.out + vectorOf(row) * layer_.kv.valueDim);
       }
@@ -66,9 +67,20 @@ class TileRunner {
     return parts_[(part * layer_.queryHeads + rows_[row].head) * stride_];
   }
 
+  // A tile's rows lie a token apart, which is too far for the CPU to foresee.
+  __attribute__((always_inline)) void prefetchAhead(const float* tensor, int row, int dim) const {
+    constexpr int kRowsAhead = 4;
+    if (row + kRowsAhead >= tile_.rows) return;
+    const float* vector = tensor + vectorOf(row + kRowsAhead) * dim;
+    for (size_t i = 0; i < dim * sizeof(float); i += cpu::kLineBytes)
+      __builtin_prefetch(vector + i / sizeof(float));
+  }
+
   void attendSegments() {
-    for (int row = 0; row < tile_.rows; ++row)
+    for (int row = 0; row < tile_.rows; ++row) {
+      prefetchAhead(call_.q, row, layer_.kv.keyDim);
       softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
+    }
     const Segments segments(layer_.window);
     const bool separate = tile_.kind == TileKind::kSegments;
     const KeyRange keys = separate ? tile_.keys : seen_;

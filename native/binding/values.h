@@ -5,8 +5,10 @@
 #include <napi.h>
 
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "attention/queries.h"
@@ -85,8 +87,10 @@ Napi::TypedArrayOf<Element> fromSpan(Napi::Env env, std::span<const Element> val
 template <class Object>
 struct Handle {
   static Napi::Value wrap(Napi::Env env, Object object) {
-    auto external = Napi::External<Object>::New(env, new Object(std::move(object)),
-                                                [](Napi::Env /*env*/, Object* held) { delete held; });
+    auto owned = std::make_unique<Object>(std::move(object));
+    auto external =
+        Napi::External<Object>::New(env, owned.get(), [](Napi::Env /*env*/, Object* held) { delete held; });
+    std::ignore = owned.release();
     const napi_type_tag kind = tag();
     external.TypeTag(&kind);
     return external;

@@ -25,7 +25,7 @@ int gapBefore(const Checkpoint& checkpoint, bool toMark) {
     return true;
   };
   const Label* next = &checkpoint.tail;
-  for (Node* node = checkpoint.node; node != nullptr && !node->anyCheckpointAlong(*next, accept);
+  for (Node* node = checkpoint.node; !node->anyCheckpointAlong(*next, accept) && node->depth > 0;
        node = node->parent) {
     next = &node->label;
   }

@@ -1,4 +1,6 @@
 // SmolLM2-135M-Instruct in f32, as the server obtains it. PAGEWISE_PYTHON is passed on as --python.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -10,6 +12,7 @@ import { TextStream } from '../../examples/chat-server/src/text-stream.js';
 import { loadModel } from '../../lib/onnx/index.js';
 import { collect, F32, fixture, scratchFolder } from '../onnx/support/models.js';
 import { Uncut } from '../onnx/support/uncut.js';
+import { program } from '../store/support.js';
 import { type Server, startServer } from './server-process.js';
 
 const GREEDY = { model: 'any', temperature: 0, max_tokens: 24 };
@@ -209,3 +212,44 @@ test.each([
   [['--cache-mib', 'lots'], /--cache-mib/],
   [['--model', '../no/such/folder'], /--model must be a folder or/],
 ])('refuses the flags %j', (args, message) => expect(startServer(args)).rejects.toThrow(message));
+
+async function startRedis() {
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  const redis = spawn(program, ['--bind', '127.0.0.1', '--port', `${port}`, '--save', ''], {
+    stdio: 'ignore',
+  });
+  onTestFinished(() => void redis.kill());
+  return `redis://127.0.0.1:${port}`;
+}
+
+test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server', async (flag, { skip }) => {
+  skip(flag === '--store-url' && !program);
+  const args = [
+    '--model',
+    server.folder,
+    flag,
+    flag === '--store-dir' ? scratchFolder() : await startRedis(),
+  ];
+  const ask = async () => {
+    const own = await startServer(args);
+    const { usage, choices } = await own.client.chat.completions.create({
+      ...GREEDY,
+      max_tokens: 4,
+      messages: [user('Name a fruit.')],
+    });
+    const restored = await own.metric('store_total{count="restoredTokens"}');
+    expect(await own.stop()).toBe(0);
+    return {
+      cached: usage.prompt_tokens_details.cached_tokens,
+      restored,
+      tokens: usage.prompt_tokens,
+      choices,
+    };
+  };
+  const first = await ask();
+  expect(first.cached).toBe(0);
+  expect(await ask()).toEqual({ ...first, cached: first.tokens - 1, restored: first.tokens - 1 });
+});

@@ -1,4 +1,4 @@
-import { execFile, spawn, spawnSync } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,9 +8,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ValkeyStore } from '../../lib/store/index.js';
 import { expectError } from '../support/errors.js';
 import { everyKind, promptOf } from './prompts.js';
-import { temporaryFolder, writer } from './support.js';
-
-const program = ['valkey-server', 'redis-server'].find((name) => spawnSync(name, ['--version']).status === 0);
+import { program, temporaryFolder, writer } from './support.js';
 
 async function startServer() {
   const folder = temporaryFolder();

@@ -4,12 +4,15 @@ import { ChatFormat } from './chat-format.js';
 import { obtainModel } from './obtain.js';
 import { createServer } from './server.js';
 import { readSettings, type Settings, usage } from './settings.js';
+import { openStore } from './store.js';
 
 async function serve(settings: Settings): Promise<void> {
   process.env.ORT_DISABLE_TELEMETRY ??= '1';
   const folder = await obtainModel(settings);
   const format = new ChatFormat(folder);
+  const store = await openStore(settings, folder);
   const model = await loadModel(folder, {
+    ...store.options,
     maxBytes: settings['cache-mib'] * 2 ** 20,
     keyType: settings['kv-type'],
     valueType: settings['kv-type'],
@@ -20,7 +23,12 @@ async function serve(settings: Settings): Promise<void> {
   const name = folder === settings.model ? basename(resolve(folder)) : settings.model;
   const server = createServer({ model, format, name, maxBodyBytes: settings['max-body-kib'] * 1024 });
   for (const signal of ['SIGINT', 'SIGTERM']) {
-    process.once(signal, () => model.close().then(() => server.close()));
+    process.once(signal, () =>
+      model
+        .close()
+        .then(() => server.close())
+        .then(store.close),
+    );
   }
   server.log.info({ folder }, 'model loaded');
   await server.listen({ host: settings.host, port: settings.port });
@@ -32,5 +40,6 @@ try {
   else console.log(usage());
 } catch (error) {
   console.error(`chat-server: ${error instanceof Error ? error.message : error}`);
-  process.exitCode = 1;
+  // A store's client would keep the process alive.
+  process.exit(1);
 }

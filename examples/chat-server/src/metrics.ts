@@ -35,6 +35,15 @@ export function createMetrics(model: Model) {
       },
     });
   }
+  new Counter({
+    ...metric('store_total', 'What the store has saved and restored, and its faults.'),
+    labelNames: ['count'],
+    collect() {
+      this.reset();
+      const { queued: _, ...counts } = model.stats().store ?? {};
+      for (const [count, value] of Object.entries<number>(counts)) this.inc({ count }, value);
+    },
+  });
   return {
     registry,
     requests: new Counter({ ...metric('requests_total', 'Ended requests.'), labelNames: ['outcome'] }),

@@ -29,6 +29,12 @@ const FLAGS = z.object({
     .enum(['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0'])
     .default('f16')
     .describe('how keys and values are stored'),
+  'store-dir': z.string().min(1).optional().describe('a folder that keeps the cache across restarts'),
+  'store-mib': whole(1).default(16384).describe("that folder's size"),
+  'store-url': z
+    .url({ protocol: /^rediss?$/ })
+    .optional()
+    .describe('or a Valkey or Redis server, as redis://host:port'),
   threads: whole(1).optional().describe('default: all CPUs'),
   'max-sequences': whole(1).default(16).describe('requests that run together'),
   'max-queue': whole(0).default(256).describe('requests that may wait besides'),

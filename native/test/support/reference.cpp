@@ -8,7 +8,7 @@
 namespace pagewise::test {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 Span visibleKeys(const LayerSpec& spec, const Tensors& tensors, int token, bool causal) {
   Span keys{spec.window == 0 ? 0 : std::max(0, token + 1 - spec.window), causal ? token + 1 : tensors.tokens};
@@ -35,7 +35,7 @@ void Reference::addRow(const LayerSpec& spec, const Tensors& tensors, const floa
   const auto rowOf = [&](int key) {
     return size_t{1} * key * kv.kvHeads + head / (spec.queryHeads / kv.kvHeads);
   };
-  const double sink = spec.sinks.empty() ? -kInfinity : spec.sinks[head];
+  const double sink = spec.sinks.empty() ? -kUnbounded : spec.sinks[head];
   double maximum = sink;
   std::vector<double> logits;
   for (int key = keys.begin; key < keys.end; ++key) {
@@ -65,10 +65,10 @@ void Reference::addRow(const LayerSpec& spec, const Tensors& tensors, const floa
 }
 
 double Reference::squaredError(std::span<const float> out, size_t row) const {
-  if (out.size() != out_.size()) return kInfinity;
+  if (out.size() != out_.size()) return kUnbounded;
   double sum = 0;
   for (size_t i = row * dim_; i < (row + 1) * dim_; ++i) sum += (out[i] - out_[i]) * (out[i] - out_[i]);
-  return std::isnan(sum) ? kInfinity : sum;
+  return std::isnan(sum) ? kUnbounded : sum;
 }
 
 double Reference::error(std::span<const float> out) const {
@@ -80,7 +80,7 @@ double Reference::error(std::span<const float> out) const {
 }
 
 double Reference::worstRowError(std::span<const float> out) const {
-  double worst = out_.empty() ? kInfinity : 0;
+  double worst = out_.empty() ? kUnbounded : 0;
   for (size_t row = 0; row < squaredSizes_.size(); ++row) {
     worst = std::max(worst, squaredError(out, row) / squaredSizes_[row]);
   }

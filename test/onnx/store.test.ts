@@ -1,0 +1,55 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { loadModel } from '../../lib/onnx/index.js';
+import { DiskStore } from '../../lib/store/index.js';
+import { MemoryStore, temporaryFolder } from '../store/support.js';
+import { collect, F32, fixture, prompt } from './support/models.js';
+
+async function load(name: string, options) {
+  const model = await loadModel(fixture(name), { ...F32, threads: 1, modelId: name, ...options });
+  onTestFinished(() => model.close());
+  return model;
+}
+
+test.each(['gemma2', 'qwen35'])('a conversation on %s goes on after a restart', async (name) => {
+  const folder = temporaryFolder();
+  const first = await load(name, { store: new DiskStore(folder) });
+  const turn = [
+    ...prompt(50, 1),
+    ...(await collect(first.generate(prompt(50, 1), { maxTokens: 4 }))),
+    ...prompt(5, 2),
+  ];
+  await first.close();
+
+  const [second, cold] = await Promise.all([load(name, { store: new DiskStore(folder) }), load(name, {})]);
+  const generation = second.generate(turn, { maxTokens: 6 });
+  expect(await collect(generation)).toEqual(await collect(cold.generate(turn, { maxTokens: 6 })));
+  // The reply's last token was never fed back.
+  expect(generation.reuse).toMatchObject({ reused: 53, reason: 'hit' });
+  await second.flush();
+  expect(second.stats().store).toMatchObject({ restoredTokens: 53, queued: 0, failures: 0 });
+});
+
+test('a store that fails or hangs fails no request, and one that waits for it can be aborted', async () => {
+  let get = () => Promise.reject(new Error('down'));
+  const store = Object.assign(new MemoryStore(), { get: () => get() });
+  const model = await load('llama', { store, storeTimeoutMs: 500 });
+  expect(await model.logits(prompt(20, 1))).not.toHaveLength(0);
+  await model.flush();
+  expect(model.stats().store.failures).toBe(2);
+
+  const controller = new AbortController();
+  get = () => new Promise(() => controller.abort());
+  await expect(model.logits(prompt(20, 2), { signal: controller.signal })).rejects.toHaveProperty(
+    'code',
+    'ABORTED',
+  );
+  expect(await model.logits(prompt(20, 3))).not.toHaveLength(0);
+  expect(model.stats()).toMatchObject({ computedTokens: 40, waiting: 0, store: { timeouts: 2 } });
+});
+
+test('a store needs a modelId', async () => {
+  await expect(loadModel(fixture('llama'), { store: new MemoryStore() })).rejects.toThrow(/modelId must be/);
+  await expect(loadModel(fixture('llama'), { store: 'kv', modelId: 'a' })).rejects.toThrow(
+    /store must be an object/,
+  );
+});
