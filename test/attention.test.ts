@@ -98,7 +98,8 @@ describeEachIsa((isa) => {
     fc.assert(property, { seed: 1, numRuns: 40 });
   });
 
-  // Against what was stored, the only rounding left is that of q and of the weights: to 8 bits at worst.
+  // Against what was stored, the only rounding left is that of q for quantised keys and of the weights for
+  // quantised values: to 16 bits, or to 8 with the instructions named.
   test('every pair of types agrees with float64 on the stored values', () => {
     const property = fc.property(
       problems(
@@ -117,7 +118,7 @@ describeEachIsa((isa) => {
         const sequence = cache.open(ids(problem.tokens));
         const { out } = run(cache, tensors, problem.tokens, [{ sequence, count: problem.tokens }]);
         const roundsQueries = /vdpbf16ps|vpdpbusd|sdot/.test(cache.explain()[0].kernel);
-        const limit = roundsQueries ? 1e-2 : layer.keyType.startsWith('q') ? 1e-4 : 2e-6;
+        const limit = roundsQueries ? 1e-2 : `${layer.keyType}${layer.valueType}`.includes('q') ? 1e-4 : 2e-6;
         expect(
           relativeError(out, referenceAttention({ ...layer, q: tensors.q, ...sequence.read(0) })),
         ).toBeLessThan(limit);

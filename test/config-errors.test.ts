@@ -17,7 +17,11 @@ describe('what is not understood is refused by name', () => {
   const ahead = 'use_bidirectional_attention';
   const types = (type) => ({ layer_types: ['full_attention', type] });
   test.each([
-    ['phi3', {}, "config.model_type is 'phi3', which is not a known model type (deepseek_v3, gemma2,"],
+    [
+      'phi3',
+      {},
+      "config.model_type is 'phi3', which is not a known model type (deepseek_v3, deepseek_v32, gemma2,",
+    ],
     ['constructor', {}, "config.model_type is 'constructor'"],
     ['gemma3', { text_config: { model_type: 'llama' } }, "config.text_config.model_type is 'llama'"],
     ['llama', { rope_scaling: { type: 'mrope' } }, "rope_scaling.type is 'mrope', which is not a known RoPE"],
