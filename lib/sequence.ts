@@ -76,7 +76,8 @@ export class Sequence implements Disposable {
 
   /** Drops these tokens and moves the later ones down. What follows is approximate. */
   shift(start: number, count: number): void {
-    addon.shift(this.#handle, check.integer('start', start, 0), check.integer('count', count, 0));
+    const range = [check.integer('start', start, 0), check.integer('count', count, 0)] as const;
+    this.#leave(() => addon.shift(this.#handle, ...range));
   }
 
   /** What a layer has stored for these tokens, decoded. */
@@ -92,13 +93,18 @@ export class Sequence implements Disposable {
 
   /** Aborts the sequence's step, if any. Its tokens stay cached, and are written to the store if there is one. */
   close(): void {
-    const { tier } = this.#owner;
-    const keys = tier && addon.exactKeys(this.#handle);
-    addon.closeSequence(this.#handle);
-    if (keys) tier.save(this.#scope, keys);
+    this.#leave(() => addon.closeSequence(this.#handle));
   }
 
   [Symbol.dispose](): void {
     this.close();
+  }
+
+  // For a call that leaves the exact tokens behind in the cache, from where they go to the store.
+  #leave(call: () => void): void {
+    const { tier } = this.#owner;
+    const keys = tier && addon.exactKeys(this.#handle);
+    call();
+    if (keys) tier.save(this.#scope, keys);
   }
 }

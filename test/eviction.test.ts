@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { estimateBytes, KvCache } from '../lib/index.js';
 import { expectError } from './support/errors.js';
 import { randomTokens as text } from './support/numbers.js';
 import { full, PAGE_BYTES, recurrent, ToyModel, windowOf } from './support/toy-model.js';
@@ -90,4 +91,50 @@ test('sequences that compute the same prompt side by side end up on the same pag
   const sequences = [1, 2, 3].map(() => model.cache.open(text(64, 1)));
   for (const sequence of sequences) model.prefill(sequence);
   expect(model.cache.stats()).toMatchObject({ liveBytes: 4 * PAGE_BYTES, cachedBytes: 0 });
+});
+
+/** Stores without attending, for prompts that are too long to check against a cold run. */
+function store(cache: KvCache, layers, prompt: number[]) {
+  const sequence = cache.open(prompt);
+  for (let tokens = sequence.nextChunk(512); tokens.length > 0; tokens = sequence.nextChunk(512)) {
+    const step = cache.begin([{ sequence, tokens }]);
+    const zeros = new Float32Array(tokens.length * 32);
+    for (const [index, layer] of layers.entries()) {
+      if (layer.stateBytes) step.state(index, 0);
+      else step.store(index, { k: zeros, v: zeros });
+    }
+    step.commit();
+  }
+  sequence.close();
+}
+
+test.each([
+  [[full, windowOf(512), windowOf(512)]],
+  [[full, { stateBytes: 40_000 }]],
+  [[full, { stateBytes: 100_000 }]],
+])('a large request shortens a conversation, and does not make all of it useless: %#', (layers) => {
+  const cache = new KvCache({ layers, maxBytes: Math.round(1.15 * estimateBytes({ layers }, 20_000)) });
+  for (const prompt of [text(19_000, 1), text(20_000, 1), text(6000, 2)]) store(cache, layers, prompt);
+  expect(cache.open(text(20_001, 1)).reuse.reused).toBeGreaterThan(6000);
+});
+
+test.each([
+  [8, 40_000],
+  [6, 32_000],
+])('with room for %i states, those of %i tokens stay spread out', (states, tokens) => {
+  const layers = [full, { stateBytes: 2 ** 22 }];
+  const cache = new KvCache({ layers, maxBytes: (tokens / 16 + 8) * PAGE_BYTES + states * 2 ** 22 });
+  const prompt = text(tokens, 1);
+  store(cache, layers, prompt);
+  // Two states are at the end.
+  for (let at = 1000; at < tokens; at += 1000) {
+    expect(at - cache.open(prompt.slice(0, at)).length).toBeLessThan((2 * tokens) / (states - 1));
+  }
+});
+
+test('requests that share only a header are one-off, and a long turn after a short one is not', () => {
+  const cache = new KvCache({ layers: [full], maxBytes: 200 * PAGE_BYTES });
+  for (const length of [600, 601, 2000]) store(cache, [full], text(length, 1));
+  for (let i = 0; i < 24; i++) store(cache, [full], [...text(32, 200 + (i % 3)), ...text(1000, 100 + i)]);
+  expect(cache.open(text(2001, 1)).reuse.reused).toBe(2000);
 });

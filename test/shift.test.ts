@@ -118,3 +118,34 @@ test.each([
   expect(reuse).toMatchObject({ reused: 50, shifted: 0, shiftRefused: expect.stringMatching(reason) });
   expectError(() => filled(model, text(100, 1)).shift(1, 1), 'UNSUPPORTED', reason);
 });
+
+test('a run is found in whichever copy of it serves best', () => {
+  const model = new ToyModel({ layers: [full, windowOf(32)] });
+  const prompt = text(600, 1);
+  model.serve(prompt);
+  const changed = prompt.toSpliced(40, 3, 7, 8, 8, 8);
+  model.serve(changed, { shift });
+  // The newer copy has its windows only at the end.
+  expect(model.serve(changed.toSpliced(300, 20).slice(0, 500), { shift }).computed).toBe(1);
+
+  const plain = new ToyModel({ layers: [full] });
+  plain.serve(prompt);
+  plain.cache.pin(prompt);
+  plain.serve(prompt.with(40, 7));
+  plain.cache.clear();
+  expect(plain.serve(prompt.with(40, 8), { shift }).computed).toBe(2);
+});
+
+test('a miss in or before shifted tokens does not read as a hit', () => {
+  const model = new ToyModel({ layers: [full] });
+  const changed = text(400, 1).toSpliced(40, 3, 1, 2, 3, 4);
+  model.serve(text(400, 1));
+  model.serve(changed, { shift });
+  const reuseOf = (prompt: number[], options = {}) => model.cache.open(prompt, options).reuse;
+  expect(reuseOf([...changed, 7], { shift })).toMatchObject({ reused: 44, shifted: 357, reason: 'hit' });
+  expect(reuseOf([...changed.slice(0, 200), 7, 8], { shift })).toMatchObject({
+    shifted: 156,
+    reason: 'diverged',
+  });
+  expect(reuseOf(changed)).toMatchObject({ reused: 44, reason: 'diverged' });
+});

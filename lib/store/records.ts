@@ -36,7 +36,7 @@ export class Records {
   /** The payload, if it is whole and `fits` accepts its length. */
   async get(key: string, fits: (bytes: number) => boolean): Promise<Uint8Array | undefined> {
     const found: unknown = await this.#call((store) => store.get(key));
-    if (found === undefined) return undefined;
+    if (found === undefined || found === null) return undefined;
     const record = ArrayBuffer.isView(found)
       ? Buffer.from(found.buffer, found.byteOffset, found.byteLength)
       : Buffer.alloc(0);

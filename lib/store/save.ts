@@ -3,6 +3,17 @@ import { addon } from '../addon.js';
 import { bytesOf, Format } from './format.js';
 import type { Segment, StoredPath } from './stored-path.js';
 
+/** How much of a path fits in `room` bytes. Tokens after the last checkpoint are of no use to a recurrent model. */
+export function lengthThatFits(format: Format, length: number, checkpoints: number[], room: number): number {
+  const tokenBytes = format.tokenGroups.reduce((sum, { unitBytes }) => sum + unitBytes, 0);
+  const stateBytes = format.groups.at(-1)?.stateBytes ?? 0;
+  if (stateBytes === 0 || length * tokenBytes + stateBytes <= room) return length;
+  return checkpoints.reduce(
+    (best, at) => (at * tokenBytes + stateBytes <= room ? Math.max(best, at) : best),
+    0,
+  );
+}
+
 /** Writes what the store lacks of one path. It reads the cache as it goes, and skips what has been evicted. */
 export class Saver {
   readonly #path: StoredPath;

@@ -4,7 +4,7 @@ import * as check from '../checks.js';
 import { Format } from './format.js';
 import { type Link, Records } from './records.js';
 import { restore } from './restore.js';
-import { Saver } from './save.js';
+import { lengthThatFits, Saver } from './save.js';
 import type { Store, StoreFault, StoreStats } from './store.js';
 import { StoredPath } from './stored-path.js';
 
@@ -125,15 +125,17 @@ export class Tier {
       this.#running = this.#waiting.shift()
     ) {
       const { scope, keys, finish } = this.#running;
-      const path = this.#pathOf(scope, keys);
       try {
         const room = LARGEST_SHARE * (this.#link.store.maxBytes ?? Number.POSITIVE_INFINITY);
-        await new Saver(path, addon.startTransfer(this.#cache, scope, keys), room).run();
+        const transfer = addon.startTransfer(this.#cache, scope, keys);
+        const length = lengthThatFits(this.#format, keys.length, addon.checkpoints(transfer), room);
+        const path = this.#pathOf(scope, keys.subarray(0, length));
+        await new Saver(path, transfer, room).run();
+        // Each would otherwise wait for its own timeout.
+        if (path.records.failed) this.#drop(MOST_QUEUED, 'the store has just failed');
       } catch (error) {
         this.#link.report('dropped', error);
       }
-      // Each would otherwise wait for its own timeout.
-      if (path.records.failed) this.#drop(MOST_QUEUED, 'the store has just failed');
       finish();
     }
   }

@@ -5,10 +5,8 @@
 #include <napi.h>
 
 #include <cstring>
-#include <memory>
 #include <optional>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "attention/queries.h"
@@ -87,10 +85,9 @@ Napi::TypedArrayOf<Element> fromSpan(Napi::Env env, std::span<const Element> val
 template <class Object>
 struct Handle {
   static Napi::Value wrap(Napi::Env env, Object object) {
-    auto owned = std::make_unique<Object>(std::move(object));
-    auto external =
-        Napi::External<Object>::New(env, owned.get(), [](Napi::Env /*env*/, Object* held) { delete held; });
-    std::ignore = owned.release();
+    const auto finalise = [](Napi::Env /*env*/, Object* held) { delete held; };
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the external owns it
+    auto external = Napi::External<Object>::New(env, new Object(std::move(object)), finalise);
     const napi_type_tag kind = tag();
     external.TypeTag(&kind);
     return external;

@@ -8,10 +8,11 @@ namespace {
 
 // Something protected is worth as much as something unprotected that is this many times younger.
 constexpr double kProtection = 1024;
-// An edit is taken to fall anywhere in a prompt of this length.
-constexpr double kEditRange = 65536;
 // Conversations go on from their end, so its checkpoint outlasts a neighbour that would stand in for it.
 constexpr int kLeastSavedAtEnd = 8192;
+// But an end is worth at most this many times as much as a page. If it outlasted all the checkpoints before
+// it, the branch could not be shortened, only lost.
+constexpr double kMostEndOverPage = 1.5;
 constexpr int kLeastSavedAtMark = 512;
 // Weighing a checkpoint walks the tree, so many of them are sampled in turn.
 constexpr size_t kSampledCheckpoints = 64;
@@ -106,9 +107,9 @@ double Evictor::chanceOfUse(uint64_t lastUse, bool isProtected) const {
 bool Evictor::dropLeaf() {
   if (!model_.hasFull()) return false;
   const auto chanceOf = [&](const Node* leaf) { return chanceOfUse(leaf->lastUse, leaf->isProtected); };
-  // An open sequence may be on a leaf's page, and removing that leaf would free nothing.
+  // An open sequence or a checkpoint may be on a leaf's page, and removing that leaf would free nothing.
   const auto isFree = [&](const Node* leaf) {
-    return leaf->pages[0] == kNoPage || pools_[0][leaf->pages[0]].live == 0;
+    return leaf->pages[0] == kNoPage || pools_[0][leaf->pages[0]].live + pools_[0][leaf->pages[0]].kept == 0;
   };
   Node* worst = nullptr;
   for (const bool isProtected : {false, true}) {
@@ -123,13 +124,15 @@ bool Evictor::dropLeaf() {
 
 bool Evictor::dropCheckpoint() {
   const std::vector<Checkpoint*>& all = tree_.checkpoints();
+  int longest = 0;
+  for (const Checkpoint* checkpoint : all) longest = std::max(longest, checkpoint->position());
   Checkpoint* worst = nullptr;
   double least = 0;
   for (size_t seen = 0, weighed = 0; seen < all.size() && weighed < kSampledCheckpoints; ++seen) {
     Checkpoint& checkpoint = *all[nextSample_++ % all.size()];
     if (!freesPages(checkpoint)) continue;
     ++weighed;
-    const double worth = worthOf(checkpoint);
+    const double worth = worthOf(checkpoint, longest);
     if (worst == nullptr || worth < least) worst = &checkpoint, least = worth;
   }
   if (worst != nullptr) tree_.dropCheckpoint(*worst);
@@ -158,10 +161,10 @@ double Evictor::bytesOf(int position, int fullTokens) const {
   return bytes;
 }
 
-// A checkpoint saves the gap before it whenever an edit falls in the gap after it, so dropping the least
-// product keeps the rest evenly spread. One that was planned for a reason also expects that reason. The last
-// of a branch stands and falls with the pages of the gap before it.
-double Evictor::worthOf(const Checkpoint& checkpoint) const {
+// A checkpoint saves about half of the gap that it splits, for edits in the other half, so dropping the one
+// that leaves the least gap keeps the rest evenly spread. One that was planned for a reason also expects that
+// reason. The last of a branch stands and falls with the pages of the gap before it.
+double Evictor::worthOf(const Checkpoint& checkpoint, int editRange) const {
   const int before = gapBefore(checkpoint, false);
   const int after = gapAfter(checkpoint);
   const Node* through = nodeThrough(checkpoint);
@@ -170,14 +173,18 @@ double Evictor::worthOf(const Checkpoint& checkpoint) const {
 
   // Among equal gaps, every other one goes first.
   const double rank = 1 + std::countr_zero(static_cast<unsigned>(checkpoint.position() / before)) / 64.0;
-  const double passing = after == 0 ? before : rank * before * after / kEditRange;
+  const double passing = after == 0 ? before : rank * (before + after) * (before + after) / 4 / editRange;
   int planned = checkpoint.purpose == Purpose::kInterval ? 0 : before;
   if (checkpoint.purpose == Purpose::kMarked)
     planned = std::max(gapBefore(checkpoint, true), kLeastSavedAtMark);
   if (checkpoint.purpose >= Purpose::kEnd && after == 0) planned = std::max(planned, kLeastSavedAtEnd);
   const double saved = std::max(passing * chanceOfUse(passedAt, isProtected),
                                 planned * chanceOfUse(checkpoint.wantedAt, isProtected));
-  return saved / bytesOf(checkpoint.position(), after == 0 ? before : 0);
+  const double worth = saved / bytesOf(checkpoint.position(), after == 0 ? before : 0);
+  if (after > 0 || !model_.hasFull()) return worth;
+  const double pageWorth =
+      kPageTokens * chanceOfUse(passedAt, isProtected) / static_cast<double>(pools_[0].pageBytes());
+  return std::min(worth, kMostEndOverPage * pageWorth);
 }
 
 }  // namespace pagewise

@@ -34,7 +34,8 @@ class Evictor {
   bool dropCheckpoint();
   bool freesPages(const Checkpoint& checkpoint) const;
   double bytesOf(int position, int fullTokens) const;
-  double worthOf(const Checkpoint& checkpoint) const;
+  // An edit is taken to fall anywhere in `editRange` tokens.
+  double worthOf(const Checkpoint& checkpoint, int editRange) const;
   double chanceOfUse(uint64_t lastUse, bool isProtected) const;
 
   const Model& model_;

@@ -10,20 +10,27 @@ constexpr size_t kGhostsPerGeneration = 4096;
 
 void Ghosts::remember(const Node& node) {
   if (node.label.approximate) return;
+  Ghost ghost{node.lastUse, node.isProtected, node.depth};
   for (Generation* generation : {&newer_, &older_}) {
     auto child = generation->lower_bound({node.pathHash, {}});
-    while (child != generation->end() && child->first.first == node.pathHash)
-      child = generation->erase(child);
+    for (; child != generation->end() && child->first.first == node.pathHash;
+         child = generation->erase(child)) {
+      if (child->second.depth > ghost.depth)
+        ghost.depth = child->second.depth, ghost.halfwayHash = child->second.halfwayHash;
+    }
   }
+  if (node.depth == ghost.depth / 2) ghost.halfwayHash = node.pathHash;
   if (newer_.size() >= kGhostsPerGeneration) older_ = std::exchange(newer_, {});
-  newer_[{node.parent->pathHash, node.label}] = {node.lastUse, node.isProtected};
+  newer_[{node.parent->pathHash, node.label}] = ghost;
 }
 
 Ghosts::Sighting Ghosts::find(uint64_t parentHash, const Label& label) const {
   Sighting best;
   const auto consider = [&](const Generation::value_type& entry) {
-    const int common = entry.first.first == parentHash ? entry.first.second.commonWith(label) : 0;
+    if (entry.first.first != parentHash) return;
+    const int common = entry.first.second.commonWith(label);
     if (common > best.tokens) best = {common, entry.second};
+    best.any = true;
   };
   for (const Generation* generation : {&newer_, &older_}) {
     const auto after = generation->lower_bound({parentHash, label});

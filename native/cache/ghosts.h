@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "cache/node.h"
@@ -13,11 +14,15 @@ class Ghosts {
   struct Ghost {
     uint64_t lastUse = 0;
     bool wasProtected = false;
+    int depth = 0;  // of its deepest page
+    // The path's hash at half of that depth, if that page has been evicted too.
+    std::optional<uint64_t> halfwayHash = {};
   };
 
   struct Sighting {
     int tokens = 0;  // in common with the label asked about
     Ghost ghost;
+    bool any = false;  // whether the parent has lost a child at all
   };
 
   // Takes the place of the node's children.

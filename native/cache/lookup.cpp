@@ -36,8 +36,19 @@ void Lookup::explain() {
   } else if (match_.path.back()->end() + sighting_.tokens > match_.tokens) {
     reuse_.reason = Reason::kEvicted;
   } else if (match_.tokens > 0) {
-    reuse_.reason = match_.treeGoesOn && match_.tokens < text_.size() ? Reason::kDiverged : Reason::kHit;
+    reuse_.reason = (match_.treeGoesOn || goesOnShifted()) && match_.tokens < text_.size() ? Reason::kDiverged
+                                                                                           : Reason::kHit;
   }
+}
+
+// The cache has more of the prompt, but not exactly.
+bool Lookup::goesOnShifted() const {
+  const Node& node = *match_.path.back();
+  Label label = labelAfter(node, text_);
+  label.approximate = true;
+  const Node* child = PrefixTree::closestChild(node, label);
+  return exactTokens() == kAllExact && child != nullptr &&
+         node.end() + child->label.commonWith(label) > match_.tokens;
 }
 
 void Lookup::allowShifted() {
@@ -58,10 +69,25 @@ void Lookup::allowShifted() {
     point_ = point;
   }
   if (exactTokens() == kAllExact) return;
-  if (reuse_.reused != exactTokens()) {
-    reuse_ = {exactTokens(), exactTokens(), 0, exactTokens() == 0 ? Reason::kCold : Reason::kDiverged};
-  }
+  // The counts are those of the exact part, and the reason says why the shifted part ends.
+  const int matched = reuse_.reused == exactTokens() ? reuse_.matched : exactTokens();
+  reuse_ = {matched, exactTokens()};
+  sighting_ = {};
+  explain();
+  if (reuse_.reason == Reason::kHit && matched > exactTokens()) reuse_.matched = exactTokens();
   reuse_.shifted = length() - exactTokens();
+}
+
+// Whether the prompt has at least half of a branch that was evicted.
+bool Lookup::cameBack() const {
+  const Ghosts::Ghost& ghost = sighting_.ghost;
+  if (sighting_.tokens < kPageTokens || !ghost.halfwayHash) return sighting_.tokens == kPageTokens;
+  const int halfway = ghost.depth / 2 * kPageTokens;
+  uint64_t hash = match_.path.back()->pathHash;
+  for (int at = match_.path.back()->end(); at < halfway && halfway <= text_.size(); at += kPageTokens) {
+    hash = text_.label(at, at + kPageTokens).hash(hash);
+  }
+  return hash == *ghost.halfwayHash;
 }
 
 // After a changed header nothing matches, but the pages of the rest are still there to be found.
@@ -73,8 +99,9 @@ bool Lookup::editsProtectedText() const {
   for (int sample = 1; sample <= kSamples; ++sample) {
     const int first = match_.tokens + sample * spacing;
     for (int at = first; at < first + kPageTokens; ++at) {
-      const Node* node = store_.tree.findAnywhere(*match_.path.front(), text_.label(at, at + kPageTokens));
-      if (node == nullptr || !node->isProtected) continue;
+      const std::vector<Node*> twins =
+          store_.tree.findAnywhere(*match_.path.front(), text_.label(at, at + kPageTokens));
+      if (std::ranges::none_of(twins, &Node::isProtected)) continue;
       ++found;
       break;
     }
@@ -103,9 +130,12 @@ bool Lookup::recordUse(std::span<const int> marks) {
     if (found != checkpoints.end()) found->second.want(now, Purpose::kMarked, true);
   }
 
-  const bool cameBack = sighting_.tokens == kPageTokens;
-  if (cameBack) store_.evictor.regret(sighting_.ghost);
-  return cameBack || newlyReused >= kPageTokens || editsProtectedText();
+  if (cameBack()) return store_.evictor.regret(sighting_.ghost), true;
+  // A header in common makes no conversation. Nor does a branch that ends only where eviction has cut it.
+  const bool extendsEnd =
+      match_.tokens >= kPageTokens && !match_.treeGoesOn && (match_.tail != nullptr || !sighting_.any);
+  return extendsEnd || (newlyReused >= kPageTokens && 2 * match_.tokens > text_.size()) ||
+         editsProtectedText();
 }
 
 }  // namespace pagewise

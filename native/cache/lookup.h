@@ -33,12 +33,14 @@ class Lookup {
   Holdings take() const { return Resumer(store_.model, store_.pools, match_, text_).take(point_); }
 
   // Tells eviction that the match is in demand. Returns whether the prompt continues a conversation, whose
-  // new tokens deserve protection too: it is the first to reuse something, came back for what was evicted,
-  // or is an edit of something protected.
+  // new tokens deserve protection too: it extends a branch's end, is mostly what nothing has reused before,
+  // came back for what was evicted, or is an edit of something protected.
   bool recordUse(std::span<const int> marks);
 
  private:
   void explain();
+  bool cameBack() const;
+  bool goesOnShifted() const;
   bool editsProtectedText() const;
 
   Store& store_;

@@ -67,6 +67,9 @@ struct Node {
   uint64_t serial = 0;
   uint64_t pathHash = 0;
   const Node* root = nullptr;
+  // Whole pages with the same tokens in the same scope, wherever they lie.
+  Node* olderTwin = nullptr;
+  Node* newerTwin = nullptr;
 
   int begin() const { return (depth - 1) * kPageTokens; }
   int end() const { return depth == 0 ? 0 : begin() + label.count; }

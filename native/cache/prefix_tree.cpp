@@ -100,10 +100,15 @@ Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
   }
 }
 
-Node* PrefixTree::findAnywhere(const Node& root, const Label& label) const {
+std::vector<Node*> PrefixTree::findAnywhere(const Node& root, const Label& label) const {
+  constexpr int kMostTwins = 8;
+  std::vector<Node*> twins;
   const auto found = byContent_.find(label.hash(root.pathHash));
-  if (found == byContent_.end()) return nullptr;
-  return found->second->root == &root && found->second->label.keys == label.keys ? found->second : nullptr;
+  Node* node = found == byContent_.end() ? nullptr : found->second;
+  for (int seen = 0; node != nullptr && seen < kMostTwins; node = node->olderTwin, ++seen) {
+    if (node->root == &root && node->label.keys == label.keys) twins.push_back(node);
+  }
+  return twins;
 }
 
 Node* PrefixTree::makeNode(Node* parent, const Label& label) {
@@ -122,7 +127,21 @@ Node* PrefixTree::makeNode(Node* parent, const Label& label) {
 
 void PrefixTree::identify(Node& node) {
   node.pathHash = node.label.hash(node.parent->pathHash + (node.label.approximate ? 1 : 0));
-  if (node.label.isFull()) byContent_[node.label.hash(node.root->pathHash)] = &node;
+  if (!node.label.isFull()) return;
+  node.olderTwin = std::exchange(byContent_[node.label.hash(node.root->pathHash)], &node);
+  if (node.olderTwin != nullptr) node.olderTwin->newerTwin = &node;
+}
+
+void PrefixTree::forgetContent(Node& node) {
+  if (!node.label.isFull()) return;
+  if (node.olderTwin != nullptr) node.olderTwin->newerTwin = node.newerTwin;
+  if (node.newerTwin != nullptr) {
+    node.newerTwin->olderTwin = node.olderTwin;
+  } else if (node.olderTwin != nullptr) {
+    byContent_[node.label.hash(node.root->pathHash)] = node.olderTwin;
+  } else {
+    byContent_.erase(node.label.hash(node.root->pathHash));
+  }
 }
 
 Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool protect) {
@@ -184,9 +203,7 @@ void PrefixTree::erase(Node& node) {
   for (int group = 0; group < model_.tokenGroups(); ++group) setPage(node, group, kNoPage);
   if (Node* parent = node.parent) {
     leaves_[node.isProtected ? 1 : 0].erase(&node);
-    if (findAnywhere(*node.root, node.label) == &node) {
-      byContent_.erase(node.label.hash(node.root->pathHash));
-    }
+    forgetContent(node);
     change(*parent, [&] {
       parent->children.erase(&node);
       parent->lastUse = std::max(parent->lastUse, node.lastUse);

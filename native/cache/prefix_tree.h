@@ -66,8 +66,8 @@ class PrefixTree {
   static Match match(std::vector<Node*> path, const Text& text);
   // The child that starts most like `label`, if any starts like it at all.
   static Node* closestChild(const Node& parent, const Label& label);
-  // The newest page of the scope with these tokens, wherever it lies.
-  Node* findAnywhere(const Node& root, const Label& label) const;
+  // The newest few pages of the scope with these tokens, wherever they lie.
+  std::vector<Node*> findAnywhere(const Node& root, const Label& label) const;
 
   // The child that starts with `label`, made or lengthened if need be. A lengthened one loses its pages.
   Node* insert(Node& parent, const Label& label, int exactTokens, bool protect);
@@ -99,6 +99,7 @@ class PrefixTree {
   void change(Node& node, Change apply);
   Node* makeNode(Node* parent, const Label& label);
   void identify(Node& node);
+  void forgetContent(Node& node);
   void erase(Node& node);
   void eraseCheckpoint(Checkpoint& checkpoint);
 

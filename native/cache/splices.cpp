@@ -49,28 +49,42 @@ int extendOn(Node*& last, const Text& prompt, int end, int limit) {
   return end;
 }
 
+// The longest run that a copy of the text can supply, of those with a page that starts in the page's length
+// from `first`. Copies differ in where their pages start, how far they go on, and which windows they still
+// have. `matchedEnd` gets how far any of them agrees with the prompt.
+std::optional<Splice> bestRun(Store& store, const Node& root, const Text& prompt, Span range, int first,
+                              int minRun, int& matchedEnd) {
+  std::optional<Splice> best;
+  for (int at = first; at < first + kPageTokens && at + kPageTokens <= range.end; ++at) {
+    for (Node* last : store.tree.findAnywhere(root, prompt.label(at, at + kPageTokens))) {
+      const int distance = last->begin() - at;
+      Span span{extendBack(last, prompt, at, range.begin), 0};
+      span.end = extendOn(last, prompt, at + kPageTokens, range.end);
+      if (const Media* media = prompt.spanSplitBy(span.begin)) span.begin = media->end;
+      if (span.end - span.begin < minRun) continue;
+      matchedEnd = std::max(matchedEnd, span.end);
+      span.end = latestEnd(store, matchEndingAt(last, span.begin + distance), prompt, span, distance);
+      if (span.end - span.begin < minRun) continue;
+      best = {span, span.end + distance, {store.tree, last->ancestorAt(pagesFor(span.end + distance))}};
+      minRun = span.end - span.begin + 1;
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prompt, Span range, int minRun) {
   std::vector<Splice> splices;
-  for (int at = range.begin; at + kPageTokens <= range.end; ++at) {
-    Node* last = store.tree.findAnywhere(root, prompt.label(at, at + kPageTokens));
-    if (last == nullptr) continue;
-    const int distance = last->begin() - at;
-    Span span{extendBack(last, prompt, at, range.begin), 0};
-    span.end = extendOn(last, prompt, at + kPageTokens, range.end);
-    const int matchedEnd = span.end;
-    if (const Media* media = prompt.spanSplitBy(span.begin)) span.begin = media->end;
-    if (span.end - span.begin < minRun) continue;
-
-    span.end = latestEnd(store, matchEndingAt(last, span.begin + distance), prompt, span, distance);
-    // The pages that follow in this run would only lead here again.
-    at = matchedEnd - kPageTokens;
-    if (span.end - span.begin < minRun) continue;
-    splices.push_back(
-        {span, span.end + distance, {store.tree, last->ancestorAt(pagesFor(span.end + distance))}});
-    range.begin = span.end;
-    at = std::max(at, span.end - 1);
+  for (int at = range.begin; at + kPageTokens <= range.end;) {
+    int matchedEnd = 0;
+    std::optional<Splice> run = bestRun(store, root, prompt, range, at, minRun, matchedEnd);
+    if (run) {
+      range.begin = run->span.end;
+      splices.push_back(std::move(*run));
+    }
+    // The pages that follow in these runs would only lead to the same copies again.
+    at = std::max({at + kPageTokens, matchedEnd - kPageTokens + 1, range.begin});
   }
   return splices;
 }

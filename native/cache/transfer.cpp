@@ -109,10 +109,15 @@ bool Transfer::exportTokens(int group, int begin, std::span<std::byte> out) cons
       begin, begin + static_cast<int>(std::min(out.size() / unitBytes(store.model, group), keys_.size()))};
   check(group, tokens);
   const Match match = follow(tokens.end);
-  if (!holds(match, group, tokens)) return false;
+  // A checkpoint has its own last page, and may outlive the node that had the same tokens.
+  const Checkpoint* checkpoint = checkpointAt(tokens.end);
   std::vector<PageId> table(pagesFor(tokens.end));
-  for (int index = begin / kPageTokens; index < std::ssize(table); ++index)
-    table[index] = match.nodeAt(index)->pages[group];
+  for (int index = begin / kPageTokens; index < std::ssize(table); ++index) {
+    const int position = std::max(begin, index * kPageTokens);
+    const bool isKept = checkpoint != nullptr && checkpoint->pages[group].holds(position);
+    table[index] = isKept ? checkpoint->pages[group].at(index) : pageOf(match, group, position);
+    if (table[index] == kNoPage) return false;
+  }
   packTokens(store, group, table.data(), tokens, out.data());
   return true;
 }
@@ -155,7 +160,7 @@ void Transfer::anchorAt(int length) {
   while (node->end() + kPageTokens <= length)
     node = tree.insert(*node, labelOf(node->depth, length), kAllExact, false);
   if (!anchor_) anchor_ = cache_->anchors_.emplace(cache_->anchors_.end(), tree, node);
-  if ((**anchor_)->depth < node->depth) **anchor_ = {tree, node};
+  if ((**anchor_)->depth <= node->depth) **anchor_ = {tree, node};
 }
 
 bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
@@ -193,7 +198,7 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
     unpackTokens(store, group, table.data(), tokens, parts[group]);
     if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
   }
-  if (match.tail != nullptr) store.tree.prune(match.tail);
+  if (match.tail != nullptr && anchor_) **anchor_ = {store.tree, match.tail};
   return true;
 }
 

@@ -178,3 +178,30 @@ test('a store needs a modelId and its four methods, and without one the calls do
   ]);
   await expect(cache.prefetch([-1])).rejects.toThrow(RangeError);
 });
+
+test('a sequence is saved even if another request makes room before its turn', async () => {
+  const layers = [full, recurrent];
+  const { store } = await saved(layers, [[text(1010, 9)], [text(1530, 1)], [text(300, 5)]], {
+    maxBytes: 180 * PAGE_BYTES,
+    checkpointInterval: 1024,
+  });
+  expect(await modelOn(store, layers).cache.prefetch(text(1531, 1))).toBe(1530);
+});
+
+test('a recurrent sequence that is larger than the store keeps a start that can resume', async () => {
+  const layers = [full, { stateBytes: 50_000 }];
+  const store = Object.assign(new MemoryStore(), { maxBytes: 200_000 });
+  const model = modelOn(store, layers);
+  model.serve(text(1500, 1));
+  await model.cache.flush();
+  expect(await modelOn(store, layers).cache.prefetch(text(1500, 1))).toBe(600);
+});
+
+test('the exact tokens that a shift leaves behind are saved', async () => {
+  const { store, model } = await saved([full], []);
+  const sequence = model.cache.open(text(300, 1));
+  model.prefill(sequence);
+  sequence.shift(10, 100);
+  await model.cache.flush();
+  expect(await modelOn(store, [full]).cache.prefetch(text(301, 1))).toBe(300);
+});
