@@ -121,7 +121,7 @@ test.each([
 
 test('a run is found in whichever copy of it serves best', () => {
   const model = new ToyModel({ layers: [full, windowOf(32)] });
-  const prompt = text(600, 1);
+  const prompt = text(608, 1);
   model.serve(prompt);
   const changed = prompt.toSpliced(40, 3, 7, 8, 8, 8);
   model.serve(changed, { shift });
