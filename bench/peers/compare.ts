@@ -21,6 +21,9 @@ export interface Comparison {
   }[];
 }
 
+// After a call, ggml's threads spin for longer than 100 ms, which would take a core from whoever is next.
+const PAUSE_MS = 400;
+
 const cell = (timing: Timing | undefined): string =>
   timing ? `${figure(timing.minimum)} (${figure(timing.median)})` : '';
 
@@ -45,9 +48,9 @@ export async function compare(options: BenchOptions): Promise<void> {
         const able: Peer[] = [];
         for (const peer of peers) if (await peer.prepare(workload, types, machine.threads)) able.push(peer);
         const trial = new Trial(workload, types, options.machine);
-        const [pagewise, ...others] = (await race<Trial | Peer>([trial, ...able], options.passes)).map(
-          ({ minimum, median }) => ({ minimum, median }),
-        );
+        const [pagewise, ...others] = (
+          await race<Trial | Peer>([trial, ...able], options.passes, PAUSE_MS)
+        ).map(({ minimum, median }) => ({ minimum, median }));
         trial.close();
         if (pagewise === undefined) continue;
         const timings = Object.fromEntries(others.map((timing, i) => [able[i]?.name, timing]));

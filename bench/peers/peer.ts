@@ -31,8 +31,13 @@ export class Peer implements Contender {
     const python = here('build/venv/bin/python');
     if (!existsSync(python)) throw new Error('the peers are not installed; run bench/peers/install');
     this.name = name;
-    // NumPy's threads would spin beside the peer's.
-    const env = { ...process.env, OPENBLAS_NUM_THREADS: '1', ORT_DISABLE_TELEMETRY: '1' };
+    // NumPy's threads would spin beside the peer's, and unbound OpenMP threads can wake up on one core.
+    const env = {
+      ...process.env,
+      OPENBLAS_NUM_THREADS: '1',
+      OMP_PROC_BIND: 'true',
+      ORT_DISABLE_TELEMETRY: '1',
+    };
     this.#process = spawn(python, ['-B', here('serve.py'), module], { env });
     this.#process.stderr.pipe(process.stderr);
     this.#lines = createInterface(this.#process.stdout)[Symbol.asyncIterator]();

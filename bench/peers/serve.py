@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import statistics
 import sys
 import time
 from collections.abc import Iterable
@@ -11,12 +12,22 @@ from problem import Problem, Runner, UnsupportedError
 # About twice the rounding error of the coarsest type. A wrong mask or layout costs more than 0.5.
 QUANTISED_LIMIT = 0.3
 FLOAT_LIMIT = 0.03
+PASS_SECONDS = 0.2
 
 
 def milliseconds(runner: Runner) -> float:
     start = time.perf_counter()
     runner.run()
     return 1000 * (time.perf_counter() - start) / runner.layers
+
+
+def timed_pass(runner: Runner) -> float:
+    """A whole pass at once: waking the other process for every call would take a core from the peer."""
+    end = time.perf_counter() + PASS_SECONDS
+    times = [milliseconds(runner)]
+    while time.perf_counter() < end:
+        times.append(milliseconds(runner))
+    return statistics.median_low(times)
 
 
 def fastest(problem: Problem, runners: Iterable[Runner]) -> Runner:
@@ -29,7 +40,7 @@ def fastest(problem: Problem, runners: Iterable[Runner]) -> Runner:
         if not error < limit:
             raise RuntimeError(f"the output is wrong: its relative error is {error:.3g}")
         if elapsed < 100:
-            elapsed = min(milliseconds(runner) for _ in range(3))
+            elapsed = timed_pass(runner)
         timed.append((elapsed, runner))
     return min(timed, key=lambda entry: entry[0])[1]
 
@@ -42,7 +53,7 @@ def main() -> None:
         request = json.loads(line)
         reply: dict[str, object]
         if runner is not None and not request:
-            reply = {"ms": milliseconds(runner)}
+            reply = {"ms": timed_pass(runner)}
         else:
             runner = None
             problem = Problem(request)

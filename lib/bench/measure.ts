@@ -12,8 +12,6 @@ export interface Timing {
 
 // Long enough for threads to wake and clocks to settle.
 const PASS_MS = 100;
-// Long enough for the last contender's threads to stop spinning.
-const PAUSE_MS = 50;
 
 function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
@@ -21,7 +19,6 @@ function median(values: number[]): number {
 
 // The median, so that the minimum over passes is not one lucky call among thousands.
 async function pass(contender: Contender): Promise<number> {
-  await setTimeout(PAUSE_MS);
   const times: number[] = [];
   for (const end = performance.now() + PASS_MS; performance.now() < end; ) times.push(await contender.run());
   return median(times);
@@ -31,10 +28,14 @@ async function pass(contender: Contender): Promise<number> {
 export async function race<Entry extends Contender>(
   contenders: Entry[],
   passes: number,
+  pauseMs = 0,
 ): Promise<(Timing & { contender: Entry })[]> {
   const entries = contenders.map((contender) => ({ contender, times: [] as number[] }));
   for (let round = 0; round <= passes; round++) {
-    for (const { contender, times } of entries) times.push(await pass(contender));
+    for (const { contender, times } of entries) {
+      await setTimeout(pauseMs);
+      times.push(await pass(contender));
+    }
   }
   return entries.map(({ contender, times }) => ({
     contender,
