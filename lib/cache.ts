@@ -73,6 +73,9 @@ export const CACHE_FIELDS = [
   'storeTimeoutMs',
 ] as const;
 
+// The addon copies a prompt at once. Fresh memory for each would cost more in page faults than the lookup.
+const promptScratch = new Int32Array(2 ** 18);
+
 const reuseChannel = channel('pagewise:reuse');
 const storeChannel = channel('pagewise:store');
 
@@ -111,7 +114,7 @@ export class KvCache implements Disposable {
 
   /** A sequence at the prompt's longest resumable prefix. At least the last token is left to compute. */
   open(prompt: Tokens, options: OpenOptions = {}): Sequence {
-    const checked = toPrompt(prompt, options, OPEN_FIELDS);
+    const checked = toPrompt(prompt, options, OPEN_FIELDS, promptScratch);
     const sequence = new Sequence(addon.open(this.#handle, checked), this.#owner, checked.scope);
     if (reuseChannel.hasSubscribers) {
       const event: ReuseEvent = {

@@ -119,16 +119,26 @@ function arrayLike(name: string, value: unknown): ArrayLike<unknown> {
   return value;
 }
 
-/** A copy of any array or typed array of integers from 0 to 2³¹−1. */
-export function integers(name: string, value: unknown): Int32Array {
+/** A copy of any array or typed array of integers from 0 to 2³¹−1. It is made in `scratch` if it fits. */
+export function integers(name: string, value: unknown, scratch?: Int32Array): Int32Array {
   const source = arrayLike(name, value);
-  const copy = new Int32Array(source.length);
-  for (let i = 0; i < copy.length; i++) {
+  const { length } = source;
+  const copy = scratch && length <= scratch.length ? scratch.subarray(0, length) : new Int32Array(length);
+  for (let i = Array.isArray(source) ? copyPlainIntegers(source, copy) : 0; i < copy.length; i++) {
     const item = source[i];
-    copy[i] =
-      typeof item === 'number' && (item & MAX_INT32) === item
-        ? item
-        : integer(`${name}[${i}]`, typeof item === 'bigint' ? Number(item) : item, 0);
+    const valid = typeof item === 'number' && (item & MAX_INT32) === item;
+    copy[i] = valid ? item : integer(`${name}[${i}]`, typeof item === 'bigint' ? Number(item) : item, 0);
   }
   return copy;
+}
+
+/** Returns how far it got. A loop that sees only plain arrays stays quick to run. */
+function copyPlainIntegers(source: unknown[], copy: Int32Array): number {
+  const { length } = copy;
+  for (let i = 0; i < length; i++) {
+    const item = source[i];
+    if (typeof item !== 'number' || (item & MAX_INT32) !== item) return i;
+    copy[i] = item;
+  }
+  return length;
 }

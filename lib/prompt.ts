@@ -49,13 +49,14 @@ export function toPrompt(
   tokens: unknown,
   options: unknown,
   known: readonly (typeof OPEN_FIELDS)[number][],
+  scratch?: Int32Array,
 ): NativePrompt {
   const { scope = '', checkpoints = [], media = [], shift } = check.fields('options', options, known);
   return {
-    tokens: check.integers('prompt', tokens),
     scope: check.string('scope', scope),
     checkpoints: check.integers('checkpoints', checkpoints),
     media: check.list('media', media, toMedia),
     minRun: shift === undefined ? 0 : toMinRun(shift),
+    tokens: check.integers('prompt', tokens, scratch),
   };
 }

@@ -75,6 +75,10 @@ Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
   match.path.reserve(text.size() / kPageTokens + 1);
   for (;;) {
     Node& node = *match.path.back();
+    if (node.recent != nullptr && text.plainlyHas(node.recent->label, node.end())) {
+      match.path.push_back(node.recent);
+      continue;
+    }
     const Label label = text.label(node.end(), std::min(node.end() + kPageTokens, text.size()));
     Node* child = closestChild(node, label);
     if (child != nullptr && label.isFull() && child->label == label) {

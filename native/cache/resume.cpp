@@ -17,6 +17,14 @@ PageId Resumer::pageWith(int group, int position, const Checkpoint* checkpoint) 
 int Resumer::latestFor(int group, int begin, int length) const {
   const Group& kind = model_.groups()[group];
   if (kind.storage == Storage::kState) return begin;
+  if (kind.storage == Storage::kFull && own_ == nullptr) {
+    // The same as below, for the long scan that every prompt needs.
+    for (int index = begin / kPageTokens; index < pagesFor(length); ++index) {
+      const Node* node = match_.nodeAt(index);
+      if (node == nullptr || node->pages[group] == kNoPage) return std::max(begin, index * kPageTokens);
+    }
+    return std::max(begin, length);
+  }
   for (int index = pagesFor(length) - 1; length > begin; --index) {
     const int first = std::max(begin, kind.firstNeeded(length));
     if (index < first / kPageTokens) return length;
@@ -28,7 +36,9 @@ int Resumer::latestFor(int group, int begin, int length) const {
 
 int Resumer::latestRunEnd(int begin, int limit) const {
   int length = limit;
-  for (int group = 0, agreed = 0; agreed < pools_.size(); group = (group + 1) % pools_.size()) {
+  // The last groups are the quickest to ask, and the likeliest to refuse.
+  const int groups = pools_.size();
+  for (int group = groups - 1, agreed = 0; agreed < groups; group = (group + groups - 1) % groups) {
     const int accepted = latestFor(group, begin, length);
     agreed = accepted == length ? agreed + 1 : 1;
     length = accepted;
@@ -45,8 +55,8 @@ Resumer::Point Resumer::latest(int limit) const {
 
   // A checkpoint answers for every group, but for the whole pages of full layers.
   const int wholePages = limit / kPageTokens;
-  const int lastDepth =
-      model_.hasFull() ? latestFor(0, 0, wholePages * kPageTokens) / kPageTokens : wholePages;
+  const bool isUnknown = model_.hasFull() && point.length < wholePages * kPageTokens;
+  const int lastDepth = isUnknown ? latestFor(0, 0, wholePages * kPageTokens) / kPageTokens : wholePages;
   const auto accept = [&](Checkpoint& checkpoint) {
     if (checkpoint.position() < point.length || text_.spanSplitBy(checkpoint.position()) != nullptr)
       return false;

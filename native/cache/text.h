@@ -1,6 +1,7 @@
 // Tokens with their identity: what decides whether two sequences may share a page.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdint>
@@ -57,6 +58,16 @@ struct Text {
   int snapBack(int length) const;
 
   Label label(int begin, int end) const;
+  // A quick test that `page` is whole, exact, and this text's from `begin` on. It may miss one that is.
+  bool plainlyHas(const Label& page, int begin) const {
+    if (!page.isFull() || page.approximate || begin + kPageTokens > std::min(size(), exactTokens))
+      return false;
+    Key differences = 0;
+    for (int i = 0; i < kPageTokens; ++i) differences |= page.keys[i] ^ static_cast<Key>(tokens[begin + i]);
+    if (differences != 0) return false;
+    const auto span = std::ranges::upper_bound(media, begin, {}, &Span::end);
+    return span == media.end() || span->begin >= begin + kPageTokens;
+  }
   // The keys of the exact tokens. Stored chunks are addressed by them, so they must never change.
   std::vector<Key> exactKeys() const;
   // The tokens from the last page boundary up to this length.

@@ -55,6 +55,13 @@ Match Transfer::follow(int length) const {
   Node* node = cache_->store().tree.findRoot(scope_);
   while (node != nullptr) {
     match.path.push_back(node);
+    const Node* recent = node->recent;
+    if (recent != nullptr && recent->label.isFull() && !recent->label.approximate &&
+        recent->end() <= length &&
+        std::ranges::equal(recent->label.keys, std::span(keys_).subspan(node->end(), kPageTokens))) {
+      node = node->recent;
+      continue;
+    }
     const Label label = labelOf(node->depth, length);
     node = PrefixTree::closestChild(*node, label);
     if (node != nullptr && !node->label.startsWith(label)) node = nullptr;

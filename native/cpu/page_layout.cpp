@@ -28,13 +28,17 @@ void transferFloats(const RowFormat& format, Page* panels, int slot, Value* valu
   const size_t dim = format.dim;
   if (format.role == Role::kKey) {
     Page* lane = panels + static_cast<size_t>(slot) * kPack * sizeof(Value);
-    for (size_t column = 0; column < dim; column += kPack) {
-      transfer(lane + column * kPanelLanes * sizeof(Value), values + column, kPack);
+    for (size_t first = 0; first < dim; first += 8) {
+#pragma GCC unroll 8
+      for (size_t i = 0; i < 8; i += kPack) {
+        transfer(lane + (first + i) * kPanelLanes * sizeof(Value), values + first + i, kPack);
+      }
     }
     return;
   }
   const auto transferStrip = [&](size_t first, auto width) {
     const size_t index = first * kPageTokens + slot / kPack * width * kPack + slot % kPack;
+    if constexpr (kPack == 1) return transfer(panels + index * sizeof(Value), values + first, width);
     for (size_t lane = 0; lane < width; ++lane) {
       transfer(panels + (index + lane * kPack) * sizeof(Value), values + first + lane);
     }
