@@ -12,8 +12,8 @@ type Parts = Uint8Array[];
 
 const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
 
-/** The segments of each chunk, from `start` to where the store and the path part. */
-async function findChunks(path: StoredPath, start: number): Promise<Segment[][]> {
+/** The segments from `start` to where the store and the path part. */
+async function findSegments(path: StoredPath, start: number): Promise<Segment[]> {
   const { chunkTokens } = path.format;
   const chunks: Segment[][] = [];
   // Most prompts have nothing stored, so the first question is about one chunk.
@@ -21,19 +21,19 @@ async function findChunks(path: StoredPath, start: number): Promise<Segment[][]>
     const starts = Array.from({ length: count }, (_, i) => start + (chunks.length + i) * chunkTokens);
     for (const segments of await Promise.all(starts.map((begin) => path.segmentsFrom(begin)))) {
       if (segments.length > 0) chunks.push(segments);
-      if (segments.at(-1)?.end !== (segments[0]?.begin ?? 0) + chunkTokens) return chunks;
+      if (segments.at(-1)?.end !== (segments[0]?.begin ?? 0) + chunkTokens) return chunks.flat();
     }
   }
 }
 
 class Restorer {
   readonly #path: StoredPath;
-  readonly #chunks: Segment[][];
+  readonly #segments: Segment[];
   readonly #transfer: TransferHandle;
 
-  constructor(path: StoredPath, chunks: Segment[][], transfer: TransferHandle) {
+  constructor(path: StoredPath, segments: Segment[], transfer: TransferHandle) {
     this.#path = path;
-    this.#chunks = chunks;
+    this.#segments = segments;
     this.#transfer = transfer;
   }
 
@@ -121,7 +121,7 @@ class Restorer {
   async #readTokens(group: NativeGroup, begin: number, end: number): Promise<Parts | undefined> {
     if (addon.holds(this.#transfer, group.index, begin, end)) return [];
     const path = this.#path;
-    const segments = this.#chunks.flat().filter((segment) => segment.begin < end && segment.end > begin);
+    const segments = this.#segments.filter((segment) => segment.begin < end && segment.end > begin);
     if ((segments[0]?.begin ?? end) > begin) return undefined;
     const read = async (segment: Segment): Promise<Uint8Array | undefined> => {
       const payload = await path.records.get(
@@ -166,8 +166,8 @@ export async function restore(
   const start = path.chunkStart(
     Math.min(resumable, ...windows.map((group) => Format.windowStart(group, resumable))),
   );
-  const chunks = await findChunks(path, start);
-  const last = chunks.at(-1)?.at(-1);
+  const segments = await findSegments(path, start);
+  const last = segments.at(-1);
   if (last === undefined || last.end <= resumable) return;
 
   // The last segment comes whole, so that the cache sees where the prompt differs from it.
@@ -178,7 +178,7 @@ export async function restore(
   keys.set(last.keys, last.begin);
   const transfer = addon.startTransfer(cache, prompt.scope, keys);
   try {
-    const restorer = new Restorer(path, chunks, transfer);
+    const restorer = new Restorer(path, segments, transfer);
     const limit = Math.min(await restorer.bringTokens(start, last.end), matched, path.length - 1);
     const span = prompt.media.find(({ start, end }) => start < limit && limit < end);
     await restorer.bringCheckpoints(resumable, span?.start ?? limit);

@@ -10,9 +10,9 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { ChatFormat } from '../../examples/chat-server/src/chat-format.js';
 import { TextStream } from '../../examples/chat-server/src/text-stream.js';
 import { loadModel } from '../../lib/onnx/index.js';
-import { collect, F32, fixture, scratchFolder } from '../onnx/support/models.js';
+import { collect, F32, fixture } from '../onnx/support/models.js';
 import { Uncut } from '../onnx/support/uncut.js';
-import { program } from '../store/support.js';
+import { program, temporaryFolder } from '../store/support.js';
 import { type Server, startServer } from './server-process.js';
 
 const GREEDY = { model: 'any', temperature: 0, max_tokens: 24 };
@@ -179,7 +179,7 @@ describe('with a hub of our own', () => {
     });
     await new Promise<void>((resolve) => hub.listen(0, '127.0.0.1', resolve));
     onTestFinished(() => void hub.close());
-    const folder = scratchFolder();
+    const folder = temporaryFolder();
     const env = { HF_ENDPOINT: `http://127.0.0.1:${(hub.address() as AddressInfo).port}`, HF_TOKEN: '' };
     return { files, folder, start: () => startServer(['--model', 'our/model', '--models-dir', folder], env) };
   }
@@ -231,7 +231,7 @@ test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server
     '--model',
     server.folder,
     flag,
-    flag === '--store-dir' ? scratchFolder() : await startRedis(),
+    flag === '--store-dir' ? temporaryFolder() : await startRedis(),
   ];
   const ask = async () => {
     const own = await startServer(args);

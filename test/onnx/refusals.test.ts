@@ -4,8 +4,9 @@ import { expect, test } from 'vitest';
 import { ModelFile } from '../../lib/onnx/graph/file.js';
 import { planModel } from '../../lib/onnx/graph/plan.js';
 import { loadModel } from '../../lib/onnx/index.js';
+import { temporaryFolder } from '../store/support.js';
 import { expectError } from '../support/errors.js';
-import { type Editor, edited, FLOAT, fixture, scratchFolder } from './support/models.js';
+import { type Editor, edited, FLOAT, fixture } from './support/models.js';
 
 const ATTENTION = '"/model/layers.0/attn/GroupQueryAttention" \\(com.microsoft.GroupQueryAttention\\)';
 const activation = (editor: Editor) => editor.all('Sigmoid')[0];
@@ -113,14 +114,14 @@ test.each(CASES)('refuses %s', (_, edit, message, model = 'llama') => {
 });
 
 test.each(['', 'version https://example.invalid/lfs\n'])('refuses a file that holds %j', (text) => {
-  const path = join(scratchFolder(), 'model.onnx');
+  const path = join(temporaryFolder(), 'model.onnx');
   writeFileSync(path, text);
   expectError(() => new ModelFile(path), 'UNSUPPORTED', /is not an ONNX file/);
 });
 
 test('refuses weights outside the folder', () => {
   const path = edited('llama', (_, folder) => {
-    const elsewhere = join(scratchFolder(), 'weights');
+    const elsewhere = join(temporaryFolder(), 'weights');
     renameSync(join(folder, 'model.onnx.data'), elsewhere);
     symlinkSync(elsewhere, join(folder, 'model.onnx.data'));
   });
@@ -128,7 +129,7 @@ test('refuses weights outside the folder', () => {
 });
 
 test('loads a folder of links, as in a Hugging Face cache', async () => {
-  const snapshot = join(scratchFolder(), 'a snapshot');
+  const snapshot = join(temporaryFolder(), 'a snapshot');
   mkdirSync(snapshot);
   for (const end of ['', '.data']) symlinkSync(fixture('llama') + end, join(snapshot, `model.onnx${end}`));
   const model = await loadModel(snapshot);

@@ -1,5 +1,4 @@
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { create, fromBinary, toBinary } from '@bufbuild/protobuf';
@@ -12,7 +11,7 @@ import {
   TensorProtoSchema,
   ValueInfoProtoSchema,
 } from 'onnx-buf';
-import { onTestFinished } from 'vitest';
+import { temporaryFolder } from '../../store/support.js';
 import { generator } from '../../support/numbers.js';
 
 const FIXTURES = fileURLToPath(new URL('../../fixtures/onnx', import.meta.url));
@@ -45,12 +44,6 @@ export async function collect(tokens: AsyncIterable<number>) {
   const all: number[] = [];
   for await (const token of tokens) all.push(token);
   return all;
-}
-
-export function scratchFolder() {
-  const folder = mkdtempSync(join(tmpdir(), 'pagewise-onnx-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  return folder;
 }
 
 export const FLOAT = 1;
@@ -121,7 +114,7 @@ export class Editor {
 
 /** A changed copy of a fixture or of a model's file, which lasts until the test ends. */
 export function edited(name: string, edit: (editor: Editor, folder: string) => unknown) {
-  const folder = scratchFolder();
+  const folder = temporaryFolder();
   const path = join(folder, 'model.onnx');
   cpSync(dirname(isAbsolute(name) ? name : fixture(name)), folder, { recursive: true, dereference: true });
   const model = fromBinary(ModelProtoSchema, readFileSync(path));
