@@ -3,7 +3,7 @@ import type { BenchOptions } from '../../lib/bench/options.js';
 import { describeMachine, type Machine, measureMachine } from '../../lib/bench/run.js';
 import { figure, percent, startTable } from '../../lib/bench/table.js';
 import { Trial } from '../../lib/bench/trial.js';
-import { flopsOf, nameOf, tokensRead } from '../../lib/bench/workloads.js';
+import { flopsOf, tokensRead } from '../../lib/bench/workloads.js';
 import { PEERS, Peer } from './peer.js';
 
 export interface Comparison {
@@ -43,8 +43,8 @@ export async function compare(options: BenchOptions): Promise<void> {
   const names = ['pagewise', ...Object.keys(PEERS)].map((name) => name.padEnd(15));
   const print = startTable(['Workload     ', 'KV       ', ...names, 'Of limit', 'Speed-up'], log);
   try {
-    for (const [workload, pairs] of options.view) {
-      for (const types of pairs) {
+    for (const [workloads, pairs] of options.view) {
+      for (const [workload, types] of workloads.flatMap((one) => pairs.map((pair) => [one, pair] as const))) {
         const able: Peer[] = [];
         for (const peer of peers) if (await peer.prepare(workload, types, machine.threads)) able.push(peer);
         const trial = new Trial(workload, types, options.machine);
@@ -61,7 +61,7 @@ export async function compare(options: BenchOptions): Promise<void> {
           ) / 1e6;
         const row = {
           workload: workload.name,
-          kv: nameOf(types),
+          kv: trial.kv,
           pagewise,
           ofLimit: limit / pagewise.minimum,
           peers: timings,

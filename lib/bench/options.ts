@@ -9,8 +9,9 @@ export const USAGE = `usage: pagewise bench [options]
 
 Times attention on this machine, beside its FMA peak and memory bandwidth.
 
-  --view NAME       standard (default); types; pairs, of K and V types; or bf16,
-                    which sets bf16 beside f16 on Gemma 2 2B's shape
+  --view NAME       standard (default); types; pairs, of K and V types; shapes,
+                    of heads; long, at 8000 and 80,000 keys; or bf16, which sets
+                    bf16 beside f16 on Gemma 2 2B's shape
   --workload NAMES  only these workloads of the view, such as prefill-2k,decode-8k
   --shape SHAPE     in place of a view: queryHeads/kvHeads/keyDim[/valueDim]
   --tokens N        with --shape: new tokens (default 1)
@@ -52,14 +53,14 @@ function customView(sizes: string, tokens = '1', past = '4096'): View {
     tokens: count('--tokens', tokens, 1, 2 ** 16),
     past: count('--past', past, 0, 2 ** 24),
   };
-  return [[workload, [typesOf('f16')]]];
+  return [[[workload], [typesOf('f16')]]];
 }
 
 function namedView(name = 'standard', workloads?: string): View {
   const view: View = VIEWS[check.oneOf('--view', name, Object.keys(VIEWS) as (keyof typeof VIEWS)[])];
-  const names = [...new Set(view.map(([workload]) => workload.name))];
+  const names = [...new Set(view.flatMap(([entry]) => entry.map((workload) => workload.name)))];
   const wanted = workloads?.split(',').map((workload) => check.oneOf('--workload', workload, names)) ?? names;
-  return view.filter(([workload]) => wanted.includes(workload.name));
+  return view.map(([entry, types]) => [entry.filter((workload) => wanted.includes(workload.name)), types]);
 }
 
 export function parseOptions(args: string[]): BenchOptions {
@@ -89,7 +90,7 @@ export function parseOptions(args: string[]): BenchOptions {
   const types = values.types?.split(',').map(toTypes);
   const { threads, isa, isas } = capabilities();
   return {
-    view: view.map(([workload, usual]) => [workload, types ?? usual]),
+    view: view.map(([workloads, usual]) => [workloads, types ?? usual]),
     machine: {
       threads: count('--threads', values.threads ?? `${threads}`, 1, threads),
       isa: check.oneOf('--isa', values.isa ?? isa, isas),

@@ -4,7 +4,7 @@ import { race } from './measure.js';
 import type { BenchOptions } from './options.js';
 import { figure, percent, startTable } from './table.js';
 import { Trial } from './trial.js';
-import { flopsOf, nameOf, tokensRead } from './workloads.js';
+import { flopsOf, tokensRead } from './workloads.js';
 
 export interface Machine {
   cpu: string;
@@ -49,13 +49,13 @@ export async function runBench(options: BenchOptions): Promise<void> {
   if (!options.json) console.log(`${describeMachine(machine)}\n`);
   const print = options.json ? undefined : startTable(TITLES);
   const results = [];
-  for (const [workload, types] of options.view) {
-    const trials = types.map((pair) =>
-      Object.assign(new Trial(workload, pair, options.machine), { kv: nameOf(pair) }),
+  for (const [workloads, types] of options.view) {
+    const trials = workloads.flatMap((workload) =>
+      types.map((pair) => new Trial(workload, pair, options.machine)),
     );
     const timings = await race(trials, options.passes);
     for (const { contender, minimum, median } of timings) {
-      const { kv, kernel, bytesPerToken } = contender;
+      const { workload, kv, kernel, bytesPerToken } = contender;
       const gflops = flopsOf(workload) / minimum / 1e6;
       const gbps = (tokensRead(workload) * bytesPerToken) / minimum / 1e6;
       const ratio = minimum / (timings[0]?.minimum ?? minimum);

@@ -3,17 +3,18 @@ import type { MachineOptions } from '../machine.js';
 import type { Sequence } from '../sequence.js';
 import type { AttendInput } from '../tensors.js';
 import { normals, randomSelection } from './random.js';
-import { contextTokens, rotatedBytes, type Types, type Workload } from './workloads.js';
+import { contextTokens, nameOf, rotatedBytes, type Types, type Workload } from './workloads.js';
 
 const MOST_LAYERS = 1024;
 const FILL_TOKENS = 512;
 
 /** One workload, set up in a cache of its own. */
 export class Trial {
+  readonly workload: Workload;
+  readonly kv: string;
   readonly kernel: string;
   readonly bytesPerToken: number;
   readonly layers: number;
-  readonly #workload: Workload;
   readonly #cache: KvCache;
   readonly #sequences: Sequence[];
   readonly #input: AttendInput;
@@ -28,7 +29,8 @@ export class Trial {
     this.bytesPerToken = bytesPerToken;
     const rotation = Math.ceil(rotatedBytes(workload) / (bytesPerToken * contextTokens(workload)));
     this.layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
-    this.#workload = workload;
+    this.workload = workload;
+    this.kv = nameOf(types);
     this.#cache = new KvCache({ ...options, layers: Array(this.layers).fill(layer) });
 
     const trunk = this.#cache.open([]);
@@ -44,8 +46,8 @@ export class Trial {
 
   /** Milliseconds per `attendSync`, the KV write included, over one step of all layers. */
   run(): number {
-    const { past, selected } = this.#workload;
-    const tokens = new Int32Array(this.#workload.tokens);
+    const { past, selected } = this.workload;
+    const tokens = new Int32Array(this.workload.tokens);
     // The same keys every time would stay in the CPU's caches.
     this.#input.selected = selected && randomSelection(tokens.length, past, selected);
     const step = this.#cache.begin(this.#sequences.map((sequence) => ({ sequence, tokens })));
@@ -61,7 +63,7 @@ export class Trial {
   }
 
   #keysAndValues(tokens: number): { k: Float32Array; v: Float32Array | undefined } {
-    const { kvHeads, keyDim, valueDim, valueInKey } = this.#workload.layer;
+    const { kvHeads, keyDim, valueDim, valueInKey } = this.workload.layer;
     return {
       k: normals(tokens * kvHeads * keyDim),
       v: valueInKey ? undefined : normals(tokens * kvHeads * valueDim),
