@@ -23,14 +23,16 @@ class TileRunner {
         layer_(*call.layer),
         tile_(tile),
         parts_(parts),
-        softmax_(layer_, tile.rows),
-        headPages_{call.pages.base + tile.kvHead * layer_.kv.headBytes(), call.pages.stride} {
+        rowCount_(tile.rows * tile.kvHeads.size()),
+        softmax_(layer_, tile.rows, tile.kvHeads.size()) {
     const int group = layer_.groupSize();
-    const PlannedToken* token = &plan.tokens[tile.firstRow / group];
-    auto member = static_cast<int>(tile.firstRow % group);
-    for (int row = 0; row < tile.rows; ++row) {
-      rows_[row] = {token, tile.kvHead * group + member};
-      if (++member == group) member = 0, ++token;
+    for (int kvHead = tile.kvHeads.begin, row = 0; kvHead < tile.kvHeads.end; ++kvHead) {
+      const PlannedToken* token = &plan.tokens[tile.firstRow / group];
+      auto member = static_cast<int>(tile.firstRow % group);
+      for (const int end = row + tile.rows; row < end; ++row) {
+        rows_[row] = {token, kvHead * group + member};
+        if (++member == group) member = 0, ++token;
+      }
     }
     // Rows of different sequences share a tile only where they all see every key.
     seen_ = {std::max(tile.keys.begin, rows_[0].token->visible.begin),
@@ -38,11 +40,11 @@ class TileRunner {
   }
 
   void run() {
-    for (int row = 0; row < tile_.rows && tile_.kind == TileKind::kFinish; ++row) {
+    for (int row = 0; row < rowCount_ && tile_.kind == TileKind::kFinish; ++row) {
       for (int i = 0; i < rows_[row].token->parts; ++i) softmax_.addToTotal(row, part(row, i));
     }
     if (tile_.keys.begin < tile_.keys.end) attendSegments();
-    for (int row = 0; row < tile_.rows; ++row) {
+    for (int row = 0; row < rowCount_; ++row) {
       if (tile_.kind == TileKind::kPrefix) softmax_.copy(softmax_.total(row), part(row, tile_.part));
       if (tile_.kind == TileKind::kFinish) {
         prefetchAhead(call_.out, row, layer_.kv.valueDim);
@@ -70,14 +72,14 @@ class TileRunner {
   // A tile's rows lie a token apart, which is too far for the CPU to foresee.
   __attribute__((always_inline)) void prefetchAhead(const float* tensor, int row, int dim) const {
     constexpr int kRowsAhead = 4;
-    if (row + kRowsAhead >= tile_.rows) return;
+    if (row + kRowsAhead >= rowCount_) return;
     const float* vector = tensor + vectorOf(row + kRowsAhead) * dim;
     for (size_t i = 0; i < dim * sizeof(float); i += cpu::kLineBytes)
       __builtin_prefetch(vector + i / sizeof(float));
   }
 
   void attendSegments() {
-    for (int row = 0; row < tile_.rows; ++row) {
+    for (int row = 0; row < rowCount_; ++row) {
       prefetchAhead(call_.q, row, layer_.kv.keyDim);
       softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
     }
@@ -86,13 +88,13 @@ class TileRunner {
     const KeyRange keys = separate ? tile_.keys : seen_;
     int index = tile_.part;
     bool empty = !separate;
-    for (int row = 0; row < tile_.rows; ++row) empty = empty && softmax_.total(row).sum == 0;
+    for (int row = 0; row < rowCount_; ++row) empty = empty && softmax_.total(row).sum == 0;
     for (int begin = keys.begin; begin < keys.end; begin = segments.endOf(begin), ++index) {
       checkCancelled(call_.cancelled);
       // Merging into an empty total would only copy.
       attendSegment({std::max(begin, seen_.begin), std::min(segments.endOf(begin), seen_.end)}, empty);
       if (std::exchange(empty, false)) continue;
-      for (int row = 0; row < tile_.rows; ++row) {
+      for (int row = 0; row < rowCount_; ++row) {
         const Partial& segment = softmax_.segment(row);
         separate ? softmax_.copy(segment, part(row, index)) : softmax_.addToTotal(row, segment);
       }
@@ -102,14 +104,42 @@ class TileRunner {
   void attendSegment(KeyRange keys, bool intoTotal) {
     softmax_.beginSegment(intoTotal);
     if (keys.begin >= keys.end) return;
-    const Kernel& kernel = layer_.kernel;
     for (int first = keys.begin / kBlockKeys * kBlockKeys; first < keys.end; first += kBlockKeys) {
       moveBlockTo(first);
-      kernel.keys.score(softmax_.block());
-      kernel.target->softmax.weigh(softmax_.block());
-      kernel.values.accumulate(softmax_.block());
+      for (int head = 0; head < tile_.kvHeads.size(); ++head) attendBlock(first, head);
     }
     softmax_.endSegment();
+  }
+
+  void attendBlock(int first, int head) {
+    cpu::Block& block = softmax_.block(head);
+    const auto headIn = [&](int page, int which) {
+      const int index = std::min(first / kPageTokens + page, pagesFor(seen_.end) - 1);
+      return call_.pages.at(tile_.pages[index]) + (tile_.kvHeads.begin + which) * headBytes_;
+    };
+    const std::byte* next[kBlockPages];
+    for (int page = block.firstPage; page < block.endPage; ++page) {
+      block.pages[page] = headIn(page, head);
+      next[page] = head + 1 < tile_.kvHeads.size() ? headIn(page, head + 1) : headIn(page + kBlockPages, 0);
+    }
+    const auto aim = [&](const std::byte* const* pages, ptrdiff_t offset) {
+      for (int page = block.firstPage; page < block.endPage; ++page) block.ahead[page] = pages[page] + offset;
+    };
+    const auto keyBytes = static_cast<ptrdiff_t>(block.valuesAt);
+    const auto valueBytes = static_cast<ptrdiff_t>(headBytes_) - keyBytes;
+    const bool streams = tile_.rows <= cpu::kStreamingRows;
+    // Each product prefetches for the other if that leaves no gaps, so that lines stay in the first-level
+    // cache.
+    const bool alternates = streams && valueBytes > 0 && (valueBytes == keyBytes || tile_.kvHeads.size() > 1);
+    block.later = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
+                   static_cast<int>(headBytes_)};
+
+    const Kernel& kernel = layer_.kernel;
+    aim(streams && !alternates ? next : block.pages, alternates ? keyBytes : 0);
+    kernel.keys.score(block);
+    kernel.target->softmax.weigh(block);
+    if (alternates) aim(next, -valueBytes);
+    kernel.values.accumulate(block);
   }
 
   void moveBlockTo(int first) {
@@ -124,12 +154,6 @@ class TileRunner {
     block.firstPage = within(seen_.begin) / kPageTokens;
     block.endPage = pagesFor(within(seen_.end));
     block.writtenKeys = tile_.writtenKeys - first;
-    const int lastPage = pagesFor(seen_.end) - 1;
-    for (int page = block.firstPage; page < block.endPage; ++page) {
-      const int index = first / kPageTokens + page;
-      block.pages[page] = headPages_.at(tile_.pages[index]);
-      block.ahead[page] = headPages_.at(tile_.pages[std::min(index + kBlockPages, lastPage)]);
-    }
   }
 
   const AttendCall& call_;
@@ -137,8 +161,9 @@ class TileRunner {
   const Tile& tile_;
   Partial* parts_;
   size_t stride_ = RowTile::partialStride(layer_);
+  size_t headBytes_ = layer_.kv.headBytes();
+  int rowCount_;  // of all the heads
   RowTile softmax_;
-  LayerPages headPages_;
   KeyRange seen_{};
   bool whole_ = false;  // whether every row sees all of the block
   Row rows_[kTileRows];

@@ -22,6 +22,7 @@ struct Span {
   int begin;
   int end;
 
+  int size() const { return end - begin; }
   bool splitBy(int position) const { return begin < position && position < end; }
 };
 

@@ -15,6 +15,10 @@ constexpr double kWorkPerThread = 100'000;
 constexpr int kTilesPerThread = 8;
 // Below this many rows, a tile spends more on reading keys than on multiplying them.
 constexpr int kEfficientRows = 24;
+// The share of a thread's keys that one tile may take, when tiles are cut along the keys.
+constexpr double kMergedShare = 0.75;
+// The CPU's own prefetcher needs runs of about this length, so a tile of few rows takes neighbouring heads.
+constexpr size_t kRunBytes = size_t{32} << 10;
 
 // Tokens that read one range of keys through one page table.
 struct Band {
@@ -24,6 +28,12 @@ struct Band {
   cpu::KeyRange keys;
   int firstPart;
   bool shared;
+};
+
+struct TileSize {
+  int heads;
+  int rows;
+  int segments;
 };
 
 class Planner {
@@ -50,7 +60,7 @@ class Planner {
 
     double laterWork = 8.0 * plan_.parts * layer_.queryHeads * layer_.kv.valueDim;
     for (const Tile& tile : plan_.laterTiles)
-      laterWork += workOf(1, tile.keys) * tile.rows / layer_.groupSize();
+      laterWork += workOf(1, tile.keys) * tile.rows * tile.kvHeads.size() / layer_.groupSize();
     plan_.laterThreads = threadsFor(laterWork / 4, threads);
     return std::move(plan_);
   }
@@ -160,40 +170,72 @@ class Planner {
     const int tileRows =
         static_cast<int>(std::min<int64_t>(rows, int64_t{6} * static_cast<int>(wantedRows / 6)));
     const int segments = segments_.countIn(band.keys.begin, band.keys.end);
-    const double pieces = rowWork * tileRows / grain_;
+    const int heads = headsFor(rows, rowWork * tileRows / segments);
+    const double pieces = rowWork * tileRows * heads / grain_;
 
     if (segments == 1 || pieces <= (rows > kEfficientRows ? 2 : 1)) {
       std::vector<Tile>& list = band.firstPart > 0 ? plan_.laterTiles : plan_.tiles;
-      addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, tileRows, segments);
+      addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, {heads, tileRows, segments});
       return band.shared ? 1 : 0;
     }
-    addTiles(plan_.tiles, band, TileKind::kSegments, tileRows,
-             std::max(1, static_cast<int>(segments / pieces)));
+    const int parts =
+        addSplitTiles(band, {heads, tileRows, std::max(1, static_cast<int>(segments / pieces))});
     if (!band.shared) {
       Band rest = band;
       rest.keys = {0, 0};
-      addTiles(plan_.laterTiles, rest, TileKind::kFinish, tileRows, 1);
+      addTiles(plan_.laterTiles, rest, TileKind::kFinish, {1, tileRows, 1});
     }
-    return segments;
+    return parts;
   }
 
-  void addTiles(std::vector<Tile>& list, const Band& band, TileKind kind, int tileRows,
-                int segmentsPerTile) const {
+  // Every part costs a write and a read, so the leading segments are merged as they go. The others stay
+  // apart, for threads to level out on.
+  int addSplitTiles(Band band, TileSize size) {
+    const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
+    const int64_t tiles = ((rows - 1) / size.rows + 1) * ((layer_.kv.kvHeads - 1) / size.heads + 1);
+    const int64_t rounds = (tiles - 1) / plan_.threads + 1;
+    const double share =
+        kMergedShare * static_cast<double>(tiles) / static_cast<double>(rounds * plan_.threads);
+    const int segments = segments_.countIn(band.keys.begin, band.keys.end);
+    const int cut =
+        segments_.startOf(band.keys.begin + static_cast<int>(share * (band.keys.end - band.keys.begin)));
+    const int merged = segments_.countIn(band.keys.begin, cut);
+    if (band.firstPart > 0 || merged <= size.segments) {
+      addTiles(plan_.tiles, band, TileKind::kSegments, size);
+      return segments;
+    }
+    Band leading = band;
+    leading.keys.end = band.keys.begin = cut;
+    band.firstPart = 1;
+    addTiles(plan_.tiles, leading, TileKind::kPrefix, {size.heads, size.rows, merged});
+    addTiles(plan_.tiles, band, TileKind::kSegments, {size.heads, size.rows, (size.segments + 1) / 2});
+    return 1 + segments - merged;
+  }
+
+  // `segmentWork` is that of one head.
+  int headsFor(int64_t rows, double segmentWork) const {
+    if (rows > cpu::kStreamingRows) return 1;
+    const auto wanted = static_cast<int>((kRunBytes - 1) / layer_.kv.headBytes() + 1);
+    const int most = std::min({wanted, layer_.kv.kvHeads, kTileRows / static_cast<int>(rows)});
+    return static_cast<int>(std::clamp<double>(grain_ / segmentWork, 1, most));
+  }
+
+  void addTiles(std::vector<Tile>& list, const Band& band, TileKind kind, TileSize size) const {
     const int64_t firstRow = int64_t{band.firstToken} * layer_.groupSize();
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
-    for (int kvHead = 0; kvHead < layer_.kv.kvHeads; ++kvHead) {
+    for (int kvHead = 0; kvHead < layer_.kv.kvHeads; kvHead += size.heads) {
+      const Span heads{kvHead, std::min(layer_.kv.kvHeads, kvHead + size.heads)};
       cpu::KeyRange keys{band.keys.begin, band.keys.begin};
       int part = band.firstPart;
       do {
         keys.begin = keys.end;
-        for (int i = 0; i < segmentsPerTile; ++i)
-          keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
+        for (int i = 0; i < size.segments; ++i) keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
         // Later rows see more keys, so they go first.
-        for (int64_t row = (rows - 1) / tileRows * tileRows; row >= 0; row -= tileRows) {
-          const int count = static_cast<int>(std::min<int64_t>(tileRows, rows - row));
-          list.push_back({kind, kvHead, firstRow + row, count, band.run->pages, band.run->end(), keys, part});
+        for (int64_t row = (rows - 1) / size.rows * size.rows; row >= 0; row -= size.rows) {
+          const int count = static_cast<int>(std::min<int64_t>(size.rows, rows - row));
+          list.push_back({kind, heads, firstRow + row, count, band.run->pages, band.run->end(), keys, part});
         }
-        part += segmentsPerTile;
+        part += size.segments;
       } while (keys.end < band.keys.end);
     }
   }

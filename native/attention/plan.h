@@ -24,10 +24,11 @@ enum class TileKind : uint8_t {
   kFinish,    // merges the rows' parts and then its own segments, if any, and writes the output
 };
 
-// Rows of one KV head against a range of keys. Row r is query head r % groupSize of token r / groupSize.
+// Rows of each of some KV heads against a range of keys. Row r is query head r % groupSize of token
+// r / groupSize.
 struct Tile {
   TileKind kind;
-  int kvHead;
+  Span kvHeads;
   int64_t firstRow;
   int rows;
   const PageId* pages;

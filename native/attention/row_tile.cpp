@@ -47,44 +47,54 @@ void checkCancelled(const std::atomic<bool>* cancelled) {
 
 size_t RowTile::partialStride(const Layer& layer) { return 1 + linesFor(layer.kv.valueDim); }
 
-RowTile::RowTile(const Layer& layer, int rows)
+RowTile::RowTile(const Layer& layer, int rowsPerHead, int heads)
     : layer_(layer),
       softmax_(layer.kernel.target->softmax),
       scratch_(Scratch::ofThread()),
+      rows_(rowsPerHead * heads),
       stride_(partialStride(layer)),
       width_(static_cast<int>((stride_ - 1) * kFloatsPerLine)),
       segment_(scratch_.segment.reserve(kTileRows * stride_)),
-      total_(scratch_.total.reserve(kTileRows * stride_)) {
-  scratch_.prepare(block_, rows, layer.kv.keyDim);
+      total_(scratch_.total.reserve(kTileRows * stride_)),
+      current_(segment_) {
+  scratch_.prepare(block_, rowsPerHead, layer.kv.keyDim);
   block_.valuesAt = layer.kv.keyBytes();
   block_.valueDim = layer.kv.valueDim;
   block_.scale = toBase2(layer.scale);
   // Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
   block_.softcap = layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
   block_.outputStride = stride_ * kFloatsPerLine;
-  for (int row = 0; row < rows; ++row) total(row).sum = 0;
+  for (int row = 0; row < rows_; ++row) total(row).sum = 0;
 }
 
-void RowTile::packQuery(int row, const float* query) const {
+cpu::Block& RowTile::block(int head) {
+  const size_t row = size_t{1} * head * block_.rows;
+  block_.queries = scratch_.queries.data() + row * block_.queryStride;
+  block_.maxima = scratch_.maxima + row;
+  block_.sums = scratch_.sums + row * cpu::kMaxLanes;
+  block_.outputs = reinterpret_cast<float*>(current_ + row * stride_ + 1);
+  return block_;
+}
+
+void RowTile::packQuery(int row, const float* query) {
   float rotated[kMaxHeadDim];
   if (layer_.kernel.keyRotation != 0) {
     std::copy_n(query, layer_.kv.keyDim, rotated);
     cpu::hadamard(rotated, layer_.kv.keyDim, layer_.kernel.keyRotation);
     query = rotated;
   }
-  layer_.kernel.keys.packQuery(block_, row, query);
+  layer_.kernel.keys.packQuery(block(row / block_.rows), row % block_.rows, query);
 }
 
 void RowTile::beginSegment(bool intoTotal) {
   current_ = intoTotal ? total_ : segment_;
-  block_.outputs = reinterpret_cast<float*>(current_ + 1);
-  std::memset(current_, 0, block_.rows * stride_ * sizeof(cpu::Partial));
-  std::fill_n(scratch_.sums, block_.rows * cpu::kMaxLanes, 0.0F);
-  std::fill_n(scratch_.maxima, block_.rows, cpu::kNoMaximum);
+  std::memset(current_, 0, rows_ * stride_ * sizeof(cpu::Partial));
+  std::fill_n(scratch_.sums, rows_ * cpu::kMaxLanes, 0.0F);
+  std::fill_n(scratch_.maxima, rows_, cpu::kNoMaximum);
 }
 
 void RowTile::endSegment() const {
-  for (int row = 0; row < block_.rows; ++row) {
+  for (int row = 0; row < rows_; ++row) {
     current_[row * stride_].maximum = scratch_.maxima[row];
     current_[row * stride_].sum = softmax_.total(scratch_.sums + row * cpu::kMaxLanes);
   }
@@ -95,7 +105,7 @@ void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
 }
 
 void RowTile::copyAll(const cpu::Partial& from, cpu::Partial& to) const {
-  std::memcpy(&to, &from, block_.rows * stride_ * sizeof(cpu::Partial));
+  std::memcpy(&to, &from, rows_ * stride_ * sizeof(cpu::Partial));
 }
 
 void RowTile::finish(int row, int token, int head, float* out) const {

@@ -30,18 +30,20 @@ struct Scratch {
 // Throws ABORTED if the flag is there and set.
 void checkCancelled(const std::atomic<bool>* cancelled);
 
-// The softmax of some query rows of one KV head, whichever keys they are given. A thread has one at a time.
+// The softmax of some query rows of each of some KV heads, whichever keys they are given. Rows are numbered
+// through the heads. A thread has one at a time.
 class RowTile {
  public:
   // Every row's total starts empty.
-  RowTile(const Layer& layer, int rows);
+  RowTile(const Layer& layer, int rowsPerHead, int heads = 1);
 
   // A partial and its values take this many Partials' room.
   static size_t partialStride(const Layer& layer);
 
-  cpu::Block& block() { return block_; }
+  // The same block every time, pointed at this head's rows.
+  cpu::Block& block(int head = 0);
   cpu::KeyRange* visible() const { return scratch_.visible; }
-  void packQuery(int row, const float* query) const;
+  void packQuery(int row, const float* query);
 
   // The blocks between these two calls add up to the rows' `segment`, or straight to totals that are empty.
   void beginSegment(bool intoTotal);
@@ -61,11 +63,12 @@ class RowTile {
   const Layer& layer_;
   const cpu::SoftmaxKernel& softmax_;
   Scratch& scratch_;
+  int rows_;
   size_t stride_;
   int width_;
   cpu::Partial* segment_;
   cpu::Partial* total_;
-  cpu::Partial* current_ = nullptr;
+  cpu::Partial* current_;
   cpu::Block block_{};
 };
 

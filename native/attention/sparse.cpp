@@ -34,7 +34,7 @@ class SparseTile {
         keys_(group.token->keys),
         softmax_(layer_, group.heads) {}
 
-  void packQueries() const {
+  void packQueries() {
     for (int row = 0; row < group_.heads; ++row)
       softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
   }
@@ -48,10 +48,13 @@ class SparseTile {
     finish();
   }
 
-  void attendPart(int begin, Partial* part) {
+  void attendParts(Span keys, Partial* part) {
     packQueries();
-    attendSegment(begin);
-    softmax_.copyAll(softmax_.segment(0), *part);
+    for (int begin = keys.begin; begin < keys.end; begin = Segments(0).endOf(begin)) {
+      attendSegment(begin);
+      softmax_.copyAll(softmax_.segment(0), *part);
+      part += group_.heads * RowTile::partialStride(layer_);
+    }
   }
 
   void mergeParts(const Partial* parts) {
@@ -139,22 +142,28 @@ void attendSelected(const AttendCall& call, std::span<const Selection> tokens, c
 
   struct Part {
     const HeadGroup* group;
-    int begin;
+    Span keys;
     size_t at;
   };
   std::vector<Part> parts;
   size_t size = 0;
   for (HeadGroup& group : groups) {
     group.firstPart = size;
-    for (int begin = 0; begin < std::ssize(group.token->keys); begin = Segments(0).endOf(begin)) {
-      parts.push_back({&group, begin, size});
-      size += group.heads * RowTile::partialStride(layer);
+    // Nothing prefetches a task's first block, so the tasks start long and shorten towards the end.
+    const int count = static_cast<int>(group.token->keys.size());
+    for (int begin = 0; begin < count; begin = parts.back().keys.end) {
+      const int wanted = static_cast<int>(static_cast<size_t>(count - begin) * groups.size() /
+                                          (kTasksPerThread * workers.threads / 2));
+      const int end = std::min(count, Segments(0).endOf(begin + std::max(0, wanted - 1)));
+      parts.push_back({&group, {begin, end}, size});
+      size += Segments(0).countIn(begin, end) * group.heads * RowTile::partialStride(layer);
     }
   }
+  std::ranges::stable_sort(parts, std::greater<>(), [](const Part& part) { return part.keys.size(); });
   thread_local cpu::AlignedBuffer<Partial> buffer;
   Partial* partials = buffer.reserve(size);
   workers.forEach(parts.size(), [&](size_t i) {
-    SparseTile(call, *parts[i].group).attendPart(parts[i].begin, partials + parts[i].at);
+    SparseTile(call, *parts[i].group).attendParts(parts[i].keys, partials + parts[i].at);
   });
   workers.forEach(groups.size(),
                   [&](size_t i) { SparseTile(call, groups[i]).mergeParts(partials + groups[i].firstPart); });

@@ -18,11 +18,23 @@ struct KeyRange {
   int end;
 };
 
+// Up to this many rows, a block takes about as long to read as to multiply, so the products prefetch a line
+// for each that they use. With more rows that would come in bursts, which stall.
+constexpr int kStreamingRows = 12;
+
+// Stretches of memory that P·V prefetches, a few lines before each of its register tiles.
+struct Stretches {
+  const std::byte* const* starts;
+  int count;
+  int bytes;  // of each
+};
+
 // One block of one KV head against a tile of query rows. Positions count from the block's first key.
 struct Block {
   const std::byte* pages[kBlockPages];  // the head's K; only pages in [firstPage, endPage) are set
-  const std::byte* ahead[kBlockPages];  // the same for the next block, to prefetch
-  size_t valuesAt;                      // from K to V
+  const std::byte* ahead[kBlockPages];  // the same for what is read next, to prefetch line for line
+  Stretches later;
+  size_t valuesAt;  // from K to V
   int firstPage;
   int endPage;
   int writtenKeys;  // slots from here on hold stale bytes

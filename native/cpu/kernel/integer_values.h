@@ -143,6 +143,7 @@ template <class Dot, KvType kType, class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
   auto* packed = reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
   const Tiling<kMaxRows> tiling(block);
+  Prefetcher prefetcher(block.later, block.valueDim / kPanelLanes * tiling.groups());
   for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {
     const size_t at = valuesAt + tile * tileBytes(kType);
     packWeights<kType>(block, at, packed);
@@ -157,6 +158,7 @@ PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
         }
       }
       tiling.template overRows<kPanels>([&](auto rows, int firstRow, int firstPage, int endPage) {
+        prefetcher.advance(kPanels);
         addCodeTile<Panel, decltype(rows)::value, kPanels>(block, panels, packed, firstRow, 2 * tile + half,
                                                            firstPage, endPage);
       });

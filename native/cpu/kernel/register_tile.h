@@ -186,6 +186,8 @@ class Tiling {
     }
   }
 
+  int groups() const { return groups_; }
+
  private:
   static constexpr int kRows = lesser(kMaxRows, rowsFor(1));
 

@@ -9,6 +9,32 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 // Scratch for one strip of one page: enough for its values in f32.
 constexpr size_t kStripBytes = kPageTokens * kLineBytes;
 
+// Prefetches stretches in equal shares.
+class Prefetcher {
+ public:
+  Prefetcher(const Stretches& stretches, int shares)
+      : next_(stretches.starts),
+        end_(stretches.starts + stretches.count),
+        lines_((stretches.bytes + 2 * kLineBytes - 2) / kLineBytes),
+        share_((stretches.count * lines_ + shares - 1) / shares) {}
+
+  PAGEWISE_INLINE void advance(int shares) {
+    for (int left = shares * share_; left > 0 && next_ < end_;) {
+      const int last = lesser(lines_, line_ + left);
+      left -= last - line_;
+      for (; line_ < last; ++line_) prefetch(*next_ + line_ * kLineBytes);
+      if (line_ == lines_) line_ = 0, ++next_;
+    }
+  }
+
+ private:
+  const std::byte* const* next_;
+  const std::byte* const* end_;
+  int lines_;
+  int share_;
+  int line_ = 0;
+};
+
 // `panels` is [page][kPanels].
 template <class Panel, int kRows, int kPanels>
 PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int firstRow, int firstStrip,
@@ -44,6 +70,7 @@ PAGEWISE_INLINE void addValues(const Block& block, Open open) {
   }
   const Tiling<kMaxRows> tiling(block);
   const int strips = (block.valueDim + kPanelLanes - 1) / kPanelLanes;
+  Prefetcher prefetcher(block.later, strips * tiling.groups());
   tiling.overPanels(0, strips, [&](auto width, int strip) {
     constexpr int kPanels = decltype(width)::value;
     Panel panels[kBlockPages * kPanels];
@@ -54,6 +81,7 @@ PAGEWISE_INLINE void addValues(const Block& block, Open open) {
       }
     }
     tiling.template overRows<kPanels>([&](auto rows, int firstRow, int firstPage, int endPage) {
+      prefetcher.advance(kPanels);
       addValueTile<Panel, decltype(rows)::value, kPanels>(block, panels, firstRow, strip, firstPage, endPage);
     });
   });
