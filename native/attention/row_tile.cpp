@@ -104,10 +104,6 @@ void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
   std::memcpy(&to, &from, stride_ * sizeof(cpu::Partial));
 }
 
-void RowTile::copyAll(const cpu::Partial& from, cpu::Partial& to) const {
-  std::memcpy(&to, &from, rows_ * stride_ * sizeof(cpu::Partial));
-}
-
 void RowTile::finish(int row, int token, int head, float* out) const {
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);

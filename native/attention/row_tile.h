@@ -53,8 +53,6 @@ class RowTile {
   cpu::Partial& total(int row) const { return total_[row * stride_]; }
   void addToTotal(int row, const cpu::Partial& next) const { softmax_.merge(total(row), next, width_); }
   void copy(const cpu::Partial& from, cpu::Partial& to) const;
-  // From the first of all the rows' partials.
-  void copyAll(const cpu::Partial& from, cpu::Partial& to) const;
 
   // Throws a range error if the result overflows.
   void finish(int row, int token, int head, float* out) const;

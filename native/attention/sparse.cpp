@@ -25,6 +25,13 @@ struct HeadGroup {
   size_t firstPart;  // if its segments are computed apart
 };
 
+// The rows of a cpu::ScatteredKernel's block, where spare ones repeat the last head; or 0 to gather panels.
+int scatteredRows(const Layer& layer) {
+  constexpr int kMost = cpu::kScatteredRows;
+  if (layer.groupSize() > kMost || (layer.kv.keyDim | layer.kv.valueDim) % kQuantBlock != 0) return 0;
+  return layer.groupSize() > kMost / 2 ? kMost : kMost / 2;
+}
+
 class SparseTile {
  public:
   SparseTile(const AttendCall& call, const HeadGroup& group)
@@ -32,11 +39,12 @@ class SparseTile {
         layer_(*call.layer),
         group_(group),
         keys_(group.token->keys),
-        softmax_(layer_, group.heads) {}
+        scatteredRows_(scatteredRows(layer_)),
+        softmax_(layer_, std::max(scatteredRows_, group.heads)) {}
 
   void packQueries() {
-    for (int row = 0; row < group_.heads; ++row)
-      softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
+    for (int row = 0; row < softmax_.block().rows; ++row)
+      softmax_.packQuery(row, call_.q + vectorOf(std::min(row, group_.heads - 1)) * layer_.kv.keyDim);
   }
 
   void attendWhole() {
@@ -52,8 +60,8 @@ class SparseTile {
     packQueries();
     for (int begin = keys.begin; begin < keys.end; begin = Segments(0).endOf(begin)) {
       attendSegment(begin);
-      softmax_.copyAll(softmax_.segment(0), *part);
-      part += group_.heads * RowTile::partialStride(layer_);
+      for (int row = 0; row < group_.heads; ++row, part += RowTile::partialStride(layer_))
+        softmax_.copy(softmax_.segment(row), *part);
     }
   }
 
@@ -79,17 +87,21 @@ class SparseTile {
     for (int first = begin; first < end; first += kBlockKeys) {
       RowList rows;
       rows.count = std::min(kBlockKeys, end - first);
-      GatheredKeys gathered(target, softmax_.block(), rows.count);
+      cpu::Block& block = softmax_.block();
+      GatheredKeys gathered(target, block, rows.count);
+      const auto scattered = [&](KvType type) { return target.sparse.scattered[static_cast<int>(type)]; };
       find(kv.keyFormat(), 0, first, rows);
-      gathered.score(kv.keyType, rows);
-      target.softmax.weigh(softmax_.block());
+      scatteredRows_ > 0 ? scattered(kv.keyType).score(block, rows.rows) : gathered.score(kv.keyType, rows);
+      target.softmax.weigh(block);
       if (!kv.valueInKey) find(kv.valueFormat(), kv.keyBytes(), first, rows);
-      gathered.accumulate(kv.valueType, rows);
+      scatteredRows_ > 0 ? scattered(kv.valueType).accumulate(block, rows.rows)
+                         : gathered.accumulate(kv.valueType, rows);
+      block.later = {};
     }
     softmax_.endSegment();
   }
 
-  void find(const cpu::RowFormat& format, size_t offset, int first, RowList& list) const {
+  void find(const cpu::RowFormat& format, size_t offset, int first, RowList& list) {
     const size_t bytes = rowBytes(format.type, format.dim);
     offset += group_.firstHead / layer_.groupSize() * layer_.kv.headBytes();
     const auto pageOf = [&](int key) {
@@ -100,6 +112,8 @@ class SparseTile {
         const int key = keys_[std::min(first + i, keys_.size() - 1)];
         list.rows[i] = pageOf(key) + key % kPageTokens * bytes;
       }
+      if (scatteredRows_ > 0)
+        softmax_.block().later = {list.rows + kBlockKeys, kBlockKeys, static_cast<int>(bytes)};
       return;
     }
     // The pages are laid out for a dense layer that shares them, so each row has to be picked out.
@@ -125,6 +139,7 @@ class SparseTile {
   const Layer& layer_;
   const HeadGroup& group_;
   const std::vector<int32_t>& keys_;
+  int scatteredRows_;
   RowTile softmax_;
 };
 

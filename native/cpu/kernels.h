@@ -22,7 +22,7 @@ struct KeyRange {
 // for each that they use. With more rows that would come in bursts, which stall.
 constexpr int kStreamingRows = 12;
 
-// Stretches of memory that P·V prefetches, a few lines before each of its register tiles.
+// Stretches of memory to prefetch a few lines at a time, between register tiles.
 struct Stretches {
   const std::byte* const* starts;
   int count;
@@ -33,8 +33,8 @@ struct Stretches {
 struct Block {
   const std::byte* pages[kBlockPages];  // the head's K; only pages in [firstPage, endPage) are set
   const std::byte* ahead[kBlockPages];  // the same for what is read next, to prefetch line for line
-  Stretches later;
-  size_t valuesAt;  // from K to V
+  Stretches later;                      // on pages, only P·V prefetches these
+  size_t valuesAt;                      // from K to V
   int firstPage;
   int endPage;
   int writtenKeys;  // slots from here on hold stale bytes
@@ -95,7 +95,17 @@ struct Gather {
   float* panel;  // a last strip of 8 columns is filled up with zeros
 };
 
+constexpr int kScatteredRows = 8;
+
+// The products on `writtenKeys` rows as in row_bytes.h, in place of pages. The block has f32 queries, head
+// sizes that are multiples of 32, and kScatteredRows rows or half as many.
+struct ScatteredKernel {
+  void (*score)(const Block& block, const std::byte* const* keys);
+  void (*accumulate)(const Block& block, const std::byte* const* values);
+};
+
 struct SparseKernel {
+  ScatteredKernel scattered[kKvTypeCount];
   void (*gather[kKvTypeCount])(const Gather& gather);
   // Makes an f32 panel of V into one of K, in place.
   void (*turn)(float* panel, int strips);

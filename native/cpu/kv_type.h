@@ -26,16 +26,15 @@ struct KvTypeInfo {
   float largest;  // the largest magnitude that stays finite when stored
 };
 
-static constexpr KvTypeInfo infoOf(KvType type) {
-  constexpr float kHalfMax = 65504.0F;
-  constexpr KvTypeInfo kInfo[kKvTypeCount] = {
-      {"f32", 32, false, false, 0x1.fffffep127F},  {"f16", 16, false, false, 0x1.ffdffep15F},
-      {"bf16", 16, false, false, 0x1.fefffep127F}, {"q8_0", 8, true, false, kHalfMax * 127},
-      {"q5_1", 5, true, true, kHalfMax},           {"q5_0", 5, true, false, kHalfMax * 16},
-      {"q4_1", 4, true, true, kHalfMax},           {"q4_0", 4, true, false, kHalfMax * 8},
-  };
-  return kInfo[static_cast<int>(type)];
-}
+constexpr float kHalfMax = 65504.0F;
+constexpr KvTypeInfo kKvTypes[kKvTypeCount] = {
+    {"f32", 32, false, false, 0x1.fffffep127F},  {"f16", 16, false, false, 0x1.ffdffep15F},
+    {"bf16", 16, false, false, 0x1.fefffep127F}, {"q8_0", 8, true, false, kHalfMax * 127},
+    {"q5_1", 5, true, true, kHalfMax},           {"q5_0", 5, true, false, kHalfMax * 16},
+    {"q4_1", 4, true, true, kHalfMax},           {"q4_0", 4, true, false, kHalfMax * 8},
+};
+
+static constexpr KvTypeInfo infoOf(KvType type) { return kKvTypes[static_cast<int>(type)]; }
 
 // Bytes of one token's `dim` values.
 static constexpr size_t rowBytes(KvType type, int dim) {

@@ -5,6 +5,7 @@
 #include "cpu/kernel/gather.h"
 #include "cpu/kernel/probes.h"
 #include "cpu/kernel/quant_keys.h"
+#include "cpu/kernel/scattered.h"
 #include "cpu/kernel/softmax.h"
 #include "cpu/kernel/values_in_keys.h"
 
@@ -20,6 +21,7 @@ constexpr void addTypes(Target& target) {
   }
   target.encoders[kIndex] = encode<kType>;
   target.sparse.gather[kIndex] = gatherRows<kType>;
+  target.sparse.scattered[kIndex] = kScattered<kType>;
   if constexpr (kIndex + 1 < kKvTypeCount) addTypes<kIndex + 1>(target);
 }
 

@@ -1,53 +1,21 @@
 // For sparse layers: turns scattered rows into f32 panels, which the dense kernels then read.
 #pragma once
 
-#include "cpu/kernel/register_tile.h"
-#include "cpu/row_bytes.h"
+#include "cpu/kernel/row_reader.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // A strip of a panel is 16 keys by 16 columns.
 constexpr int kStripFloats = kPageTokens * kPanelLanes;
 
-constexpr uint32_t kLaneBits[kMaxLanes] = {0x1,   0x2,   0x4,   0x8,   0x10,   0x20,   0x40,   0x80,
-                                           0x100, 0x200, 0x400, 0x800, 0x1000, 0x2000, 0x4000, 0x8000};
-
-template <KvType kType>
-PAGEWISE_INLINE void decodeStrip(const std::byte* from, float* to) {
+// Into a strip for every 16 columns.
+template <KvType kType, int kColumns>
+PAGEWISE_INLINE void decodeStrips(const std::byte* from, float* to) {
+  const BlockScales scales = readScales<kType>(from);
   PAGEWISE_UNROLL
-  for (int lane = 0; lane < kPanelLanes; lane += kLanes) {
-    const std::byte* values = from + rowBytes(kType, lane);
-    if constexpr (kType == KvType::kF32) store(to + lane, loadFloats(values));
-    if constexpr (kType == KvType::kF16) store(to + lane, loadHalves(values));
-    if constexpr (kType == KvType::kBf16) store(to + lane, shiftLeft(loadShorts(values), 16));
-  }
-}
-
-// Into two strips. The products are exact, so these are the stored values on every instruction set.
-template <KvType kType>
-PAGEWISE_INLINE void decodeBlock(const std::byte* block, float* to) {
-  constexpr int kBits = infoOf(kType).bits;
-  const Floats scale = splatHalf(block);
-  const Floats minimum =
-      infoOf(kType).storesMinimum ? splatHalf(block + 2) : mul(scale, splat(-(1 << (kBits - 1))));
-  const std::byte* codes = block + blockCodesAt(kType);
-  uint32_t highBits = 0;
-  if constexpr (kBits == 5) std::memcpy(&highBits, block + blockHighBitsAt(kType), sizeof highBits);
-  PAGEWISE_UNROLL
-  for (int column = 0; column < kQuantBlock; column += kLanes) {
-    float* values = to + column / kPanelLanes * kStripFloats + column % kPanelLanes;
-    if constexpr (kBits == 8) {
-      store(values, mul(toFloats(loadSignedBytes(codes + column)), scale));
-    } else {
-      const Words pairs = loadSignedBytes(codes + column % kPanelLanes);
-      Floats code = toFloats(bitAnd(shiftRight(pairs, column / kPanelLanes * 4), splatWord(0x0f)));
-      if constexpr (kBits == 5) {
-        const Words bit = bitAnd(splatWord(highBits >> column), loadWords(kLaneBits));
-        code = mulAdd(min(toFloats(bit), splat(1)), splat(16), code);
-      }
-      store(values, mulAdd(code, scale, minimum));
-    }
-  }
+  for (int column = 0; column < kColumns; column += kLanes)
+    store(to + column / kPanelLanes * kStripFloats + column % kPanelLanes,
+          readColumns<kType>(from, column, scales));
 }
 
 template <KvType kType>
@@ -63,17 +31,13 @@ void gatherRows(const Gather& gather) {
     prefetch(gather.ahead[key] + end - 1);
     size_t at = first;
     for (; at + kStepBytes <= end; at += kStepBytes, to += kStep * kPageTokens) {
-      if constexpr (infoOf(kType).quantised) {
-        decodeBlock<kType>(from + at, to);
-      } else {
-        decodeStrip<kType>(from + at, to);
-      }
+      decodeStrips<kType, kStep>(from + at, to);
     }
     if constexpr (!infoOf(kType).quantised) {
       if (at == end) continue;
       std::byte half[kStepBytes] = {};
       std::memcpy(half, from + at, kStepBytes / 2);
-      decodeStrip<kType>(half, to);
+      decodeStrips<kType, kStep>(half, to);
     }
   }
 }

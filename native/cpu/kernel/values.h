@@ -3,37 +3,12 @@
 #pragma once
 
 #include "cpu/kernel/float_panels.h"
+#include "cpu/kernel/prefetcher.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // Scratch for one strip of one page: enough for its values in f32.
 constexpr size_t kStripBytes = kPageTokens * kLineBytes;
-
-// Prefetches stretches in equal shares.
-class Prefetcher {
- public:
-  Prefetcher(const Stretches& stretches, int shares)
-      : next_(stretches.starts),
-        end_(stretches.starts + stretches.count),
-        lines_((stretches.bytes + 2 * kLineBytes - 2) / kLineBytes),
-        share_((stretches.count * lines_ + shares - 1) / shares) {}
-
-  PAGEWISE_INLINE void advance(int shares) {
-    for (int left = shares * share_; left > 0 && next_ < end_;) {
-      const int last = lesser(lines_, line_ + left);
-      left -= last - line_;
-      for (; line_ < last; ++line_) prefetch(*next_ + line_ * kLineBytes);
-      if (line_ == lines_) line_ = 0, ++next_;
-    }
-  }
-
- private:
-  const std::byte* const* next_;
-  const std::byte* const* end_;
-  int lines_;
-  int share_;
-  int line_ = 0;
-};
 
 // `panels` is [page][kPanels].
 template <class Panel, int kRows, int kPanels>

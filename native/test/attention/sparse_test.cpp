@@ -17,43 +17,75 @@ Floats rowsAt(const Floats& tensor, size_t tokens, std::span<const int32_t> posi
   return rows;
 }
 
-TEST_CASE("a sparse layer gives the bits of f32 attention over the stored values that it selects") {
-  constexpr int kTokens = 450;
-  std::vector<int32_t> ascending;
-  for (int key = 0; key < kTokens; ++key) {
-    if (key % 3 != 1) ascending.push_back(key);
-  }
-  const std::vector<int32_t> selected(ascending.rbegin(), ascending.rend());
-  for (const KvType type : kAllTypes) {
-    const bool quantised = infoOf(type).quantised;
-    LayerSpec spec = specOf({6, 2, quantised ? 64 : 40, quantised ? 96 : 72}, type, type);
+// Two keys in three of 450, so that there are several segments and the last block is not full.
+struct SelectedToken {
+  static constexpr int kTokens = 450;
+
+  SelectedToken(Shape shape, KvType type)
+      : spec(specOf(shape, type, type)),
+        denseSpec(specOf(shape, KvType::kF32, KvType::kF32)),
+        tensors(randomTensors(spec, kTokens, 1, kTokens - 1)) {
     spec.sparse = true;
-    const Tensors tensors = randomTensors(spec, kTokens, 1, kTokens - 1);
-    forEachIsa([&](const cpu::Isa& isa) {
-      CAPTURE(describe(spec));
-      const auto stored = [&](const Floats& tensor, int dim) {
-        Floats rows = rowsAt(tensor, kTokens, ascending);
-        for (size_t at = 0; at < rows.size(); at += dim) {
-          EncodedRow row;
-          isa.target.encoders[static_cast<int>(type)](&rows[at], dim, row);
-          cpu::decodeRow({cpu::Role::kKey, type, dim}, row, &rows[at]);
-        }
-        return rows;
-      };
-      const Floats k = stored(tensors.k, spec.kv.keyDim);
-      const Floats v = stored(tensors.v, spec.kv.valueDim);
-      Floats expected(size_t{6} * spec.kv.valueDim);
-      const Layer dense(specOf({6, 2, spec.kv.keyDim, spec.kv.valueDim}, KvType::kF32, KvType::kF32), isa,
-                        "");
-      OneShot(dense, true, {tensors.q, expected}, {k, v}, false, workersOf(1)).run(nullptr);
-      for (const int threads : {1, kManyThreads}) {
-        Floats out(expected.size());
-        OneShot(Layer(spec, isa, ""), true, {tensors.q, out, selected}, {tensors.k, tensors.v}, false,
-                workersOf(threads))
-            .run(nullptr);
-        CHECK(sameBits(out, expected));
+    for (int key = 1; key < kTokens; ++key) {
+      if (key % 3 != 1) ascending.push_back(key);
+    }
+  }
+
+  // The selected keys and values as they are stored, in a sequence of their own.
+  Tensors gathered(const cpu::Isa& isa) const {
+    const KvType type = spec.kv.keyType;
+    const auto stored = [&](const Floats& tensor, int dim) {
+      Floats rows = rowsAt(tensor, kTokens, ascending);
+      for (size_t at = 0; at < rows.size(); at += dim) {
+        EncodedRow row;
+        isa.target.encoders[static_cast<int>(type)](&rows[at], dim, row);
+        cpu::decodeRow({cpu::Role::kKey, type, dim}, row, &rows[at]);
       }
+      return rows;
+    };
+    const auto count = static_cast<int>(ascending.size());
+    return {count, count - 1, tensors.q, stored(tensors.k, spec.kv.keyDim),
+            stored(tensors.v, spec.kv.valueDim)};
+  }
+
+  Floats attend(const cpu::Isa& isa, int threads) const {
+    const std::vector<int32_t> selected(ascending.rbegin(), ascending.rend());
+    Floats out(size_t{1} * spec.queryHeads * spec.kv.valueDim);
+    OneShot(Layer(spec, isa, ""), true, {tensors.q, out, selected}, {tensors.k, tensors.v}, false,
+            workersOf(threads))
+        .run(nullptr);
+    return out;
+  }
+
+  LayerSpec spec;
+  LayerSpec denseSpec;
+  Tensors tensors;
+  std::vector<int32_t> ascending;
+};
+
+TEST_CASE("gathered panels give the bits of f32 attention over the stored values that are selected") {
+  for (const KvType type : kAllTypes) {
+    const SelectedToken token(infoOf(type).quantised ? Shape{18, 2, 64, 96} : Shape{6, 2, 40, 72}, type);
+    CAPTURE(describe(token.spec));
+    forEachIsa([&](const cpu::Isa& isa) {
+      const Floats expected = attendAll(token.denseSpec, isa, token.gathered(isa));
+      for (const int threads : {1, kManyThreads}) CHECK(sameBits(token.attend(isa, threads), expected));
     });
+  }
+}
+
+TEST_CASE("few query heads read the selected rows in place, as accurately as f32") {
+  for (const KvType type : kAllTypes) {
+    for (const int heads : {6, 16}) {
+      const SelectedToken token({heads, 2, 64, 96}, type);
+      CAPTURE(describe(token.spec));
+      const Reference reference(token.denseSpec, token.gathered(*options().isas.front()));
+      forEachIsa([&](const cpu::Isa& isa) {
+        const Floats out = token.attend(isa, 1);
+        CHECK_LE(reference.worstRowError(out), rowTolerance(Layer(token.denseSpec, isa, "")));
+        CHECK(sameBits(token.attend(isa, kManyThreads), out));
+      });
+    }
   }
 }
 

@@ -1,0 +1,55 @@
+// Decodes the rows of ../row_bytes.h.
+#pragma once
+
+#include "cpu/kernel/register_tile.h"
+#include "cpu/row_bytes.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+constexpr uint32_t kLaneBits[kMaxLanes] = {0x1,   0x2,   0x4,   0x8,   0x10,   0x20,   0x40,   0x80,
+                                           0x100, 0x200, 0x400, 0x800, 0x1000, 0x2000, 0x4000, 0x8000};
+
+// What turns a quantised block's codes into values.
+struct BlockScales {
+  Floats scale;
+  Floats minimum;
+};
+
+template <KvType kType>
+PAGEWISE_INLINE BlockScales readScales(const std::byte* block) {
+  constexpr KvTypeInfo kInfo = infoOf(kType);
+  if constexpr (!kInfo.quantised) {
+    return {splat(1), splat(0)};
+  } else {
+    const Floats scale = splatHalf(block);
+    return {scale, kInfo.storesMinimum ? splatHalf(block + 2) : mul(scale, splat(-(1 << (kInfo.bits - 1))))};
+  }
+}
+
+// A vector from up to 32 columns that start at `block`. The products are exact, so these are the stored
+// values on every instruction set.
+template <KvType kType>
+PAGEWISE_INLINE Floats readColumns(const std::byte* block, int column, const BlockScales& scales) {
+  constexpr int kBits = infoOf(kType).bits;
+  if constexpr (kType == KvType::kF32) {
+    return loadFloats(block + column * sizeof(float));
+  } else if constexpr (kType == KvType::kF16) {
+    return loadHalves(block + column * sizeof(uint16_t));
+  } else if constexpr (kType == KvType::kBf16) {
+    return asFloats(shiftLeft(loadShorts(block + column * sizeof(uint16_t)), 16));
+  } else if constexpr (kBits == 8) {
+    return mul(toFloats(loadSignedBytes(block + blockCodesAt(kType) + column)), scales.scale);
+  } else {
+    const Words pairs = loadSignedBytes(block + blockCodesAt(kType) + column % kPanelLanes);
+    Floats code = toFloats(bitAnd(shiftRight(pairs, column / kPanelLanes * 4), splatWord(0x0f)));
+    if constexpr (kBits == 5) {
+      uint32_t highBits = 0;
+      std::memcpy(&highBits, block + blockHighBitsAt(kType), sizeof highBits);
+      const Words bit = bitAnd(splatWord(highBits >> column), loadWords(kLaneBits));
+      code = mulAdd(min(toFloats(bit), splat(1)), splat(16), code);
+    }
+    return mulAdd(code, scales.scale, scales.minimum);
+  }
+}
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -1,0 +1,85 @@
+// Both products straight on a sparse layer's rows, for so few query rows that a panel would not pay for
+// itself.
+#pragma once
+
+#include "cpu/kernel/prefetcher.h"
+#include "cpu/kernel/row_reader.h"
+
+namespace pagewise::cpu::PAGEWISE_TARGET {
+
+template <int kRows>
+constexpr int kSumsPerRow = kAccumulators >= 2 * kRows ? 2 : 1;
+
+// The columns lie across the lanes, so each score ends with a sum across them.
+template <KvType kType, int kRows>
+void scoreScattered(const Block& block, const std::byte* const* keys) {
+  constexpr int kKeys = kSumsPerRow<kRows>;
+  const int count = block.writtenKeys;
+  const size_t stride = block.queryStride;
+  Prefetcher prefetcher(block.later, count);
+  for (int first = 0; first < count; first += kKeys) {
+    prefetcher.advance(kKeys);
+    Floats sums[kRows][kKeys];
+    forEachVector(sums, [](Floats& sum, int, int) { sum = splat(0); });
+    size_t at = 0;
+    for (int start = 0; start < block.keyDim; start += kQuantBlock, at += rowBytes(kType, kQuantBlock)) {
+      PAGEWISE_UNROLL_LINES
+      for (int column = 0; column < kQuantBlock; column += kLanes) {
+        Floats values[kKeys];
+        PAGEWISE_UNROLL
+        for (int i = 0; i < kKeys; ++i) {
+          const std::byte* from = keys[lesser(first + i, count - 1)] + at;
+          values[i] = readColumns<kType>(from, column, readScales<kType>(from));
+        }
+        forEachVector(sums, [&](Floats& sum, int row, int lane) {
+          sum = mulAdd(loadFloats(block.queries + row * stride + start + column), values[lane / kLanes], sum);
+        });
+      }
+    }
+    forEachVector(sums, [&](Floats sum, int row, int lane) {
+      block.scores[row * kBlockKeys + first + lane / kLanes] = sumOf(sum) * block.scale;
+    });
+  }
+}
+
+template <KvType kType, int kRows>
+void accumulateScattered(const Block& block, const std::byte* const* values) {
+  constexpr int kVectors = kSumsPerRow<kRows>;
+  const int count = block.writtenKeys;
+  const size_t stride = block.outputStride;
+  Prefetcher prefetcher(block.later, block.valueDim / kLanes);
+  BlockScales scales[kBlockKeys];
+  for (int first = 0; first < block.valueDim; first += kVectors * kLanes) {
+    prefetcher.advance(kVectors);
+    float* outputs = block.outputs + first;
+    Floats sums[kRows][kVectors];
+    forEachVector(sums, [&](Floats& sum, int row, int column) {
+      sum = mul(loadFloats(outputs + row * stride + column), splat(block.rescales[row]));
+    });
+    const size_t at = first / kQuantBlock * rowBytes(kType, kQuantBlock);
+    if (infoOf(kType).quantised && first % kQuantBlock == 0) {
+      for (int key = 0; key < count; ++key) scales[key] = readScales<kType>(values[key] + at);
+    }
+    for (int key = 0; key < count; ++key) {
+      multiplyStep<FloatDot>(sums, block.scores + key, kBlockKeys, [&](int vector) {
+        return readColumns<kType>(values[key] + at, first % kQuantBlock + vector * kLanes, scales[key]);
+      });
+    }
+    forEachVector(sums,
+                  [&](Floats sum, int row, int column) { store(outputs + row * stride + column, sum); });
+  }
+}
+
+template <KvType kType>
+constexpr ScatteredKernel kScattered{
+    [](const Block& block, const std::byte* const* keys) {
+      block.rows == kScatteredRows ? scoreScattered<kType, kScatteredRows>(block, keys)
+                                   : scoreScattered<kType, kScatteredRows / 2>(block, keys);
+    },
+    [](const Block& block, const std::byte* const* values) {
+      block.rows == kScatteredRows ? accumulateScattered<kType, kScatteredRows>(block, values)
+                                   : accumulateScattered<kType, kScatteredRows / 2>(block, values);
+    },
+};
+
+}  // namespace pagewise::cpu::PAGEWISE_TARGET
