@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'WINDOW_EVICTED'
   | 'OUT_OF_MEMORY'
   | 'AUDIT_FAILED'
+  | 'DEVICE_FAILED'
   | (string & {});
 
 /** Any failure that is not a wrong argument. Those throw `TypeError` or `RangeError`. */

@@ -20,6 +20,7 @@ enum class ErrorCode : uint8_t {
   kWindowEvicted,
   kOutOfMemory,
   kAuditFailed,
+  kDeviceFailed,
 };
 
 class Error : public std::runtime_error {
@@ -41,6 +42,15 @@ std::string concat(const Parts&... parts) {
 template <class... Parts>
 [[noreturn]] void fail(ErrorCode code, const Parts&... parts) {
   throw Error(code, concat(parts...));
+}
+
+// For clean-up that must go on, and has nobody to tell. A device that has failed also fails the next call.
+template <class Action>
+void ignoringFailure(const Action& action) noexcept {
+  try {
+    action();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
 }
 
 }  // namespace pagewise

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "attention/gpu_attend.h"
 #include "attention/plan.h"
-#include "attention/segments.h"
 #include "attention/sparse.h"
 
 namespace pagewise {
@@ -83,7 +83,7 @@ class TileRunner {
       prefetchAhead(call_.q, row, layer_.kv.keyDim);
       softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
     }
-    const Segments segments(layer_.window);
+    const Segments segments = layer_.segments();
     const bool separate = tile_.kind == TileKind::kSegments;
     const KeyRange keys = separate ? tile_.keys : seen_;
     int index = tile_.part;
@@ -174,7 +174,8 @@ class TileRunner {
 void attend(const AttendCall& call, const Workers& workers) {
   const Layer& layer = *call.layer;
   if (layer.isSparse()) return attendSparse(call, workers);
-  const Plan plan = makePlan(layer, call.runs, call.causal, workers.threads);
+  if (layer.onGpu()) return attendOnGpu(call);
+  const Plan plan = makePlan(layer, call.runs, call.causal, {workers.threads});
   // Kept between calls: fresh memory would cost a decode more in page faults than it spends merging.
   thread_local cpu::AlignedBuffer<Partial> buffer;
   Partial* parts = buffer.reserve(RowTile::partialStride(layer) * plan.parts * layer.queryHeads);

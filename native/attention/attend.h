@@ -25,6 +25,7 @@ struct AttendCall {
   bool causal = true;
   const std::atomic<bool>* cancelled = nullptr;
   SparseTensors sparse = {};
+  float* kernelMs = nullptr;  // gets the time of a GPU's kernels, without the transfers
 };
 
 // Attends over pages that already hold the runs' keys and values. Throws ABORTED soon after `cancelled` is

@@ -6,6 +6,7 @@
 #include "attention/index_keys.h"
 #include "cpu/hadamard.h"
 #include "cpu/row_bytes.h"
+#include "cuda/queue.h"
 
 namespace pagewise {
 namespace {
@@ -13,12 +14,13 @@ namespace {
 // One of a head's two halves, K or V, with all that it takes to store a row of it.
 class RowCodec {
  public:
-  RowCodec(const Layer& layer, cpu::Role role)
+  // A token-major page can be cut short to `slots`.
+  RowCodec(const Layer& layer, cpu::Role role, int slots = kPageTokens)
       : format_(role == cpu::Role::kKey ? layer.kv.keyFormat() : layer.kv.valueFormat()),
         target_(*layer.kernel.target),
         rotation_(role == cpu::Role::kKey ? layer.kernel.keyRotation : layer.kernel.valueRotation),
-        offset_(role == cpu::Role::kKey ? 0 : layer.kv.keyBytes()),
-        headBytes_(layer.kv.headBytes()) {}
+        offset_(role == cpu::Role::kKey ? 0 : layer.kv.keyBytes() / kPageTokens * slots),
+        headBytes_(layer.kv.headBytes() / kPageTokens * slots) {}
 
   // A rotation can gather a whole row's magnitude in one column.
   float largest() const {
@@ -89,17 +91,15 @@ void forEachRow(const Layer& layer, Visit visit) {
     next({cpu::Role::kKey, layer.indexType(), layer.indexer->dim, true}, layer.indexKeyAt(0));
 }
 
-}  // namespace
+// Consecutive tokens of a batch that go into one page. They share bytes, so they have one writer.
+struct Piece {
+  PageId page;
+  int slot;
+  int count;
+  size_t index;
+};
 
-void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
-               const float* v, const Workers& workers) {
-  // Tokens of one page share bytes, so a page has one writer.
-  struct Piece {
-    PageId page;
-    int slot;
-    int count;
-    size_t index;
-  };
+std::vector<Piece> piecesOf(std::span<const Run> runs) {
   std::vector<Piece> pieces;
   size_t tokens = 0;
   for (const Run& run : runs) {
@@ -111,23 +111,61 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
       tokens += count;
     }
   }
+  return pieces;
+}
 
+// `encoded` has the pieces one after another, each as a page of its own length.
+void scatterOnGpu(const KvShape& kv, LayerPages pages, std::span<const Piece> pieces,
+                  std::span<const std::byte> encoded) {
+  const auto keyBytes = static_cast<int>(kv.keyBytes() / kPageTokens);
+  const auto valueBytes = static_cast<int>(kv.headBytes() / kPageTokens) - keyBytes;
+  cuda::Queue queue;
+  const std::byte* from = queue.put(encoded);
+  std::vector<cuda::RowCopy> copies;
+  for (const Piece& piece : pieces) {
+    const size_t pitch = kv.headBytes() / kPageTokens * piece.count;
+    std::byte* page = pages.at(piece.page);
+    copies.push_back(
+        {page + piece.slot * keyBytes, from, kv.headBytes(), pitch, piece.count * keyBytes, kv.kvHeads});
+    if (!kv.valueInKey) {
+      copies.push_back({page + kv.keyBytes() + piece.slot * valueBytes, from + piece.count * keyBytes,
+                        kv.headBytes(), pitch, piece.count * valueBytes, kv.kvHeads});
+    }
+    from += pitch * kv.kvHeads;
+  }
+  queue.copyRows(copies);
+  queue.finish();
+}
+
+}  // namespace
+
+void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
+               const float* v, const Workers& workers) {
+  const std::vector<Piece> pieces = piecesOf(runs);
   if (pieces.empty()) return;
 
   const KvShape& kv = layer.kv;
-  const RowCodec keys(layer, cpu::Role::kKey);
-  const RowCodec values(layer, cpu::Role::kValue);
+  const size_t tokenBytes = kv.pageBytes() / kPageTokens;
+  // The CPU encodes for the GPU too, so both store the same bits, and only those cross the bus.
+  std::vector<std::byte> encoded(layer.onGpu() ? (pieces.back().index + pieces.back().count) * tokenBytes
+                                               : 0);
+  const auto write = [&](const Piece& piece, cpu::Role role, const float* tensor) {
+    if (!layer.onGpu())
+      return RowCodec(layer, role)
+          .writeTokens(tensor, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+    RowCodec(layer, role, piece.count)
+        .writeTokens(tensor, piece.index, piece.count, kv.kvHeads, &encoded[piece.index * tokenBytes], 0);
+  };
   // A single token still touches a line in each of its page's panels.
   const size_t tasks =
       std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
   workers.forEach(tasks, [&](size_t task) {
     for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
-      const Piece& piece = pieces[i];
-      keys.writeTokens(k, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
-      if (!kv.valueInKey)
-        values.writeTokens(v, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+      write(pieces[i], cpu::Role::kKey, k);
+      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, v);
     }
   });
+  if (layer.onGpu()) scatterOnGpu(kv, pages, pieces, encoded);
 }
 
 void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
@@ -159,14 +197,14 @@ void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, fl
   const KvShape& kv = layer.kv;
   const RowCodec keys(layer, cpu::Role::kKey);
   const RowCodec values(layer, cpu::Role::kValue);
-  for (int position = run.start; position < run.end(); ++position) {
-    const std::byte* page = pages.at(run.pages[position / kPageTokens]);
-    for (int head = 0; head < kv.kvHeads; ++head, k += kv.keyDim, v += kv.valueDim) {
-      keys.read(page, head, position % kPageTokens, k);
-      if (kv.valueInKey) {
-        std::copy_n(k, kv.valueDim, v);
-      } else {
-        values.read(page, head, position % kPageTokens, v);
+  std::vector<std::byte> copy(layer.onGpu() ? kv.pageBytes() : 0);
+  for (const Piece& piece : piecesOf({&run, 1})) {
+    if (layer.onGpu()) cuda::Queue().download(copy, pages.at(piece.page));
+    const std::byte* page = layer.onGpu() ? copy.data() : pages.at(piece.page);
+    for (int slot = piece.slot; slot < piece.slot + piece.count; ++slot) {
+      for (int head = 0; head < kv.kvHeads; ++head, k += kv.keyDim, v += kv.valueDim) {
+        keys.read(page, head, slot, k);
+        kv.valueInKey ? void(std::copy_n(k, kv.valueDim, v)) : values.read(page, head, slot, v);
       }
     }
   }

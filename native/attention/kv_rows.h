@@ -1,4 +1,5 @@
-// Moves tokens' keys and values into pages, out of them and between them.
+// Moves tokens' keys and values into pages, out of them and between them. LayerPages are on the layer's
+// device, and single pages are in the CPU's memory.
 #pragma once
 
 #include <span>

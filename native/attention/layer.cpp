@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "attention/gpu_refusal.h"
 #include "error.h"
 
 namespace pagewise {
@@ -81,27 +82,45 @@ int rotationFor(const KvShape& kv, KvType type, int dim) {
   return std::gcd(kMaxRotation, kv.valueInKey ? std::gcd(kv.keyDim, kv.valueDim) : dim);
 }
 
-Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::string& label) {
+// Why a layer that does not ask for the CPU has to run there, or empty.
+std::string whyOnCpu(const LayerSpec& spec, const cpu::Isa& isa, const Layer* source) {
+  if (source == nullptr || source->onGpu()) return gpuRefusal(spec, isa);
+  return source->kernel.fallback.empty() ? "the layer whose KV it shares is on the CPU"
+                                         : source->kernel.fallback;
+}
+
+Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::string& label,
+                    const Layer* source) {
   checkSpec(spec, label);
-  const std::string noCuda = "this build of pagewise has no CUDA back end";
-  if (spec.device == Device::kCuda) fail(ErrorCode::kUnsupported, label, "device is 'cuda', but ", noCuda);
+  const std::string fallback = spec.device == Device::kCpu ? "" : whyOnCpu(spec, isa, source);
+  if (spec.device == Device::kCuda && !fallback.empty())
+    fail(ErrorCode::kUnsupported, label, "device is 'cuda', but ", fallback);
+  const bool onGpu = spec.device != Device::kCpu && fallback.empty();
+  if (source != nullptr && source->onGpu() && !onGpu) {
+    fail(ErrorCode::kUnsupported, label, "device must be the GPU, which has the KV that the layer shares, ",
+         fallback.empty() ? "got 'cpu'" : "but " + fallback);
+  }
 
   const KvShape& kv = spec.kv;
   // Sparse layers decode the rows that they gather.
   const auto keyType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.keyType);
   const auto valueType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.valueType);
   Kernel kernel{
+      .device = onGpu ? Device::kCuda : Device::kCpu,
       .keys = isa.target.keys[keyType],
       .values = kv.valueInKey ? isa.target.valuesInKeys[keyType] : isa.target.values[valueType],
       .target = &isa.target,
       .keyRotation = rotationFor(kv, kv.keyType, kv.keyDim),
       .valueRotation = rotationFor(kv, kv.valueType, kv.valueDim),
       .name = {},
-      .fallback = spec.device == Device::kAuto ? noCuda : "",
+      .fallback = fallback,
   };
-  kernel.name = concat(isa.name, " (K ", infoOf(kv.keyType).name, " ", kernel.keys.instruction, ", V ",
-                       kv.valueInKey ? "in K" : infoOf(kv.valueType).name, " ", kernel.values.instruction,
-                       spec.isSparse() ? ", sparse" : "",
+  if (onGpu)
+    kernel.keys.instruction = kernel.values.instruction =
+        kv.keyType == KvType::kBf16 ? "mma.bf16" : "mma.f16";
+  kernel.name = concat(onGpu ? "cuda" : isa.name, " (K ", infoOf(kv.keyType).name, " ",
+                       kernel.keys.instruction, ", V ", kv.valueInKey ? "in K" : infoOf(kv.valueType).name,
+                       " ", kernel.values.instruction, spec.isSparse() ? ", sparse" : "",
                        kernel.keyRotation + kernel.valueRotation > 0 ? ", hadamard)" : ")");
   return kernel;
 }
@@ -124,7 +143,9 @@ void checkShape(const KvShape& kv, const std::string& label) {
   }
 }
 
-Layer::Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label)
-    : LayerSpec(std::move(spec)), kernel(chooseKernel(*this, isa, label)) {}
+Layer::Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label, const Layer* source)
+    : LayerSpec(std::move(spec)), kernel(chooseKernel(*this, isa, label, source)) {
+  kv.tokenMajor = onGpu();
+}
 
 }  // namespace pagewise

@@ -1,6 +1,7 @@
 // An attention layer: what the caller asked for, and the kernel that was chosen for it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "cpu/isa.h"
 #include "cpu/page_layout.h"
+#include "segments.h"
 
 namespace pagewise {
 
@@ -26,7 +28,7 @@ struct KvShape {
   KvType keyType = KvType::kF16;
   KvType valueType = KvType::kF16;
   bool hadamard = false;
-  bool tokenMajor = false;  // for when only sparse layers read it
+  bool tokenMajor = false;  // for the GPU, and for when only sparse layers read it
 
   cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim, tokenMajor}; }
   cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim, tokenMajor}; }
@@ -72,9 +74,12 @@ struct LayerSpec {
   std::optional<Indexer> indexer = {};
 
   bool isSparse() const { return sparse || indexer; }
+  int firstVisible(int position) const { return window == 0 ? 0 : std::max(0, position - window + 1); }
 };
 
+// On the GPU too, the CPU's target checks and encodes what is stored.
 struct Kernel {
+  Device device;  // never kAuto
   cpu::KeyKernel keys;
   cpu::ValueKernel values;
   const cpu::Target* target;
@@ -86,8 +91,12 @@ struct Kernel {
 
 struct Layer : LayerSpec {
   // The one place where a kernel is chosen, so that refusals, explanations and dispatch agree. Errors start
-  // with `label`.
-  Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label);
+  // with `label`. `source` is the layer whose KV this one shares.
+  Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label, const Layer* source = nullptr);
+
+  bool onGpu() const { return kernel.device == Device::kCuda; }
+  // The GPU merges through memory, so it takes longer segments.
+  Segments segments() const { return {window, onGpu() ? 512 : 256}; }
 
   int groupSize() const { return queryHeads / kv.kvHeads; }
 

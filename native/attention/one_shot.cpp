@@ -35,10 +35,16 @@ OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvIn
   if (!causal && layer_.window != 0) fail(ErrorCode::kRange, "window must be left out when causal is false");
   if (!causal && layer_.isSparse()) fail(ErrorCode::kRange, "causal must be true with sparse or an indexer");
 
-  layer_.kv.tokenMajor = layer_.isSparse();
+  layer_.kv.tokenMajor = layer_.isSparse() || layer_.onGpu();
   table_.resize(pagesFor(keys));
   std::iota(table_.begin(), table_.end(), 0);
-  memory_.reserve(table_.size() * layer_.pageBytes());
+  const size_t bytes = table_.size() * layer_.pageBytes();
+  if (layer_.onGpu()) {
+    gpuMemory_ = std::make_unique<cuda::Memory>(bytes);
+    gpuMemory_->hold(0, bytes);
+  } else {
+    memory_.reserve(bytes);
+  }
   const Run all{table_.data(), 0, keys};
   writeInput(layer_, pages(), {&all, 1}, input, workers);
   // Where nothing is causal, positions do not matter and the start may be negative.

@@ -5,6 +5,7 @@
 
 #include "attention/queries.h"
 #include "cpu/aligned_buffer.h"
+#include "cuda/memory.h"
 
 namespace pagewise {
 
@@ -18,12 +19,13 @@ class OneShot {
   void run(const std::atomic<bool>* cancelled) const;
 
  private:
-  LayerPages pages() const { return {memory_.data(), layer_.pageBytes()}; }
+  LayerPages pages() const { return {gpuMemory_ ? gpuMemory_->data() : memory_.data(), layer_.pageBytes()}; }
 
   Layer layer_;
   bool causal_;
   Workers workers_;
   cpu::AlignedBuffer<std::byte> memory_;
+  std::unique_ptr<cuda::Memory> gpuMemory_;
   std::vector<PageId> table_;
   Run run_{};
   Queries queries_;

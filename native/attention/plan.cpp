@@ -4,21 +4,15 @@
 #include <functional>
 #include <numeric>
 
-#include "attention/segments.h"
-
 namespace pagewise {
 namespace {
 
 // Multiply-adds that take about as long as handing work to a thread that is awake.
 constexpr double kWorkPerThread = 100'000;
-// Tiles per thread that keep threads level when some start late or run slowly.
-constexpr int kTilesPerThread = 8;
-// Below this many rows, a tile spends more on reading keys than on multiplying them.
-constexpr int kEfficientRows = 24;
+// Up to this many rows, a run gains from sharing its tile.
+constexpr int kMostSharingRows = 48;
 // The share of a thread's keys that one tile may take, when tiles are cut along the keys.
 constexpr double kMergedShare = 0.75;
-// The CPU's own prefetcher needs runs of about this length, so a tile of few rows takes neighbouring heads.
-constexpr size_t kRunBytes = size_t{32} << 10;
 
 // Tokens that read one range of keys through one page table.
 struct Band {
@@ -38,9 +32,10 @@ struct TileSize {
 
 class Planner {
  public:
-  Planner(const Layer& layer, bool causal) : layer_(layer), segments_(layer.window), causal_(causal) {}
+  Planner(const Layer& layer, bool causal, const PlanLimits& limits)
+      : layer_(layer), limits_(limits), segments_(layer.segments()), causal_(causal) {}
 
-  Plan plan(std::span<const Run> runs, int threads) {
+  Plan plan(std::span<const Run> runs) {
     const std::vector<Placed> order = orderRuns(runs);
     double work = 0;
     size_t tokens = 0;
@@ -49,8 +44,9 @@ class Planner {
       tokens += placed.run->count;
     }
     plan_.tokens.reserve(tokens);
-    plan_.threads = threadsFor(work, threads);
-    grain_ = plan_.threads == 1 ? work : std::max(kWorkPerThread, work / (plan_.threads * kTilesPerThread));
+    plan_.threads = threadsFor(work);
+    grain_ =
+        plan_.threads == 1 ? work : std::max(kWorkPerThread, work / (plan_.threads * limits_.tilesPerThread));
 
     for (size_t first = 0; first < order.size();) {
       const Sharing sharing = bestSharing(std::span(order).subspan(first));
@@ -61,7 +57,7 @@ class Planner {
     double laterWork = 8.0 * plan_.parts * layer_.queryHeads * layer_.kv.valueDim;
     for (const Tile& tile : plan_.laterTiles)
       laterWork += workOf(1, tile.keys) * tile.rows * tile.kvHeads.size() / layer_.groupSize();
-    plan_.laterThreads = threadsFor(laterWork / 4, threads);
+    plan_.laterThreads = threadsFor(laterWork / 4);
     return std::move(plan_);
   }
 
@@ -76,8 +72,8 @@ class Planner {
     int keys;
   };
 
-  static int threadsFor(double work, int most) {
-    return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, static_cast<double>(most)));
+  int threadsFor(double work) const {
+    return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, static_cast<double>(limits_.threads)));
   }
 
   // For one KV head.
@@ -86,16 +82,14 @@ class Planner {
            (layer_.kv.keyDim + layer_.kv.valueDim);
   }
 
-  int firstVisible(int position) const {
-    return layer_.window == 0 ? 0 : std::max(0, position - layer_.window + 1);
-  }
   cpu::KeyRange keysOf(const Run& run) const {
-    return {segments_.startOf(firstVisible(run.start)), run.end()};
+    return {segments_.startOf(layer_.firstVisible(run.start)), run.end()};
   }
 
-  // Only runs of few rows gain from sharing a tile, and only without a window do they see the same keys.
+  // Only without a window or a selection do runs on the same pages see the same keys.
   bool mayShare(const Run& run) const {
-    return layer_.window == 0 && int64_t{run.count} * layer_.groupSize() <= 2 * kEfficientRows;
+    return layer_.window == 0 && !layer_.isSparse() &&
+           int64_t{run.count} * layer_.groupSize() <= kMostSharingRows;
   }
 
   // Long runs first, so that short tiles fill the gaps at the end; then runs on the same pages side by side.
@@ -155,8 +149,10 @@ class Planner {
       while (span != run.media.end() && span->end <= position) ++span;
       int end = causal_ ? position + 1 : run.end();
       if (span != run.media.end() && span->begin <= position) end = std::min(span->end, run.end());
-      plan_.tokens.push_back(
-          {placed.firstIndex + position - run.start, {firstVisible(position), end}, plan_.parts, parts});
+      plan_.tokens.push_back({placed.firstIndex + position - run.start,
+                              {layer_.firstVisible(position), end},
+                              plan_.parts,
+                              parts});
       plan_.parts += parts;
     }
   }
@@ -166,14 +162,14 @@ class Planner {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const double rowWork = workOf(1, band.keys) / layer_.groupSize();
     // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
-    const double wantedRows = std::clamp<double>(2 * grain_ / rowWork, kEfficientRows, kTileRows);
-    const int tileRows =
-        static_cast<int>(std::min<int64_t>(rows, int64_t{6} * static_cast<int>(wantedRows / 6)));
+    const double wantedRows = std::clamp<double>(2 * grain_ / rowWork, limits_.leastRows, limits_.mostRows);
+    const int tileRows = static_cast<int>(
+        std::min<int64_t>(rows, int64_t{limits_.rowStep} * static_cast<int>(wantedRows / limits_.rowStep)));
     const int segments = segments_.countIn(band.keys.begin, band.keys.end);
     const int heads = headsFor(rows, rowWork * tileRows / segments);
     const double pieces = rowWork * tileRows * heads / grain_;
 
-    if (segments == 1 || pieces <= (rows > kEfficientRows ? 2 : 1)) {
+    if (segments == 1 || pieces <= (rows > limits_.leastRows ? 2 : 1)) {
       std::vector<Tile>& list = band.firstPart > 0 ? plan_.laterTiles : plan_.tiles;
       addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, {heads, tileRows, segments});
       return band.shared ? 1 : 0;
@@ -215,7 +211,7 @@ class Planner {
   // `segmentWork` is that of one head.
   int headsFor(int64_t rows, double segmentWork) const {
     if (rows > cpu::kStreamingRows) return 1;
-    const auto wanted = static_cast<int>((kRunBytes - 1) / layer_.kv.headBytes() + 1);
+    const auto wanted = static_cast<int>((limits_.runBytes - 1) / layer_.kv.headBytes() + 1);
     const int most = std::min({wanted, layer_.kv.kvHeads, kTileRows / static_cast<int>(rows)});
     return static_cast<int>(std::clamp<double>(grain_ / segmentWork, 1, most));
   }
@@ -241,6 +237,7 @@ class Planner {
   }
 
   const Layer& layer_;
+  PlanLimits limits_;
   Segments segments_;
   bool causal_;
   double grain_ = 0;
@@ -249,8 +246,8 @@ class Planner {
 
 }  // namespace
 
-Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, int threads) {
-  return Planner(layer, causal).plan(runs, threads);
+Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, const PlanLimits& limits) {
+  return Planner(layer, causal, limits).plan(runs);
 }
 
 }  // namespace pagewise

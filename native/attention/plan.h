@@ -8,6 +8,7 @@
 
 #include "attention/batch.h"
 #include "attention/row_tile.h"
+#include "tile_kind.h"
 
 namespace pagewise {
 
@@ -16,12 +17,6 @@ struct PlannedToken {
   cpu::KeyRange visible;
   int firstPart;  // its partial results, in key order
   int parts;
-};
-
-enum class TileKind : uint8_t {
-  kPrefix,    // merges its segments, which are the rows' first, into part `part`
-  kSegments,  // keeps each segment as a part of its own, from `part` on
-  kFinish,    // merges the rows' parts and then its own segments, if any, and writes the output
 };
 
 // Rows of each of some KV heads against a range of keys. Row r is query head r % groupSize of token
@@ -46,6 +41,19 @@ struct Plan {
   int laterThreads = 1;
 };
 
-Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, int threads);
+// What suits a device. The defaults are the CPU's.
+struct PlanLimits {
+  int threads;
+  // Enough to keep threads level when some start late or run slowly.
+  int tilesPerThread = 8;
+  // With fewer rows, a tile spends more on reading keys than on multiplying them.
+  int leastRows = 24;
+  int mostRows = kTileRows;
+  int rowStep = 6;
+  // The CPU's own prefetcher needs runs of about this length, so a tile of few rows takes neighbouring heads.
+  size_t runBytes = size_t{32} << 10;
+};
+
+Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, const PlanLimits& limits);
 
 }  // namespace pagewise

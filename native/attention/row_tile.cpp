@@ -14,12 +14,22 @@ constexpr size_t kFloatsPerLine = cpu::kLineBytes / sizeof(float);
 
 size_t linesFor(int floats) { return (floats + kFloatsPerLine - 1) / kFloatsPerLine; }
 
+}  // namespace
+
 float toBase2(double logit) {
   const double limit = -cpu::kNoMaximum;
   return static_cast<float>(std::clamp(logit * std::numbers::log2e, -limit, limit));
 }
 
-}  // namespace
+// Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
+float softcapInBase2(const Layer& layer) {
+  return layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
+}
+
+void failOverflow(const char* type, int token, int head) {
+  fail(ErrorCode::kRange, "q, k and v must be small enough for ", type, ", but the result for token ", token,
+       ", head ", head, " overflows");
+}
 
 Scratch& Scratch::ofThread() {
   thread_local const auto scratch = std::make_unique<Scratch>();
@@ -61,8 +71,7 @@ RowTile::RowTile(const Layer& layer, int rowsPerHead, int heads)
   block_.valuesAt = layer.kv.keyBytes();
   block_.valueDim = layer.kv.valueDim;
   block_.scale = toBase2(layer.scale);
-  // Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
-  block_.softcap = layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
+  block_.softcap = softcapInBase2(layer);
   block_.outputStride = stride_ * kFloatsPerLine;
   for (int row = 0; row < rows_; ++row) total(row).sum = 0;
 }
@@ -107,10 +116,7 @@ void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
 void RowTile::finish(int row, int token, int head, float* out) const {
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
-  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) {
-    fail(ErrorCode::kRange, "q, k and v must be small enough for f32, but the result for token ", token,
-         ", head ", head, " overflows");
-  }
+  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) failOverflow("f32", token, head);
   if (layer_.kernel.valueRotation != 0) cpu::hadamard(out, dim, layer_.kernel.valueRotation);
 }
 

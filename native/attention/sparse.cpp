@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "attention/gathered_keys.h"
+#include "attention/gpu_attend.h"
 #include "attention/indexer.h"
-#include "attention/segments.h"
 #include "cpu/row_bytes.h"
 
 namespace pagewise {
@@ -49,7 +49,7 @@ class SparseTile {
 
   void attendWhole() {
     packQueries();
-    for (int begin = 0; begin < std::ssize(keys_); begin = Segments(0).endOf(begin)) {
+    for (int begin = 0; begin < std::ssize(keys_); begin = segments_.endOf(begin)) {
       attendSegment(begin);
       for (int row = 0; row < group_.heads; ++row) softmax_.addToTotal(row, softmax_.segment(row));
     }
@@ -58,7 +58,7 @@ class SparseTile {
 
   void attendParts(Span keys, Partial* part) {
     packQueries();
-    for (int begin = keys.begin; begin < keys.end; begin = Segments(0).endOf(begin)) {
+    for (int begin = keys.begin; begin < keys.end; begin = segments_.endOf(begin)) {
       attendSegment(begin);
       for (int row = 0; row < group_.heads; ++row, part += RowTile::partialStride(layer_))
         softmax_.copy(softmax_.segment(row), *part);
@@ -66,7 +66,7 @@ class SparseTile {
   }
 
   void mergeParts(const Partial* parts) {
-    for (int segment = 0; segment < Segments(0).countIn(0, static_cast<int>(keys_.size())); ++segment) {
+    for (int segment = 0; segment < segments_.countIn(0, static_cast<int>(keys_.size())); ++segment) {
       for (int row = 0; row < group_.heads; ++row, parts += RowTile::partialStride(layer_))
         softmax_.addToTotal(row, *parts);
     }
@@ -82,7 +82,7 @@ class SparseTile {
     checkCancelled(call_.cancelled);
     const KvShape& kv = layer_.kv;
     const cpu::Target& target = *layer_.kernel.target;
-    const int end = std::min(Segments(0).endOf(begin), static_cast<int>(keys_.size()));
+    const int end = std::min(segments_.endOf(begin), static_cast<int>(keys_.size()));
     softmax_.beginSegment(false);
     for (int first = begin; first < end; first += kBlockKeys) {
       RowList rows;
@@ -139,6 +139,7 @@ class SparseTile {
   const Layer& layer_;
   const HeadGroup& group_;
   const std::vector<int32_t>& keys_;
+  Segments segments_ = layer_.segments();
   int scatteredRows_;
   RowTile softmax_;
 };
@@ -160,6 +161,7 @@ void attendSelected(const AttendCall& call, std::span<const Selection> tokens, c
     Span keys;
     size_t at;
   };
+  const Segments segments = layer.segments();
   std::vector<Part> parts;
   size_t size = 0;
   for (HeadGroup& group : groups) {
@@ -169,12 +171,12 @@ void attendSelected(const AttendCall& call, std::span<const Selection> tokens, c
     for (int begin = 0; begin < count; begin = parts.back().keys.end) {
       const int wanted = static_cast<int>(static_cast<size_t>(count - begin) * groups.size() /
                                           (kTasksPerThread * workers.threads / 2));
-      const int end = std::min(count, Segments(0).endOf(begin + std::max(0, wanted - 1)));
+      const int end = std::min(count, segments.endOf(begin + std::max(0, wanted - 1)));
       parts.push_back({&group, {begin, end}, size});
-      size += Segments(0).countIn(begin, end) * group.heads * RowTile::partialStride(layer);
+      size += segments.countIn(begin, end) * group.heads * RowTile::partialStride(layer);
     }
   }
-  std::ranges::stable_sort(parts, std::greater<>(), [](const Part& part) { return part.keys.size(); });
+  std::ranges::sort(parts, std::greater<>(), [](const Part& part) { return part.keys.size(); });
   thread_local cpu::AlignedBuffer<Partial> buffer;
   Partial* partials = buffer.reserve(size);
   workers.forEach(parts.size(), [&](size_t i) {
@@ -193,7 +195,7 @@ void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Work
       selectGiven(tokens[i], {sparse.selected + tokens[i].index * sparse.width, sparse.width});
     });
   }
-  attendSelected(call, tokens, workers);
+  call.layer->onGpu() ? attendSelectedOnGpu(call, tokens) : attendSelected(call, tokens, workers);
   if (sparse.selectedOut == nullptr) return;
   for (const Selection& token : tokens) {
     int32_t* row = sparse.selectedOut + token.index * sparse.width;

@@ -1,6 +1,7 @@
 #include "binding/addon.h"
 
 #include "cpu/limits.h"
+#include "cuda/driver.h"
 
 namespace pagewise::binding {
 namespace {
@@ -25,6 +26,8 @@ const char* nameOf(ErrorCode code) {
       return "OUT_OF_MEMORY";
     case ErrorCode::kAuditFailed:
       return "AUDIT_FAILED";
+    case ErrorCode::kDeviceFailed:
+      return "DEVICE_FAILED";
     default:
       return "INTERNAL";
   }
@@ -41,7 +44,7 @@ Napi::Object capabilities(Call call) {
   auto result = Napi::Object::New(env);
   result["isa"] = std::string(cpu::defaultIsa().name);
   result["isas"] = isas;
-  result["cuda"] = false;
+  result["cuda"] = cuda::findDriver().driver != nullptr;
   result["threads"] = cpu::ThreadPool::shared().size();
   return result;
 }
@@ -55,6 +58,7 @@ double measureBandwidth(Call call) {
 }
 
 Napi::Object initialise(Napi::Env env, Napi::Object exports) {
+  stayLoaded();
   env.SetInstanceData(new Addon(env));
   define<setErrorClass>(exports, "setErrorClass");
   define<capabilities>(exports, "capabilities");

@@ -42,6 +42,9 @@ void define(Napi::Object exports, const char* name) {
 
 LayerRequest toLayer(const Napi::Object& layer);
 
+// Node unloads an addon with the last worker thread that used it, but the pool's threads live on.
+void stayLoaded();
+
 void defineAttention(Napi::Object exports);
 void defineCache(Napi::Object exports);
 void defineTransfers(Napi::Object exports);

@@ -35,6 +35,8 @@ Media toMedia(const Napi::Object& span) {
 }
 
 Napi::Value open(Call call) {
+  // A prefetch may have taken memory.
+  heldCache(call).reportMemory();
   return SequenceHandle::wrap(call.Env(), cacheOf(call).open(toPrompt(call[1])));
 }
 Napi::Value pin(Call call) { return SequenceHandle::wrap(call.Env(), cacheOf(call).pin(toPrompt(call[1]))); }
@@ -60,7 +62,7 @@ Napi::Array explain(Call call) {
   auto result = Napi::Array::New(call.Env());
   for (const ModelLayer& layer : model.layers()) {
     auto entry = Napi::Object::New(call.Env());
-    entry["device"] = "cpu";
+    entry["device"] = layer.onGpu() ? "cuda" : "cpu";
     entry["kernel"] = layer.attention ? layer.attention->kernel.name : "none (the caller computes it)";
     entry["bytesPerToken"] = model.bytesPerToken(static_cast<int>(result.Length()));
     if (!layer.attention) entry["stateBytes"] = layer.stateBytes;

@@ -1,9 +1,9 @@
 #include "cache/key_mover.h"
 
-#include <cstring>
 #include <unordered_map>
 
 #include "attention/kv_rows.h"
+#include "cache/page_view.h"
 
 namespace pagewise {
 
@@ -79,24 +79,28 @@ void KeyMover::moveGroup(int group) {
   turns.reserve(layers.size());
   for (const int layer : layers) turns.emplace_back(model.attention(layer), move_.to - move_.from);
 
-  // A page is put together here, so that the ones it was made from can be released before it needs room.
-  std::vector<std::byte> draft(pool.paddedBytes());
   for (int made = work.firstMade; made < work.endMade; ++made) {
     const int start = made * kPageTokens;
     const int first = std::max(start, work.firstToken);
     const int end = std::min(start + kPageTokens, move_.end());
     int firstSlot = first - start;
+    // A page is put together here, so that the ones it was made from can be released before it needs room.
+    PageView draft = made < work.endKept ? PageView(pool, target.at(made)) : PageView(pool);
     if (made < work.endKept) {
-      std::memcpy(draft.data(), pool.data(target.at(made)), draft.size());
+      draft.detach();
       firstSlot = pool[target.at(made)].from;
       target.cutAt(made);
     }
+    const int distance = move_.from - move_.to;
+    const int firstRead = (first + distance) / kPageTokens;
+    PageView sources[] = {{pool, source.at(firstRead)},
+                          {pool, source.at((end - 1 + distance) / kPageTokens)}};
     store_.workers.forEach(layers.size(), [&](size_t i) {
-      const size_t offset = model.layers()[layers[i]].offset;
+      const ModelLayer& layer = model.layers()[layers[i]];
       for (int position = first; position < end; ++position) {
-        const int from = position - move_.to + move_.from;
-        moveRow(model.attention(layers[i]), turns[i], pool.data(source.at(from / kPageTokens)) + offset,
-                from % kPageTokens, draft.data() + offset, position - start);
+        const int from = position + distance;
+        moveRow(model.attention(layers[i]), turns[i], sources[from / kPageTokens - firstRead].of(layer),
+                from % kPageTokens, draft.of(layer), position - start);
       }
     });
     const PageId read = source.at(source.first());
@@ -106,7 +110,7 @@ void KeyMover::moveGroup(int group) {
     const PageId page = store_.pools.allocate(group);
     target.set(made, page);
     pool.setSlots(page, firstSlot, end - start);
-    std::memcpy(pool.data(page), draft.data(), draft.size());
+    draft.saveAs(page);
   }
 }
 

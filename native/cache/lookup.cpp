@@ -1,13 +1,6 @@
 #include "cache/lookup.h"
 
 namespace pagewise {
-namespace {
-
-Label labelAfter(const Node& node, const Text& text) {
-  return text.label(node.end(), std::min(node.end() + kPageTokens, text.size()));
-}
-
-}  // namespace
 
 Lookup::Lookup(Store& store, const Text& prompt, Match exact, int limit)
     : store_(store),
@@ -16,7 +9,7 @@ Lookup::Lookup(Store& store, const Text& prompt, Match exact, int limit)
       limit_(limit),
       point_(Resumer(store.model, store.pools, match_, text_).latest(std::min(match_.tokens, limit))),
       sighting_(
-          store.tree.ghosts().find(match_.path.back()->pathHash, labelAfter(*match_.path.back(), text_))),
+          store.tree.ghosts().find(match_.path.back()->pathHash, text_.pageFrom(match_.path.back()->end()))),
       reuse_{.matched = match_.tokens, .reused = point_.length} {
   explain();
 }
@@ -44,7 +37,7 @@ void Lookup::explain() {
 // The cache has more of the prompt, but not exactly.
 bool Lookup::goesOnShifted() const {
   const Node& node = *match_.path.back();
-  Label label = labelAfter(node, text_);
+  Label label = text_.pageFrom(node.end());
   label.approximate = true;
   const Node* child = PrefixTree::closestChild(node, label);
   return exactTokens() == kAllExact && child != nullptr &&
@@ -57,7 +50,7 @@ void Lookup::allowShifted() {
     if ((*node)->children.empty() || !(*(*node)->children.rbegin())->label.approximate) continue;
     Text text = text_;
     text.exactTokens = (*node)->end();
-    if (PrefixTree::closestChild(**node, labelAfter(**node, text)) == nullptr) continue;
+    if (PrefixTree::closestChild(**node, text.pageFrom((*node)->end())) == nullptr) continue;
     Match match = PrefixTree::match({exactPath.begin(), node + 1}, text);
     text.exactTokens = match.exactTokens();
     const Resumer::Point point =

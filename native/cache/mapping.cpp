@@ -1,7 +1,11 @@
 #include "cache/mapping.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sys/mman.h>
 #include <unistd.h>
+#endif
 
 #include <cerrno>
 #include <system_error>
@@ -9,14 +13,60 @@
 #include "error.h"
 
 namespace pagewise {
+namespace {
+
+[[noreturn]] void failToGet(size_t bytes, const char* what, int error) {
+  fail(ErrorCode::kOutOfMemory, "could not reserve ", bytes, " bytes of ", what, " (",
+       std::system_category().message(error), "); lower maxBytes");
+}
+
+#ifdef _WIN32
+
+size_t systemPageBytes() { return 4096; }
+
+void dropPages(std::byte* start, size_t bytes) {
+  // Taking a range out of the working set frees its memory, once its contents need not be kept.
+  VirtualAlloc(start, bytes, MEM_RESET, PAGE_READWRITE);
+  VirtualUnlock(start, bytes);
+}
+
+#else
+
+size_t systemPageBytes() { return sysconf(_SC_PAGESIZE); }
+
+void dropPages(std::byte* start, size_t bytes) {
+#ifdef __APPLE__
+  madvise(start, bytes, MADV_FREE);
+#else
+  madvise(start, bytes, MADV_DONTNEED);
+#endif
+}
+
+#endif
+
+}  // namespace
+
+#ifdef _WIN32
+
+Mapping::Mapping(size_t bytes)
+    : data_(static_cast<std::byte*>(VirtualAlloc(nullptr, bytes, MEM_RESERVE, PAGE_READWRITE))),
+      size_(bytes) {
+  if (data_ == nullptr) failToGet(bytes, "address space", static_cast<int>(GetLastError()));
+}
+
+Mapping::~Mapping() { VirtualFree(data_, 0, MEM_RELEASE); }
+
+void Mapping::prepare(size_t offset, size_t bytes) const {
+  if (bytes > 0 && VirtualAlloc(data_ + offset, bytes, MEM_COMMIT, PAGE_READWRITE) == nullptr)
+    failToGet(bytes, "memory", static_cast<int>(GetLastError()));
+}
+
+#else
 
 Mapping::Mapping(size_t bytes) : size_(bytes) {
   void* data =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (data == MAP_FAILED) {
-    fail(ErrorCode::kOutOfMemory, "could not reserve ", bytes, " bytes of address space (",
-         std::generic_category().message(errno), "); lower maxBytes");
-  }
+  if (data == MAP_FAILED) failToGet(bytes, "address space", errno);
   data_ = static_cast<std::byte*>(data);
 #ifdef MADV_HUGEPAGE
   // Huge pages spare a decode a TLB miss per head and page. The start is left out, so that small caches stay
@@ -28,11 +78,16 @@ Mapping::Mapping(size_t bytes) : size_(bytes) {
 
 Mapping::~Mapping() { munmap(data_, size_); }
 
+// The system does it at the first touch.
+void Mapping::prepare(size_t /*offset*/, size_t /*bytes*/) const {}
+
+#endif
+
 void Mapping::discard(size_t offset, size_t bytes) const {
-  const auto unit = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t unit = systemPageBytes();
   const size_t begin = (offset + unit - 1) / unit * unit;
   const size_t end = (offset + bytes) / unit * unit;
-  if (begin < end) madvise(data_ + begin, end - begin, MADV_DONTNEED);
+  if (begin < end) dropPages(data_ + begin, end - begin);
 }
 
 }  // namespace pagewise

@@ -15,7 +15,11 @@ class Mapping {
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
 
-  // Gives the memory under a range back to the system. The range stays valid, and its contents are lost.
+  // To be called before a range is first touched. Throws OUT_OF_MEMORY.
+  void prepare(size_t offset, size_t bytes) const;
+
+  // Gives the memory under a prepared range back to the system. The range stays valid, and its contents are
+  // lost.
   void discard(size_t offset, size_t bytes) const;
 
  private:

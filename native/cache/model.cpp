@@ -42,7 +42,7 @@ void Model::chooseLayouts() {
     if (layer.attention && !layer.attention->isSparse()) readDensely[layer.source] = true;
   }
   for (ModelLayer& layer : layers_) {
-    if (layer.attention) layer.attention->kv.tokenMajor = !readDensely[layer.source];
+    if (layer.attention) layer.attention->kv.tokenMajor = layer.onGpu() || !readDensely[layer.source];
   }
 }
 
@@ -73,7 +73,8 @@ void Model::add(LayerRequest request, const cpu::Isa& isa) {
     refuseShift("has no rope, so its keys cannot be turned");
   }
   seesAheadInMedia_ |= request.attention.bidirectionalMedia;
-  layers_.push_back({.attention = Layer(std::move(request.attention), isa, label), .source = source});
+  Layer layer(std::move(request.attention), isa, label, source == index ? nullptr : &attention(source));
+  layers_.push_back({.attention = std::move(layer), .source = source});
 }
 
 void Model::makeGroups() {
@@ -112,10 +113,11 @@ void Model::makeGroups() {
 void Model::place(int index, int group, size_t bytes) {
   Group& target = groups_[group];
   layers_[index].group = group;
-  layers_[index].offset = target.paddedBytes;
+  size_t& partBytes = layers_[index].onGpu() ? target.gpuBytes : target.hostBytes;
+  layers_[index].offset = partBytes;
   target.layers.push_back(index);
   target.pageBytes += bytes;
-  target.paddedBytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
+  partBytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
 }
 
 const ModelLayer& Model::layer(int index) const {

@@ -28,7 +28,9 @@ struct Group {
   int window = 0;
   std::vector<int> layers = {};
   size_t pageBytes = 0;
-  size_t paddedBytes = 0;  // with every layer's part starting on a cache line
+  // A page has a part on each device, in which every layer's share starts on a cache line.
+  size_t hostBytes = 0;
+  size_t gpuBytes = 0;
 
   // The first token that a sequence of this length needs in order to go on.
   int firstNeeded(int length) const {
@@ -41,7 +43,9 @@ struct ModelLayer {
   size_t stateBytes = 0;
   int source = kNoLayer;  // the layer that stores what this one reads: itself, unless it shares KV
   int group = 0;
-  size_t offset = 0;  // within a page
+  size_t offset = 0;  // within its device's part of a page
+
+  bool onGpu() const { return attention && attention->onGpu(); }
 };
 
 class Model {

@@ -3,26 +3,29 @@
 #include <cstring>
 
 #include "attention/kv_rows.h"
+#include "cache/page_view.h"
 
 namespace pagewise {
 namespace {
 
 // Calls visit(layer, its part of the page, position, its offset in a packed token). A page has one thread.
 template <class Visit>
-void forEachToken(const Store& store, int group, const PageId* table, Span tokens, Visit visit) {
+void forEachToken(const Store& store, int group, const PageId* table, Span tokens, bool writes, Visit visit) {
   const int firstPage = tokens.begin / kPageTokens;
   store.workers.forEach(pagesFor(tokens.end) - firstPage, [&](size_t task) {
     const int index = firstPage + static_cast<int>(task);
     if (table[index] == kNoPage) return;
+    PageView view(store.pools[group], table[index]);
     size_t offset = 0;
     for (const int layer : store.model.groups()[group].layers) {
       const Layer& attention = store.model.attention(layer);
-      std::byte* page = store.pools[group].data(table[index]) + store.model.layers()[layer].offset;
+      std::byte* page = view.of(store.model.layers()[layer]);
       const int end = std::min(tokens.end, (index + 1) * kPageTokens);
       for (int position = std::max(tokens.begin, index * kPageTokens); position < end; ++position)
         visit(attention, page, position, offset);
       offset += packedBytes(attention);
     }
+    if (writes) view.saveAs(table[index]);
   });
 }
 
@@ -52,7 +55,7 @@ size_t packedTokenBytes(const Model& model, int group) {
 
 void packTokens(const Store& store, int group, const PageId* table, Span tokens, std::byte* out) {
   const size_t tokenBytes = packedTokenBytes(store.model, group);
-  forEachToken(store, group, table, tokens,
+  forEachToken(store, group, table, tokens, false,
                [&](const Layer& layer, const std::byte* page, int position, size_t offset) {
                  packToken(layer, page, position % kPageTokens,
                            out + (position - tokens.begin) * tokenBytes + offset);
@@ -66,7 +69,7 @@ void unpackTokens(const Store& store, int group, const PageId* table, Span token
   for (const std::span<const std::byte> part : parts) {
     for (size_t at = 0; at < part.size(); at += tokenBytes) packed.push_back(part.data() + at);
   }
-  forEachToken(store, group, table, tokens,
+  forEachToken(store, group, table, tokens, true,
                [&](const Layer& layer, std::byte* page, int position, size_t offset) {
                  unpackToken(layer, packed[position - tokens.begin] + offset, page, position % kPageTokens);
                });

@@ -12,7 +12,7 @@ constexpr size_t kMostReservedBytes = size_t{1} << 40;
 
 // With a stride of a power of two, one head's keys would fall into the same few cache sets on every page.
 size_t strideFor(const Group& group) {
-  const size_t bytes = group.paddedBytes;
+  const size_t bytes = group.hostBytes;
   if (group.storage == Storage::kState || bytes % (size_t{16} << 10) != 0) return bytes;
   return bytes + std::min(bytes / 128, size_t{8} << 10);
 }
@@ -23,10 +23,13 @@ PagePool::PagePool(const Group& group, Budget& budget)
     : budget_(budget),
       isWindow_(group.storage == Storage::kWindow),
       pageBytes_(group.pageBytes),
-      paddedBytes_(group.paddedBytes),
+      hostBytes_(group.hostBytes),
+      gpuBytes_(group.gpuBytes),
       stride_(strideFor(group)),
-      capacity_(std::min({budget.maxBytes / pageBytes_, kMostReservedBytes / stride_, size_t{kNoPage}})),
-      memory_(std::make_shared<Mapping>(std::max<size_t>(1, capacity_ * stride_))) {}
+      capacity_(std::min(
+          {budget.maxBytes / pageBytes_, kMostReservedBytes / (stride_ + gpuBytes_), size_t{kNoPage}})),
+      memory_(std::make_shared<Mapping>(std::max<size_t>(1, capacity_ * stride_))),
+      gpuMemory_(gpuBytes_ == 0 ? nullptr : std::make_unique<cuda::Memory>(capacity_ * gpuBytes_)) {}
 
 template <class Change>
 void PagePool::change(PageId id, Change apply) {
@@ -73,10 +76,14 @@ PageId PagePool::take() {
     if (pages_.size() == capacity_)
       fail(ErrorCode::kOutOfMemory, "a pool cannot hold over ", capacity_, " pages");
     // Releasing a page must never need memory.
-    if (warm_.capacity() <= pages_.size()) warm_.reserve(2 * pages_.size() + 64);
-    cold_.push_back(static_cast<PageId>(pages_.size()));
+    for (std::vector<PageId>* free : {&warm_, &cold_}) {
+      if (free->capacity() <= pages_.size()) free->reserve(2 * pages_.size() + 64);
+    }
+    memory_->prepare(pages_.size() * stride_, stride_);
     pages_.emplace_back();
+    cold_.push_back(static_cast<PageId>(pages_.size() - 1));
   }
+  if (warm_.empty() && gpuMemory_) gpuMemory_->hold(cold_.back() * gpuBytes_, gpuBytes_);
   if (warm_.empty()) budget_.residentBytes += pageBytes_;
   std::vector<PageId>& free = warm_.empty() ? cold_ : warm_;
   const PageId id = free.back();
@@ -87,12 +94,18 @@ PageId PagePool::take() {
   return id;
 }
 
+PageId PagePool::coolOne() {
+  const PageId id = warm_.back();
+  warm_.pop_back();
+  cold_.push_back(id);
+  if (gpuMemory_) gpuMemory_->release(id * gpuBytes_, gpuBytes_);
+  budget_.residentBytes -= pageBytes_;
+  return id;
+}
+
 bool PagePool::discardOne() {
   if (warm_.empty()) return false;
-  cold_.push_back(warm_.back());
-  warm_.pop_back();
-  memory_->discard(cold_.back() * stride_, stride_);
-  budget_.residentBytes -= pageBytes_;
+  memory_->discard(coolOne() * stride_, stride_);
   return true;
 }
 
@@ -113,9 +126,7 @@ PageId Pools::allocate(int group) {
 
 void Pools::discardFree() {
   for (PagePool& pool : pools_) {
-    budget_.residentBytes -= pool.warm_.size() * pool.pageBytes_;
-    pool.cold_.insert(pool.cold_.end(), pool.warm_.begin(), pool.warm_.end());
-    pool.warm_.clear();
+    while (!pool.warm_.empty()) pool.coolOne();
     std::ranges::sort(pool.cold_, std::greater<>());
     // Pages may be smaller than the system's, so whole stretches go together.
     for (size_t begin = 0, end = 0; end < pool.pages_.size(); begin = ++end) {

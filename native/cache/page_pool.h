@@ -6,6 +6,7 @@
 
 #include "cache/mapping.h"
 #include "cache/model.h"
+#include "cuda/memory.h"
 
 namespace pagewise {
 
@@ -41,9 +42,14 @@ class PagePool {
   PagePool(const Group& group, Budget& budget);
 
   size_t pageBytes() const { return pageBytes_; }
-  size_t paddedBytes() const { return paddedBytes_; }
+  size_t hostBytes() const { return hostBytes_; }
+  size_t gpuBytes() const { return gpuBytes_; }
   std::byte* data(PageId id) const { return memory_->data() + id * stride_; }
-  LayerPages layerPages(size_t offset) const { return {memory_->data() + offset, stride_}; }
+  std::byte* gpuData(PageId id) const { return gpuMemory_->data() + id * gpuBytes_; }
+  LayerPages layerPages(const ModelLayer& layer) const {
+    return layer.onGpu() ? LayerPages{gpuData(0) + layer.offset, gpuBytes_}
+                         : LayerPages{data(0) + layer.offset, stride_};
+  }
   const std::shared_ptr<Mapping>& memory() const { return memory_; }
 
   const std::vector<Page>& pages() const { return pages_; }
@@ -68,15 +74,19 @@ class PagePool {
   template <class Change>
   void change(PageId id, Change apply);
   PageId take();
+  // Makes the last warm page cold, but leaves its memory on the host to the caller.
+  PageId coolOne();
   bool discardOne();
 
   Budget& budget_;
   bool isWindow_;
   size_t pageBytes_;
-  size_t paddedBytes_;
+  size_t hostBytes_;
+  size_t gpuBytes_;
   size_t stride_;
   size_t capacity_;
   std::shared_ptr<Mapping> memory_;
+  std::unique_ptr<cuda::Memory> gpuMemory_;  // holds the pages that are not cold
   std::vector<Page> pages_;
   std::vector<PageId> warm_;  // free, and still in memory
   std::vector<PageId> cold_;

@@ -79,7 +79,7 @@ Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
       match.path.push_back(node.recent);
       continue;
     }
-    const Label label = text.label(node.end(), std::min(node.end() + kPageTokens, text.size()));
+    const Label label = text.pageFrom(node.end());
     Node* child = closestChild(node, label);
     if (child != nullptr && label.isFull() && child->label == label) {
       match.path.push_back(child);

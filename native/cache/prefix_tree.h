@@ -20,6 +20,12 @@ struct Match {
   bool treeGoesOn = false;  // with tokens that differ
 
   Node* nodeAt(int page) const { return page + 1 < static_cast<int>(path.size()) ? path[page + 1] : tail; }
+  // The tree's page that has this token and the later ones of its node, or kNoPage.
+  PageId pageWith(const Pools& pools, int group, int position) const {
+    const Node* node = nodeAt(position / kPageTokens);
+    const PageId page = node == nullptr ? kNoPage : node->pages[group];
+    return page != kNoPage && pools[group][page].from <= position % kPageTokens ? page : kNoPage;
+  }
   int exactTokens() const;
 };
 

@@ -1,7 +1,8 @@
 #include "cache/reservation.h"
 
-#include <cstring>
 #include <set>
+
+#include "cache/page_view.h"
 
 namespace pagewise {
 
@@ -63,7 +64,7 @@ void Reservation::takePages(Claim& claim, int group) {
     const PageId original = table.at(first);
     claim.extra[group].set(0, original);
     table.set(first, store_.pools.allocate(group));
-    std::memcpy(pool.data(table.at(first)), pool.data(original), pool.paddedBytes());
+    copyPage(pool, original, table.at(first));
     pool.setSlots(table.at(first), pool[original].from, 0);
   }
   for (int index = first; index < pagesFor(end); ++index) {

@@ -8,9 +8,7 @@ PageId Resumer::pageWith(int group, int position, const Checkpoint* checkpoint) 
   if (own_ != nullptr && (*own_)[group].holds(position)) return (*own_)[group].at(index);
   if (checkpoint != nullptr && checkpoint->pages[group].holds(position))
     return checkpoint->pages[group].at(index);
-  const Node* node = match_.nodeAt(index);
-  const PageId page = node == nullptr ? kNoPage : node->pages[group];
-  return page != kNoPage && pools_[group][page].from <= position % kPageTokens ? page : kNoPage;
+  return match_.pageWith(pools_, group, position);
 }
 
 // The latest length at which one group can resume without a checkpoint.

@@ -88,6 +88,23 @@ void Sequence::cutTo(int length) {
   own.trail.rewindTo(length);
 }
 
+template <class Change>
+void Sequence::closingOnFailure(const Change& change) {
+  try {
+    change();
+  } catch (...) {
+    drop();
+    throw;
+  }
+}
+
+void Sequence::drop() {
+  if (contents_ == nullptr) return;
+  lengthAtClose_ = contents_->length;
+  contents_.reset();
+  cache_->sequences_.erase(listedAt_);
+}
+
 void Sequence::shift(int start, int count) {
   Contents& own = idleContents();
   Store& store = cache_->store();
@@ -120,7 +137,7 @@ void Sequence::shift(int start, int count) {
     store.checkRoom(mover.bytesNeeded(), "the shift");
     // The old tokens may be evicted as the new ones need room.
     own.trail.rewindTo(start);
-    mover.run();
+    closingOnFailure([&] { mover.run(); });
     own.exactTokens = std::min(own.exactTokens, start);
   } else {
     for (PageTable& table : own.pages) table.cutAt(pagesFor(start));
@@ -136,7 +153,7 @@ void Sequence::shift(int start, int count) {
   own.splices.clear();
   if (move.count == 0) cutTo(start);
   own.length = move.end();
-  grow(own.length);
+  closingOnFailure([&] { grow(own.length); });
 }
 
 void Sequence::checkRead(int layer, Span range) const {
@@ -155,7 +172,7 @@ void Sequence::checkRead(int layer, Span range) const {
 void Sequence::read(int layer, Span range, float* k, float* v) const {
   checkRead(layer, range);
   const ModelLayer& placed = model().layers()[layer];
-  readRows(model().attention(layer), cache_->store().pools[placed.group].layerPages(placed.offset),
+  readRows(model().attention(layer), cache_->store().pools[placed.group].layerPages(placed),
            {contents().pages[placed.group].data(), range.begin, range.end - range.begin}, k, v);
 }
 
@@ -165,18 +182,21 @@ void Sequence::close() {
   const std::shared_ptr<Sequence> self = weak_from_this().lock();
   if (step_ != nullptr) step_->abort();
   Contents& own = *contents_;
-  own.trail.refill(own.pages);
-  own.trail.publishTail(text(), own.pages);
-  own.trail.checkpoint(text(), own.pages, own.length, Purpose::kEnd);
-  lengthAtClose_ = own.length;
-  contents_.reset();
-  cache_->sequences_.erase(listedAt_);
+  // Without memory, less stays cached.
+  ignoringFailure([&] {
+    own.trail.refill(own.pages);
+    own.trail.publishTail(text(), own.pages);
+    own.trail.checkpoint(text(), own.pages, own.length, Purpose::kEnd);
+  });
+  drop();
 }
 
 void Sequence::commit(int count) {
   cache_->computedTokens_ += count;
-  grow(contents_->length + count);
-  spliceDueRuns();
+  closingOnFailure([&] {
+    grow(contents_->length + count);
+    spliceDueRuns();
+  });
 }
 
 // The tokens and pages up to `length` are there. Publishes them, and releases what the windows have left.

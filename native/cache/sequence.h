@@ -59,6 +59,10 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   Text text() const;
   Text promptText() const;
   void cutTo(int length);
+  // Runs a change that cannot be undone. If memory or the GPU fails in it, the sequence is closed.
+  template <class Change>
+  void closingOnFailure(const Change& change);
+  void drop();
 
   // Takes the first `count` tokens of a step.
   void commit(int count);

@@ -108,7 +108,7 @@ const Layer& Step::pendingLayer(int layer) const {
 LayerPages Step::pagesOf(int layer) const {
   const Store& store = *cache_->store_;
   const ModelLayer& placed = store.model.layers()[layer];
-  return store.pools[placed.group].layerPages(placed.offset);
+  return store.pools[placed.group].layerPages(placed);
 }
 
 void Step::write(int layer, const KvInput& input) {
@@ -242,9 +242,13 @@ void Step::finish(const std::vector<int>& keep) {
   }
   reservation_.reset();
   const std::vector<StepRow> rows = std::move(rows_);
+  // One row's failure closes its own sequence alone.
+  std::exception_ptr failure;
   for (size_t row = 0; row < rows.size(); ++row) {
-    if (keep[row] > 0) rows[row].sequence->commit(keep[row]);
+    if (keep[row] == 0) continue;
+    if (auto thrown = failureOf([&] { rows[row].sequence->commit(keep[row]); })) failure = std::move(thrown);
   }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace pagewise

@@ -58,6 +58,7 @@ struct Text {
   int snapBack(int length) const;
 
   Label label(int begin, int end) const;
+  Label pageFrom(int begin) const { return label(begin, std::min(begin + kPageTokens, size())); }
   // A quick test that `page` is whole, exact, and this text's from `begin` on. It may miss one that is.
   bool plainlyHas(const Label& page, int begin) const {
     if (!page.isFull() || page.approximate || begin + kPageTokens > std::min(size(), exactTokens))

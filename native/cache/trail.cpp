@@ -1,6 +1,6 @@
 #include "cache/trail.h"
 
-#include <cstring>
+#include "cache/page_view.h"
 
 namespace pagewise {
 
@@ -30,7 +30,7 @@ void Trail::advance(const Text& text, Holdings& pages) {
       const PageId mine = pages[group].at(node->depth - 1);
       const PageId theirs = node->pages[group];
       if (mine != theirs && mine != kNoPage && theirs != kNoPage && pool[theirs].from <= pool[mine].from &&
-          std::memcmp(pool.data(mine), pool.data(theirs), pool.paddedBytes()) == 0) {
+          haveSameBytes(pool, mine, theirs)) {
         pages[group].set(node->depth - 1, theirs);
       }
     }

@@ -70,17 +70,10 @@ Match Transfer::follow(int length) const {
   return match;
 }
 
-PageId Transfer::pageOf(const Match& match, int group, int position) const {
-  const Node* node = match.nodeAt(position / kPageTokens);
-  const PageId page = node == nullptr ? kNoPage : node->pages[group];
-  return page != kNoPage && cache_->store().pools[group][page].from <= position % kPageTokens ? page
-                                                                                              : kNoPage;
-}
-
 bool Transfer::holds(const Match& match, int group, Span tokens) const {
   for (int position = tokens.begin; position < tokens.end;
        position = (position / kPageTokens + 1) * kPageTokens) {
-    if (pageOf(match, group, position) == kNoPage) return false;
+    if (match.pageWith(cache_->store().pools, group, position) == kNoPage) return false;
   }
   return true;
 }
@@ -122,7 +115,8 @@ bool Transfer::exportTokens(int group, int begin, std::span<std::byte> out) cons
   for (int index = begin / kPageTokens; index < std::ssize(table); ++index) {
     const int position = std::max(begin, index * kPageTokens);
     const bool isKept = checkpoint != nullptr && checkpoint->pages[group].holds(position);
-    table[index] = isKept ? checkpoint->pages[group].at(index) : pageOf(match, group, position);
+    table[index] =
+        isKept ? checkpoint->pages[group].at(index) : match.pageWith(cache_->store().pools, group, position);
     if (table[index] == kNoPage) return false;
   }
   packTokens(store, group, table.data(), tokens, out.data());
@@ -152,7 +146,7 @@ std::optional<size_t> Transfer::bytesBefore(const Match& match, int page) const 
   if (!store.model.hasFull()) return 0;
   size_t bytes = 0;
   for (int index = 0; index < page; ++index) {
-    const PageId id = pageOf(match, 0, index * kPageTokens);
+    const PageId id = match.pageWith(cache_->store().pools, 0, index * kPageTokens);
     if (id == kNoPage) return std::nullopt;
     bytes += store.pools[0][id].live > 0 ? 0 : store.pools[0].pageBytes();
   }
@@ -192,20 +186,25 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
   if (!bytesBefore(match, firstPage)) return false;
   const Label tail = labelOf(tokens.end / kPageTokens, tokens.end);
   if (tail.count > 0) match.tail = store.tree.insert(*match.path.back(), tail, kAllExact, false);
+  if (match.tail != nullptr && anchor_) **anchor_ = {store.tree, match.tail};
   for (int group = 0; group < groups; ++group) {
     if (parts[group].empty()) continue;
+    // The tree gets the pages only once they are filled, in case that fails.
     std::vector<PageId> table(endPage, kNoPage);
+    PageTable held(store.pools[group], Hold::kLive, firstPage);
     for (int index = firstPage; index < endPage; ++index) {
-      Node& node = *match.nodeAt(index);
+      const Node& node = *match.nodeAt(index);
       if (node.pages[group] != kNoPage || node.end() > tokens.end) continue;
       table[index] = store.pools.allocate(group);
-      store.tree.setPage(node, group, table[index]);
+      held.set(index, table[index]);
       store.pools[group].setSlots(table[index], 0, node.label.count);
     }
     unpackTokens(store, group, table.data(), tokens, parts[group]);
+    for (int index = firstPage; index < endPage; ++index) {
+      if (table[index] != kNoPage) store.tree.setPage(*match.nodeAt(index), group, table[index]);
+    }
     if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
   }
-  if (match.tail != nullptr && anchor_) **anchor_ = {store.tree, match.tail};
   return true;
 }
 
@@ -218,8 +217,8 @@ void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, S
     if (made[index] == kNoPage) continue;
     const Run run{table.data(), index * kPageTokens, std::min(kPageTokens, tokens.end - index * kPageTokens)};
     for (const int layer : store.model.groups()[0].layers) {
-      deriveBlockKeys(store.model.attention(layer),
-                      store.pools[0].layerPages(store.model.layers()[layer].offset), run, store.workers);
+      deriveBlockKeys(store.model.attention(layer), store.pools[0].layerPages(store.model.layers()[layer]),
+                      run, store.workers);
     }
   }
 }
@@ -286,8 +285,8 @@ void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts&
     pool.setSlots(table.at(index), std::max(0, tokens.begin - start),
                   std::min(kPageTokens, tokens.end - start));
   }
-  // Kernels give the slots before a window no weight, but do multiply by them.
-  std::memset(pool.data(table.at(table.first())), 0, pool.paddedBytes());
+  // The CPU's kernels give the slots before a window no weight, but do multiply by them.
+  std::memset(pool.data(table.at(table.first())), 0, pool.hostBytes());
   unpackTokens(store, group, table.data(), tokens, parts);
 }
 

@@ -38,7 +38,6 @@ class Transfer {
   void check(int group, Span tokens) const;
   Label labelOf(int page, int length) const;
   Match follow(int length) const;
-  PageId pageOf(const Match& match, int group, int position) const;
   bool holds(const Match& match, int group, Span tokens) const;
   const Checkpoint* checkpointAt(int position) const;
   // The bytes of full layers that the path takes before this page, beside those that are live anyway.

@@ -3,9 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#if defined(PAGEWISE_X86) && defined(_MSC_VER)
-#include <intrin.h>
-#elif defined(PAGEWISE_X86)
+#if defined(PAGEWISE_X86)
 #include <cpuid.h>
 #elif defined(PAGEWISE_ARM) && defined(__linux__)
 #include <asm/hwcap.h>
@@ -25,24 +23,16 @@ struct Leaf {
 
 Leaf cpuid(int leaf, int subleaf) {
   Leaf result{};
-#ifdef _MSC_VER
-  __cpuidex(reinterpret_cast<int*>(&result), leaf, subleaf);
-#else
   __cpuid_count(leaf, subleaf, result.eax, result.ebx, result.ecx, result.edx);
-#endif
   return result;
 }
 
 // The register sets that the operating system saves.
 uint64_t savedState() {
-#ifdef _MSC_VER
-  return _xgetbv(0);
-#else
   uint32_t low = 0;
   uint32_t high = 0;
   asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
   return low;
-#endif
 }
 
 template <class... Bits>

@@ -1,3 +1,13 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(pagewise_test_support STATIC support/reference.cpp support/rig.cpp support/tensors.cpp)
+target_link_libraries(pagewise_test_support PUBLIC pagewise_core)
+
+add_subdirectory(cuda)
+if(PAGEWISE_TESTS STREQUAL cuda)
+  return()
+endif()
+
 # Both libraries are headers only. Linking them into a folder of their own lets a cross compiler use the
 # host's copies without seeing the rest of its headers.
 find_path(DOCTEST_FOLDER doctest.h PATH_SUFFIXES doctest HINTS /usr/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
@@ -7,15 +17,28 @@ file(MAKE_DIRECTORY ${libraries})
 file(CREATE_LINK ${DOCTEST_FOLDER} ${libraries}/doctest SYMBOLIC)
 file(CREATE_LINK ${JSON_FOLDER} ${libraries}/nlohmann SYMBOLIC)
 
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-add_executable(pagewise_tests ${test_sources})
-set_target_properties(pagewise_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(pagewise_tests SYSTEM PRIVATE ${libraries})
-target_compile_definitions(pagewise_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(pagewise_tests PRIVATE pagewise_core)
+add_library(pagewise_doctest OBJECT main.cpp)
+target_include_directories(pagewise_doctest SYSTEM PUBLIC ${libraries})
+target_compile_definitions(pagewise_doctest PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                           PRIVATE PAGEWISE_FIXTURES="${PROJECT_SOURCE_DIR}/test/fixtures/cases")
+# Optimising assertions takes longer than running them.
+target_compile_options(pagewise_doctest PUBLIC -O0)
+target_link_libraries(pagewise_doctest PUBLIC pagewise_test_support)
 
-# Optimising assertions takes longer than running them. Only the loops over whole tensors need it.
-target_compile_options(pagewise_tests PRIVATE -O0)
-set_source_files_properties(support/reference.cpp support/tensors.cpp PROPERTIES COMPILE_OPTIONS -O2)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS
-                            PAGEWISE_FIXTURES="${PROJECT_SOURCE_DIR}/test/fixtures/cases")
+add_library(pagewise_history STATIC cache/history.cpp)
+target_link_libraries(pagewise_history PUBLIC pagewise_core)
+target_compile_options(pagewise_history PRIVATE -O0)
+
+file(GLOB test_sources CONFIGURE_DEPENDS attention/*_test.cpp cache/*_test.cpp cpu/*_test.cpp)
+add_executable(pagewise_tests support/cases.cpp support/checks.cpp ${test_sources})
+target_link_libraries(pagewise_tests PRIVATE pagewise_doctest pagewise_history pagewise_driver)
+
+add_executable(pagewise_thread_tests EXCLUDE_FROM_ALL cpu/thread_pool_test.cpp cache/concurrency_test.cpp)
+target_link_libraries(pagewise_thread_tests PRIVATE pagewise_doctest pagewise_driver)
+
+if(PAGEWISE_SANITIZE MATCHES fuzzer)
+  foreach(name history chunks)
+    add_executable(pagewise_fuzz_${name} fuzz/${name}.cpp)
+    target_link_libraries(pagewise_fuzz_${name} PRIVATE pagewise_history pagewise_driver -fsanitize=fuzzer)
+  endforeach()
+endif()

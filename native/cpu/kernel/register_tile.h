@@ -10,7 +10,7 @@
 #include "cpu/page_layout.h"
 
 // Unrolled, the portable set's lane-by-lane code takes GCC many minutes to compile.
-#if defined(__GNUC__) && !defined(PAGEWISE_PLAIN_LOOPS)
+#ifndef PAGEWISE_PLAIN_LOOPS
 #define PAGEWISE_UNROLL _Pragma("GCC unroll 16")
 // With four lanes, one line of a panel is already a hundred instructions.
 #define PAGEWISE_UNROLL_LINES _Pragma("GCC unroll (kLanes > 4 ? 16 : 1)")
@@ -19,13 +19,8 @@
 #define PAGEWISE_UNROLL_LINES
 #endif
 
-#ifdef __GNUC__
 #define PAGEWISE_INLINE inline __attribute__((always_inline))
 #define PAGEWISE_NOINLINE __attribute__((noinline))
-#else
-#define PAGEWISE_INLINE __forceinline
-#define PAGEWISE_NOINLINE __declspec(noinline)
-#endif
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
@@ -35,11 +30,7 @@ constexpr int kMaxPanels = 4;
 constexpr float kRounder = 0x1.8p23F;  // a sum of this size has no fraction bits
 
 // Keeps the compiler from carrying loaded or stored values past this point, in registers that it lacks.
-PAGEWISE_INLINE void forgetMemory() {
-#ifdef __GNUC__
-  asm volatile("" ::: "memory");
-#endif
-}
+PAGEWISE_INLINE void forgetMemory() { asm volatile("" ::: "memory"); }
 
 template <class Number>
 constexpr Number lesser(Number a, Number b) {

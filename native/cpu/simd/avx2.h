@@ -71,10 +71,8 @@ inline Words oddBytes(Words value) { return _mm256_srli_epi16(value, 8); }
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
-#ifdef __GNUC__
   // Integer sums may be reordered, and GCC does so until the products no longer fit in registers.
   asm("" : "+x"(sum));
-#endif
   return sum;
 }
 
@@ -116,10 +114,8 @@ inline void transpose(Floats (&rows)[kLanes]) {
 
 inline void prefetch(const void* line) {
   _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
-#ifdef __GNUC__
   // GCC drops calls to a function that only prefetches, as having no effect.
   asm volatile("");
-#endif
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -65,9 +65,7 @@ inline Words oddBytes(Words value) { return _mm512_srli_epi16(value, 8); }
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   sum = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
-#ifdef __GNUC__
   asm("" : "+v"(sum));  // as in avx2.h
-#endif
   return sum;
 }
 
@@ -103,9 +101,7 @@ inline void transpose(Floats (&rows)[kLanes]) {
 
 inline void prefetch(const void* line) {
   _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
-#ifdef __GNUC__
   asm volatile("");  // as in avx2.h
-#endif
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

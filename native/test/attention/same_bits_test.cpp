@@ -6,7 +6,6 @@
 #include "attention/attend.h"
 #include "attention/kv_rows.h"
 #include "attention/plan.h"
-#include "attention/segments.h"
 #include "test/support/checks.h"
 
 namespace pagewise::test {
@@ -21,7 +20,7 @@ int countTiles(const Plan& plan, TileKind kind) {
 
 TEST_CASE("segments cover the keys in whole blocks, and stay few") {
   for (const int window : {0, 1, 512, 5000, 1 << 20}) {
-    const Segments segments(window);
+    const Segments segments(window, 256);
     bool aligned = true;
     for (int begin = 0; begin < 1 << 20; begin = segments.endOf(begin)) {
       const int end = segments.endOf(begin);
@@ -30,7 +29,7 @@ TEST_CASE("segments cover the keys in whole blocks, and stay few") {
     }
     CHECK(aligned);
   }
-  CHECK_EQ(Segments(0).countIn(0, 1 << 20), 144);
+  CHECK_EQ(Segments(0, 256).countIn(0, 1 << 20), 144);
 }
 
 TEST_CASE("long contexts that are split over segments") {
@@ -43,12 +42,23 @@ TEST_CASE("long contexts that are split over segments") {
       spec.sinks = {0, 9, -3, 5};
       const std::vector<PageId> pages(pagesFor(tokens));
       const Run last{pages.data(), tokens - 1, 1};
-      const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, kManyThreads);
+      const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, {kManyThreads});
       REQUIRE_GT(countTiles(plan, TileKind::kSegments), 1);
       checkAttention(spec, randomTensors(spec, tokens, 5, tokens - (options().small ? 4 : 36)),
                      {{}, {{1}, kManyThreads}, {{3, 1, 30}, 2}, {{kMaxTokens}, kManyThreads}});
     }
   }
+}
+
+TEST_CASE("tiles of several heads, and leading segments that are merged early, keep the bits") {
+  constexpr int kTokens = 4200;
+  const LayerSpec spec = specOf({10, 5, 64, 32}, KvType::kF32, KvType::kF16);
+  const std::vector<PageId> pages(pagesFor(kTokens));
+  const Run last{pages.data(), kTokens - 1, 1};
+  const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, {2});
+  REQUIRE(plan.tiles.front().kind == TileKind::kPrefix);
+  REQUIRE_GT(plan.tiles.front().kvHeads.size(), 1);
+  checkAttention(spec, randomTensors(spec, kTokens, 1, kTokens - 2), {{}, {{1}, 2}});
 }
 
 TEST_CASE("chunks that cross from one segment into the next") {
@@ -111,7 +121,7 @@ Plan checkBatch(const LayerSpec& spec, const cpu::Isa& isa, const std::vector<Br
     CHECK(sameBits(sequences[i].out, attendAll(spec, isa, tensors[i])));
     runs.push_back({sequences[i].pages.data(), tensors[i].firstQuery, branches[i].count});
   }
-  return makePlan(rig.layer(), runs, true, threads);
+  return makePlan(rig.layer(), runs, true, {threads});
 }
 
 TEST_CASE("batches whose sequences share pages") {

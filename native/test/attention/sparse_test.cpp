@@ -110,7 +110,7 @@ TEST_CASE("an indexer keeps the keys that float64 ranks highest") {
   }
   std::vector<int32_t> expected(kTokens);
   std::iota(expected.begin(), expected.end(), 0);
-  std::ranges::stable_sort(expected, std::greater<>(), [&](int key) { return scores[key]; });
+  std::ranges::sort(expected, std::greater<>(), [&](int key) { return scores[key]; });
   expected.resize(kKept);
   std::ranges::sort(expected);
 

@@ -100,6 +100,11 @@ double rowTolerance(const Layer& layer) {
   constexpr double kInt16 = kInt8 * 127 / 32767;
   const std::string_view keys = layer.kernel.keys.instruction;
   double rms = kF32;
+  if (layer.onGpu()) {
+    // Queries and weights are rounded to 16 bits, and so are the values that q8_0 decodes to.
+    const int roundings = 2 + infoOf(layer.kv.keyType).quantised + infoOf(layer.kv.valueType).quantised;
+    return 6 * (rms + roundings * (keys == "mma.bf16" ? kBf16 : kBf16 / 8));
+  }
   if (infoOf(layer.kv.keyType).quantised) rms += keys == "vpdpbusd" || keys == "sdot" ? kInt8 : kInt16;
   if (roundsQueriesToBf16(layer)) rms += kBf16;
   const std::string_view values = layer.kernel.values.instruction;

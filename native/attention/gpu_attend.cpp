@@ -1,0 +1,169 @@
+#include "attention/gpu_attend.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+
+#include "attention/plan.h"
+#include "cuda/queue.h"
+
+namespace pagewise {
+namespace {
+
+// About as many blocks of threads as a multiprocessor holds at once.
+constexpr int kBlocksPerMultiprocessor = 2;
+
+// One call's plan, as the kernel reads it.
+class GpuCall {
+ public:
+  explicit GpuCall(const AttendCall& call) : call_(call), layer_(*call.layer) {
+    const int rows = gpuTileRows(layer_.kv);
+    plan_ = makePlan(
+        layer_, call.runs, call.causal,
+        {.threads = kBlocksPerMultiprocessor * cuda::findDriver().driver->properties().multiprocessors,
+         .tilesPerThread = 2,
+         .leastRows = rows,
+         .mostRows = rows,
+         .rowStep = cuda::kWarpRows,
+         .runBytes = 1});
+    for (const Run& run : call.runs) addTable(run);
+    for (const PlannedToken& token : plan_.tokens)
+      tokens_.push_back({token.index, token.visible.begin, token.visible.end, token.firstPart, token.parts});
+    for (const Tile& tile : plan_.tiles) addTile(tile);
+    for (const Tile& tile : plan_.laterTiles) addTile(tile);
+  }
+
+  void run() const {
+    const KvShape& kv = layer_.kv;
+    const size_t vectors = tokens_.size() * layer_.queryHeads;
+    std::vector<float> sinks(layer_.sinks.size());
+    std::ranges::transform(layer_.sinks, sinks.begin(), toBase2);
+    cuda::Queue queue;
+    cuda::Attention work{
+        .tiles = queue.put(std::span(tiles_)),
+        .tokens = queue.put(std::span(tokens_)),
+        .tables = queue.put(std::span(tables_)),
+        .pages = call_.pages.base,
+        .pageStride = call_.pages.stride,
+        .q = queue.put(std::span(call_.q, vectors * kv.keyDim)),
+        .sinks = queue.put<float>(sinks),
+        .parts =
+            queue.scratch<float>(size_t{1} * plan_.parts * layer_.queryHeads * cuda::partFloats(kv.valueDim)),
+        .out = queue.scratch<float>(vectors * kv.valueDim),
+        .segments = layer_.segments(),
+        .queryHeads = layer_.queryHeads,
+        .groupSize = layer_.groupSize(),
+        .scale = toBase2(layer_.scale),
+        .softcap = softcapInBase2(layer_),
+        .quantisedKeys = kv.keyType == KvType::kQ8_0,
+        .quantisedValues = kv.valueType == KvType::kQ8_0,
+        .valueInKey = kv.valueInKey,
+        .sparse = layer_.isSparse(),
+    };
+    const auto launch = [&] {
+      for (const std::vector<Tile>* tiles : {&plan_.tiles, &plan_.laterTiles}) {
+        if (!tiles->empty()) queue.attend(launchFor(*tiles), work);
+        work.tiles += tiles->size();
+      }
+    };
+    checkCancelled(call_.cancelled);
+    call_.kernelMs == nullptr ? launch() : void(*call_.kernelMs = queue.time(launch));
+    queue.download(std::as_writable_bytes(std::span(call_.out, vectors * kv.valueDim)), work.out);
+  }
+
+ private:
+  // Only the entries that the run can see are sent.
+  void addTable(const Run& run) {
+    const int first = layer_.firstVisible(run.start) / kPageTokens;
+    const int end = layer_.isSparse() ? run.end() : pagesFor(run.end());
+    tableOf_[run.pages] = std::ssize(tables_) - first;
+    tables_.insert(tables_.end(), run.pages + first, run.pages + end);
+  }
+
+  void addTile(const Tile& tile) {
+    const int group = layer_.groupSize();
+    tiles_.push_back({tableOf_.at(tile.pages), static_cast<int>(tile.firstRow / group),
+                      static_cast<int>(tile.firstRow % group), tile.rows, tile.kvHeads.begin, tile.keys.begin,
+                      tile.keys.end, tile.part, tile.kind});
+  }
+
+  cuda::Launch launchFor(const std::vector<Tile>& tiles) const {
+    const int index = gpuShapeOf(layer_.kv);
+    const cuda::Shape shape = cuda::shapeAt(index);
+    const int rowWarps = (std::ranges::max(tiles, {}, &Tile::rows).rows - 1) / cuda::kWarpRows + 1;
+    return {index, layer_.kv.keyType == KvType::kBf16, static_cast<int>(tiles.size()),
+            cuda::kWarpThreads * std::max(cuda::kLeastWarps, rowWarps * shape.warpsPerRow()),
+            shape.sharedBytes(layer_.kv.valueInKey, rowWarps)};
+  }
+
+  const AttendCall& call_;
+  const Layer& layer_;
+  Plan plan_;
+  std::vector<cuda::Token> tokens_;
+  std::vector<cuda::Tile> tiles_;
+  std::vector<PageId> tables_;
+  std::unordered_map<const PageId*, int64_t> tableOf_;
+};
+
+void checkFinite(const Layer& layer, const float* out, int firstToken, int tokens) {
+  for (int token = firstToken; token < firstToken + tokens; ++token) {
+    for (int head = 0; head < layer.queryHeads; ++head, out += layer.kv.valueDim) {
+      if (!layer.kernel.target->allWithin(out, layer.kv.valueDim, std::numeric_limits<float>::max()))
+        failOverflow(layer.kv.keyType == KvType::kBf16 ? "f32" : "f16 on the GPU", token, head);
+    }
+  }
+}
+
+}  // namespace
+
+int gpuShapeOf(const KvShape& kv) {
+  for (int index = 0; index < cuda::kShapeCount; ++index) {
+    if (cuda::shapeAt(index).keyDim == kv.keyDim && cuda::shapeAt(index).valueDim == kv.valueDim)
+      return index;
+  }
+  return -1;
+}
+
+int gpuTileRows(const KvShape& kv) {
+  const cuda::Shape shape = cuda::shapeAt(gpuShapeOf(kv));
+  const int room = cuda::findDriver().driver->properties().sharedBytes;
+  int rowWarps = cuda::kMostWarps / shape.warpsPerRow();
+  while (rowWarps > 0 && shape.sharedBytes(kv.valueInKey, rowWarps) > room) rowWarps /= 2;
+  return rowWarps * cuda::kWarpRows;
+}
+
+void attendOnGpu(const AttendCall& call) {
+  GpuCall(call).run();
+  int tokens = 0;
+  for (const Run& run : call.runs) tokens += run.count;
+  checkFinite(*call.layer, call.out, 0, tokens);
+}
+
+// Each token becomes the last of a sequence of its own, whose table has a slot for each of its keys.
+void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens) {
+  std::vector<std::vector<PageId>> tables;
+  std::vector<Run> runs;
+  for (const Selection& token : tokens) {
+    std::vector<PageId>& slots = tables.emplace_back();
+    const auto add = [&](int key) {
+      slots.push_back(token.pages[key / kPageTokens] * kPageTokens + key % kPageTokens);
+    };
+    std::ranges::for_each(token.keys, add);
+    // A sequence needs a key. The result is replaced below.
+    if (slots.empty()) add(token.position);
+    runs.push_back({slots.data(), static_cast<int>(slots.size()) - 1, 1});
+  }
+  const Layer& layer = *call.layer;
+  const size_t outSize = size_t{1} * layer.queryHeads * layer.kv.valueDim;
+  AttendCall slice = call;
+  slice.runs = runs;
+  slice.q += size_t{1} * tokens.front().index * layer.queryHeads * layer.kv.keyDim;
+  slice.out += tokens.front().index * outSize;
+  GpuCall(slice).run();
+  for (const Selection& token : tokens) {
+    if (token.keys.empty()) std::fill_n(call.out + token.index * outSize, outSize, 0.0F);
+  }
+  checkFinite(layer, slice.out, tokens.front().index, static_cast<int>(tokens.size()));
+}
+
+}  // namespace pagewise
