@@ -3,7 +3,7 @@ import * as check from './checks.js';
 import type { AttentionLayer } from './layer-types.js';
 import { ATTENTION_FIELDS, defaultsOf, toAttentionLayer } from './layers.js';
 import { MACHINE_FIELDS, type MachineOptions, toMachine } from './machine.js';
-import { ATTEND_FIELDS, type AttendInput, computeInto, toTensors } from './tensors.js';
+import { ATTEND_FIELDS, type AttendInput, computeInto, outLength, toTensors } from './tensors.js';
 
 /** With fewer queries than keys, the queries are the last tokens. */
 export interface AttentionOptions extends AttendInput, Omit<AttentionLayer, 'sharesKvWith'>, MachineOptions {
@@ -23,30 +23,21 @@ function toCall(options: AttentionOptions) {
   return {
     ...tensors,
     settings: { layer, causal: check.boolean('causal', causal), ...toMachine(given) },
-    // The addon refuses a head size above this, and says so.
-    outLength:
-      layer.valueDim > 1024 ? 0 : Math.floor(tensors.queried[0].length / layer.keyDim) * layer.valueDim,
+    length: outLength(tensors.queried, layer),
   };
 }
 
 /** Attention with no cache, computed off the event loop. K and V are kept in f32 unless told otherwise. */
 export async function attention(options: AttentionOptions): Promise<Float32Array> {
-  const { settings, stored, queried, outLength, ...outs } = toCall(options);
-  return computeInto(outs, outLength, (...outputs) =>
+  const { settings, stored, queried, length, ...outs } = toCall(options);
+  return computeInto(outs, length, (...outputs) =>
     addon.attention(settings, ...stored, ...queried, ...outputs),
   );
 }
 
 /** The same as `attention`, but blocks. */
 export function attentionSync(options: AttentionOptions): Float32Array {
-  const {
-    settings,
-    stored,
-    queried,
-    outLength,
-    out = new Float32Array(outLength),
-    selectedOut,
-  } = toCall(options);
+  const { settings, stored, queried, length, out = new Float32Array(length), selectedOut } = toCall(options);
   addon.attentionSync(settings, ...stored, ...queried, out, selectedOut);
   return out;
 }

@@ -163,9 +163,7 @@ export class KvCache implements Disposable {
 
   /** Reserves room for the rows, or throws `CACHE_FULL` and changes nothing. */
   begin(rows: readonly Row[]): Step {
-    const checked = check.list('rows', rows, toRow);
-    const tokens = checked.reduce((sum, row) => sum + row.tokens.length, 0);
-    return new Step(addon.begin(this.#handle, checked), this.#owner, tokens);
+    return new Step(addon.begin(this.#handle, check.list('rows', rows, toRow)), this.#owner);
   }
 
   stats(): CacheStats {

@@ -4,6 +4,8 @@ import { inspect, types } from 'node:util';
 /** The most tokens in a sequence or a step. */
 export const MAX_TOKENS = 2 ** 28;
 export const MAX_INT32 = 2 ** 31 - 1;
+// No layer has more heads or columns.
+const MAX_VALUES = 4096;
 const MAX_FLOAT32 = 3.4028234663852886e38;
 
 export function show(value: unknown): string {
@@ -78,8 +80,10 @@ export function list<Item>(
   name: string,
   value: unknown,
   item: (name: string, value: unknown) => Item,
+  most = MAX_TOKENS,
 ): Item[] {
   if (!Array.isArray(value)) throw wrongType(name, 'an array', value);
+  if (value.length > most) throw wrongValue(`${name}.length`, `at most ${most}`, value.length);
   const items: Item[] = [];
   for (let i = 0; i < value.length; i++) items.push(item(`${name}[${i}]`, value[i]));
   return items;
@@ -107,21 +111,21 @@ export function methods(name: string, value: unknown, needed: readonly string[])
 
 /** A copy of any array or typed array of finite numbers. */
 export function finiteValues(name: string, value: unknown): number[] {
-  const values = arrayLike(name, value);
+  const values = arrayLike(name, value, MAX_VALUES);
   if (values.length === 0) throw wrongValue(`${name}.length`, 'at least 1', 0);
   return Array.from(values, (item, i) => finite(`${name}[${i}]`, item));
 }
 
-function arrayLike(name: string, value: unknown): ArrayLike<unknown> {
+function arrayLike(name: string, value: unknown, most: number): ArrayLike<unknown> {
   if (!Array.isArray(value) && !types.isTypedArray(value))
     throw wrongType(name, 'an array or typed array', value);
-  if (value.length > MAX_TOKENS) throw wrongValue(`${name}.length`, `at most ${MAX_TOKENS}`, value.length);
+  if (value.length > most) throw wrongValue(`${name}.length`, `at most ${most}`, value.length);
   return value;
 }
 
 /** A copy of any array or typed array of integers from 0 to 2³¹−1. It is made in `scratch` if it fits. */
 export function integers(name: string, value: unknown, scratch?: Int32Array): Int32Array {
-  const source = arrayLike(name, value);
+  const source = arrayLike(name, value, MAX_TOKENS);
   const { length } = source;
   const copy = scratch && length <= scratch.length ? scratch.subarray(0, length) : new Int32Array(length);
   for (let i = Array.isArray(source) ? copyPlainIntegers(source, copy) : 0; i < copy.length; i++) {

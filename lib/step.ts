@@ -1,4 +1,4 @@
-import type { StepHandle } from '../binding.js';
+import type { NativeAttentionLayer, StepHandle } from '../binding.js';
 import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
@@ -7,6 +7,7 @@ import {
   ATTEND_FIELDS,
   type AttendInput,
   computeInto,
+  outLength,
   STORE_FIELDS,
   type StoreInput,
   toStored,
@@ -19,35 +20,50 @@ export interface RecurrentState {
   next: Uint8Array;
 }
 
+// A transferred buffer could not be detached, and would go on to show a page that another sequence has. Node
+// itself keeps these buffers out of postMessage and structuredClone.
+class StateBuffer extends ArrayBuffer {
+  transfer(): never {
+    throw new TypeError(
+      "a state's buffer is the cache's memory, and cannot be transferred; copy it with slice",
+    );
+  }
+
+  transferToFixedLength(): never {
+    this.transfer();
+  }
+}
+
+const viewOf = (buffer: ArrayBuffer): Uint8Array =>
+  new Uint8Array(Object.setPrototypeOf(buffer, StateBuffer.prototype));
+
 /** New tokens for some sequences, on their way through the layers. `KvCache.begin` makes one. */
 export class Step implements Disposable {
   readonly #handle: StepHandle;
   readonly #owner: Owner;
-  readonly #tokens: number;
 
   /** @internal */
-  constructor(handle: StepHandle, owner: Owner, tokens: number) {
+  constructor(handle: StepHandle, owner: Owner) {
     this.#handle = handle;
     this.#owner = owner;
-    this.#tokens = tokens;
   }
 
   /** Stores `k` and `v`, then attends off the event loop. The inputs are free again as soon as it returns. */
   async attend(layer: number, input: AttendInput): Promise<Float32Array> {
-    const outLength = this.#outLength(layer);
+    const shape = this.#shapeOf(layer);
     const { stored, queried, ...outs } = toTensors(check.fields('input', input, ATTEND_FIELDS));
-    return computeInto(outs, outLength, (...outputs) =>
+    return computeInto(outs, outLength(queried, shape), (...outputs) =>
       addon.attend(this.#handle, layer, ...stored, ...queried, ...outputs),
     );
   }
 
-  /** The same as `attend`, but blocks, and copies nothing. */
+  /** The same as `attend`, but blocks, and copies only a `k` or `v` that is in shared memory. */
   attendSync(layer: number, input: AttendInput): Float32Array {
-    const outLength = this.#outLength(layer);
+    const shape = this.#shapeOf(layer);
     const {
       stored,
       queried,
-      out = new Float32Array(outLength),
+      out = new Float32Array(outLength(queried, shape)),
       selectedOut,
     } = toTensors(check.fields('input', input, ATTEND_FIELDS));
     addon.attendSync(this.#handle, layer, ...stored, ...queried, out, selectedOut);
@@ -63,7 +79,7 @@ export class Step implements Disposable {
   /** A recurrent layer's state for one row of the step. */
   state(layer: number, row: number): RecurrentState {
     const buffers = addon.state(this.#handle, check.integer('layer', layer, 0), check.integer('row', row, 0));
-    return { previous: new Uint8Array(buffers.previous), next: new Uint8Array(buffers.next) };
+    return { previous: viewOf(buffers.previous), next: viewOf(buffers.next) };
   }
 
   /** Adds the tokens to their sequences. `keep` says for each row how many of them stay. */
@@ -81,9 +97,7 @@ export class Step implements Disposable {
     this.abort();
   }
 
-  // For a layer that does not attend it is 0, and the addon says what is wrong.
-  #outLength(layer: number): number {
-    const found = attentionAt(this.#owner.layers, check.integer('layer', layer, 0));
-    return found === undefined ? 0 : this.#tokens * found.queryHeads * found.valueDim;
+  #shapeOf(layer: number): NativeAttentionLayer | undefined {
+    return attentionAt(this.#owner.layers, check.integer('layer', layer, 0));
   }
 }

@@ -1,4 +1,5 @@
 // The tensors of one call. Each holds the tokens of the call's rows one after another.
+import { types } from 'node:util';
 import type { Outputs, Queried, Stored } from '../binding.js';
 import * as check from './checks.js';
 
@@ -46,12 +47,21 @@ function indexOf({ index = {} }: Given): { q?: unknown; k?: unknown; weights?: u
   return check.fields('index', index, ['q', 'k', 'weights']);
 }
 
+/** Another thread could change shared values after they are checked, and a wrong one would stay in the cache. */
+function toKeep(name: string, value: unknown): Float32Array | undefined {
+  const tensor = check.optionalFloats(name, value);
+  return tensor && types.isSharedArrayBuffer(tensor.buffer) ? new Float32Array(tensor) : tensor;
+}
+
 export function toStored(given: Given): Stored {
-  return [
-    check.optionalFloats('k', given.k),
-    check.optionalFloats('v', given.v),
-    check.optionalFloats('index.k', indexOf(given).k),
-  ];
+  return [toKeep('k', given.k), toKeep('v', given.v), toKeep('index.k', indexOf(given).k)];
+}
+
+/** From q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
+export function outLength([q]: Queried, layer: { keyDim: number; valueDim: number } | undefined): number {
+  // The addon says what is wrong with such a layer.
+  if (layer === undefined || layer.keyDim < 8 || layer.valueDim > 1024) return 0;
+  return Math.floor(q.length / layer.keyDim) * layer.valueDim;
 }
 
 export function toTensors(given: Given): Outs & { stored: Stored; queried: Queried } {
