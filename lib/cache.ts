@@ -89,7 +89,6 @@ function toRow(name: string, value: unknown): NativeRow {
 
 /** A paged KV cache for one model, shared by all its sequences. */
 export class KvCache implements Disposable {
-  readonly modelId: string | undefined;
   readonly #handle: CacheHandle;
   readonly #owner: Owner & { cache: KvCache };
   // A pin is meant to be forgotten, so it must not be collected.
@@ -99,7 +98,7 @@ export class KvCache implements Disposable {
     const given = check.fields('options', options, CACHE_FIELDS);
     const { maxBytes = 2 ** 30, checkpointInterval = 1024, modelId } = given;
     const layers = toLayers(given);
-    this.modelId = modelId === undefined ? undefined : check.string('modelId', modelId);
+    if (modelId !== undefined) check.string('modelId', modelId);
     const stored = toTierOptions(given);
     this.#handle = addon.createCache({
       layers,

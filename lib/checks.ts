@@ -3,6 +3,8 @@ import { inspect, types } from 'node:util';
 
 /** The most tokens in a sequence or a step. */
 export const MAX_TOKENS = 2 ** 28;
+export const MAX_LAYERS = 4096;
+export const MAX_HEAD_DIM = 1024;
 export const MAX_INT32 = 2 ** 31 - 1;
 // No layer has more heads or columns.
 const MAX_VALUES = 4096;

@@ -10,6 +10,8 @@ export type ErrorCode =
   | 'OUT_OF_MEMORY'
   | 'AUDIT_FAILED'
   | 'DEVICE_FAILED'
+  | 'MODEL_FAILED'
+  | 'INTERNAL'
   | (string & {});
 
 /** Any failure that is not a wrong argument. Those throw `TypeError` or `RangeError`. */
@@ -17,8 +19,8 @@ export class PagewiseError extends Error {
   override readonly name = 'PagewiseError';
   readonly code: ErrorCode;
 
-  constructor(code: ErrorCode, message: string) {
-    super(message);
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
     this.code = code;
   }
 }

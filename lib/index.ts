@@ -24,6 +24,6 @@ export type {
 } from './layer-types.js';
 export { type Capabilities, capabilities, type Isa } from './machine.js';
 export type { MediaSpan, OpenOptions, PromptOptions, Tokens } from './prompt.js';
-export { type Reuse, type ReuseReason, Sequence } from './sequence.js';
-export { type RecurrentState, Step } from './step.js';
+export type { Reuse, ReuseReason, Sequence } from './sequence.js';
+export type { RecurrentState, Step } from './step.js';
 export type { AttendInput, IndexInput, StoreInput } from './tensors.js';

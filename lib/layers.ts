@@ -42,7 +42,6 @@ export const ATTENTION_FIELDS = [
 ] as const;
 
 const LAYER_FIELDS = [...ATTENTION_FIELDS, 'sharesKvWith'] as const;
-const MAX_LAYERS = 4096;
 const MAX_STATE_BYTES = 2 ** 32;
 
 type Given<Names extends readonly string[]> = { readonly [Name in Names[number]]?: unknown };
@@ -133,7 +132,7 @@ export function toLayers(options: Given<typeof LAYOUT_FIELDS>): NativeLayer[] {
   const edgeDefaults = overridden('edgeLayers.', edges, defaults);
   const { first = 0, last = 0 } = edges;
 
-  const given = check.list('layers', options.layers, toFields, MAX_LAYERS);
+  const given = check.list('layers', options.layers, toFields, check.MAX_LAYERS);
   const storing = given.filter((layer) => !('stateBytes' in layer) && layer.sharesKvWith === undefined);
   const middle = [
     check.integer('edgeLayers.first', first, 0),

@@ -40,7 +40,7 @@ function toMedia(name: string, value: unknown): NativePrompt['media'][number] {
   };
 }
 
-function toMinRun(shift: unknown): number {
+export function toMinRun(shift: unknown): number {
   const { minRun = 256 } = check.fields('shift', shift, ['minRun']);
   return check.integer('shift.minRun', minRun, 1);
 }

@@ -23,6 +23,10 @@ export interface RecurrentState {
 // A transferred buffer could not be detached, and would go on to show a page that another sequence has. Node
 // itself keeps these buffers out of postMessage and structuredClone.
 class StateBuffer extends ArrayBuffer {
+  static override get [Symbol.species](): ArrayBufferConstructor {
+    return ArrayBuffer;
+  }
+
   transfer(): never {
     throw new TypeError(
       "a state's buffer is the cache's memory, and cannot be transferred; copy it with slice",

@@ -60,7 +60,7 @@ export function toStored(given: Given): Stored {
 /** From q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
 export function outLength([q]: Queried, layer: { keyDim: number; valueDim: number } | undefined): number {
   // The addon says what is wrong with such a layer.
-  if (layer === undefined || layer.keyDim < 8 || layer.valueDim > 1024) return 0;
+  if (layer === undefined || layer.keyDim < 8 || layer.valueDim > check.MAX_HEAD_DIM) return 0;
   return Math.floor(q.length / layer.keyDim) * layer.valueDim;
 }
 

@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 DEVICE = "cuda"
 PASSES = 11
+BUSY_CYCLES = 2_000_000
 LARGEST_FLASH_HEAD = 256
 
 
@@ -19,6 +20,8 @@ def milliseconds(work: Callable[[], object]) -> float:
     times: list[float] = []
     for _ in range(PASSES):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        # The GPU is kept busy meanwhile, so that Python's own time is not counted.
+        torch.cuda._sleep(BUSY_CYCLES)
         start.record()
         work()
         end.record()
@@ -58,7 +61,7 @@ def main() -> None:
     rows = [json.loads(line) for line in sys.stdin]
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n")
-    print("| Workload | Shape | KV | Kernel ms | Transfer ms | TFLOP/s | Of copy | PyTorch ms | Speed-up |")
+    print("| Workload | Shape | KV | Kernel ms | Transfer and host ms | TFLOP/s | Of copy | PyTorch ms | Speed-up |")
     print("|---" * 9 + "|")
     for row in rows:
         heads, _, key_dim, value_dim = row["shape"]

@@ -14,7 +14,7 @@ export class Trial {
   readonly kv: string;
   readonly kernel: string;
   readonly bytesPerToken: number;
-  readonly layers: number;
+  readonly #layers: number;
   readonly #cache: KvCache;
   readonly #sequences: Sequence[];
   readonly #input: AttendInput;
@@ -28,10 +28,10 @@ export class Trial {
     this.kernel = kernel;
     this.bytesPerToken = bytesPerToken;
     const rotation = Math.ceil(rotatedBytes(workload) / (bytesPerToken * contextTokens(workload)));
-    this.layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
+    this.#layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
     this.workload = workload;
     this.kv = nameOf(types);
-    this.#cache = new KvCache({ ...options, layers: Array(this.layers).fill(layer) });
+    this.#cache = new KvCache({ ...options, layers: Array(this.#layers).fill(layer) });
 
     const trunk = this.#cache.open([]);
     this.#fill(trunk, shared.prefix, 0);
@@ -52,10 +52,10 @@ export class Trial {
     this.#input.selected = selected && randomSelection(tokens.length, past, selected);
     const step = this.#cache.begin(this.#sequences.map((sequence) => ({ sequence, tokens })));
     const start = performance.now();
-    for (let layer = 0; layer < this.layers; layer++) step.attendSync(layer, this.#input);
+    for (let layer = 0; layer < this.#layers; layer++) step.attendSync(layer, this.#input);
     const elapsed = performance.now() - start;
     step.abort();
-    return elapsed / this.layers;
+    return elapsed / this.#layers;
   }
 
   close(): void {
@@ -74,7 +74,8 @@ export class Trial {
     while (sequence.length < length) {
       const tokens = new Int32Array(Math.min(FILL_TOKENS, length - sequence.length)).fill(token);
       const step = this.#cache.begin([{ sequence, tokens }]);
-      for (let layer = 0; layer < this.layers; layer++) step.store(layer, this.#keysAndValues(tokens.length));
+      for (let layer = 0; layer < this.#layers; layer++)
+        step.store(layer, this.#keysAndValues(tokens.length));
       step.commit();
     }
     return sequence;

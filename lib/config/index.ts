@@ -2,15 +2,20 @@ import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Layer } from '../layer-types.js';
 import { Fields, unsupported } from './fields.js';
-import { type Family, FULL, type LayerType, type Model, refuseBidirectional } from './model.js';
+import {
+  type Family,
+  FULL,
+  type LayerType,
+  type Model,
+  refuseBidirectional,
+  type WeightName,
+} from './model.js';
 import { identify } from './model-types.js';
 
 export interface ConfigOptions {
   /** Supplies the learned tensors that a config does not hold, such as gpt-oss's sinks. */
-  weights?(layer: number, name: 'sinks' | 'normGain'): Float32Array | undefined;
+  weights?(layer: number, name: WeightName): Float32Array | undefined;
 }
-
-const MAX_LAYERS = 4096;
 
 function checkOptions(options: ConfigOptions): void {
   const { weights } = check.fields('options', options, ['weights']);
@@ -48,7 +53,7 @@ function listedLayerTypes(config: Fields, family: Family, count: number): LayerT
 }
 
 function readLayerTypes(config: Fields, family: Family): LayerType[] {
-  const count = config.count('num_hidden_layers', 1, MAX_LAYERS);
+  const count = config.count('num_hidden_layers', 1, check.MAX_LAYERS);
   const layerTypes = config.has('layer_types')
     ? listedLayerTypes(config, family, count)
     : Array.from({ length: count }, (_, index) => family.pattern(config, index));

@@ -1,3 +1,4 @@
+import { MAX_HEAD_DIM } from '../checks.js';
 import type { AttentionLayer, Layer } from '../layer-types.js';
 import type { Fields, Values } from './fields.js';
 
@@ -33,8 +34,6 @@ export interface Family {
   perLayer?: readonly string[];
   layer(model: Model, index: number, type: LayerType): Layer;
 }
-
-export const MAX_HEAD_DIM = 1024;
 
 const isHeadDim = (dim: number) => dim >= 2 && dim <= MAX_HEAD_DIM && dim % 2 === 0;
 

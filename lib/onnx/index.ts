@@ -1,3 +1,4 @@
 export { type Generation, loadModel, type Model } from './model.js';
-export type { GenerateOptions, ModelOptions, RequestOptions } from './options.js';
 export type { FinishReason, ModelInfo, ModelStats } from './protocol.js';
+export type { GenerateOptions, RequestOptions } from './requests.js';
+export type { ModelOptions } from './settings.js';

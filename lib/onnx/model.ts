@@ -2,15 +2,6 @@ import { once } from 'node:events';
 import type { Worker } from 'node:worker_threads';
 import { PagewiseError, type Reuse, type Tokens } from '../index.js';
 import {
-  type CheckedRequest,
-  type GenerateOptions,
-  type ModelOptions,
-  type RequestOptions,
-  toGenerateRequest,
-  toLogitsRequest,
-  toSettings,
-} from './options.js';
-import {
   type Command,
   type Event,
   type FinishReason,
@@ -20,6 +11,14 @@ import {
   type Report,
   receiveError,
 } from './protocol.js';
+import {
+  type CheckedRequest,
+  type GenerateOptions,
+  type RequestOptions,
+  toGenerateRequest,
+  toLogitsRequest,
+} from './requests.js';
+import { type ModelOptions, toSettings } from './settings.js';
 import { startWorker } from './thread.js';
 
 /** Token ids as they are generated. The request starts, or is refused, with the first `next`. */
@@ -33,6 +32,8 @@ export interface Generation extends AsyncIterableIterator<number> {
 /** A request's events that have not been read yet. */
 class Inbox {
   readonly events: Event[] = [];
+  /** Otherwise it is a flush, which takes no place in the queue. */
+  isRequest = true;
   wake = (): void => {};
 
   changed(): Promise<void> {
@@ -74,13 +75,16 @@ export class Model implements AsyncDisposable {
 
   /** Continues the tokens. Leaving the loop, or aborting `signal`, frees the request. */
   generate(tokens: Tokens, options: GenerateOptions = {}): Generation {
-    const start = () => this.#run(toGenerateRequest(tokens, options, this.info));
+    // The arguments are copied now, and what is wrong with them is thrown by the first `next`.
+    const request = (async () => toGenerateRequest(tokens, options, this.info))();
+    request.catch(() => {});
+    const start = async () => this.#run(await request);
     const progress: { reuse: Reuse | undefined; finishReason: FinishReason | undefined } = {
       reuse: undefined,
       finishReason: undefined,
     };
     async function* iterate(): AsyncIterableIterator<number> {
-      for await (const event of start()) {
+      for await (const event of await start()) {
         if (event.kind === 'opened') generation.reuse = event.reuse;
         else if (event.kind === 'token') yield event.token;
         else generation.finishReason = event.reason;
@@ -106,11 +110,9 @@ export class Model implements AsyncDisposable {
   /** Resolves when the requests that have ended are in the store, or have been given up. */
   async flush(): Promise<void> {
     if (this.#closed) throw this.#closed;
-    const id = this.#nextId++;
-    const inbox = new Inbox();
-    this.#pending.set(id, inbox);
-    this.#holdProcess();
+    const { id, inbox } = this.#expectEvents();
     this.#send({ kind: 'flush', id });
+    inbox.isRequest = false;
     while (this.#pending.has(id)) await inbox.changed();
   }
 
@@ -130,19 +132,17 @@ export class Model implements AsyncDisposable {
   async *#run({ signal, ...request }: CheckedRequest): AsyncGenerator<Event> {
     const throwIfAborted = (): void => {
       if (!signal?.aborted) return;
-      throw Object.assign(new PagewiseError('ABORTED', 'the request was aborted'), { cause: signal.reason });
+      throw new PagewiseError('ABORTED', 'the request was aborted', { cause: signal.reason });
     };
     if (this.#closed) throw this.#closed;
     throwIfAborted();
-    if (this.#pending.size >= this.#maxPending) {
-      throw new PagewiseError('BUSY', `the queue is full: ${this.#pending.size} requests are pending`);
+    const requests = [...this.#pending.values()].filter(({ isRequest }) => isRequest).length;
+    if (requests >= this.#maxPending) {
+      throw new PagewiseError('BUSY', `the queue is full: ${requests} requests are pending`);
     }
 
-    const id = this.#nextId++;
-    const inbox = new Inbox();
+    const { id, inbox } = this.#expectEvents();
     const cancel = (): void => this.#send({ kind: 'cancel', id });
-    this.#pending.set(id, inbox);
-    this.#holdProcess();
     this.#send({ kind: 'submit', request: { ...request, id } });
     signal?.addEventListener('abort', cancel);
     try {
@@ -161,6 +161,13 @@ export class Model implements AsyncDisposable {
       if (this.#pending.has(id)) cancel();
       while (this.#pending.has(id)) await inbox.changed();
     }
+  }
+
+  #expectEvents(): { id: number; inbox: Inbox } {
+    const [id, inbox] = [this.#nextId++, new Inbox()];
+    this.#pending.set(id, inbox);
+    this.#holdProcess();
+    return { id, inbox };
   }
 
   #receive({ events, stats }: Report): void {

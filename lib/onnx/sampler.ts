@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { PagewiseError } from '../errors.js';
 
 export interface Sampling {
   temperature: number;
@@ -48,7 +49,8 @@ export class Sampler {
     this.#adjust(logits);
     const top = best(logits);
     const most = logits[top] as number;
-    if (!Number.isFinite(most)) throw new RangeError(`logits must be finite, got ${most} for token ${top}`);
+    if (!Number.isFinite(most))
+      throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${most} for token ${top}`);
     const token = this.#options.temperature === 0 ? top : this.#draw(logits, most);
     this.#seen.add(token);
     this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);

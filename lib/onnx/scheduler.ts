@@ -9,13 +9,14 @@ const HEADROOM_TOKENS = 16;
 /** A shorter prefix is quicker to compute twice than to wait a pass for. */
 const WORTH_SHARING_TOKENS = 16;
 
-export interface Limits {
+interface Limits {
   chunkTokens: number;
   maxSequences: number;
   /** The most tokens in one pass, of prompts and outputs together. */
   stepTokens: number;
   /** Whether sequences may share a pass. */
   packs: boolean;
+  hasState: boolean;
   /** What one sequence of this length needs. */
   bytesFor(tokens: number): number;
 }
@@ -30,8 +31,8 @@ export class Scheduler {
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
   readonly #hasStore: boolean;
-  /** Their prompts are on the way back from the store. */
-  readonly #fetching = new Set<Job>();
+  /** Their prompts are to come back from the store, and say whether that has started. */
+  readonly #fetching = new Map<Job, boolean>();
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
@@ -60,7 +61,7 @@ export class Scheduler {
 
   submit(request: Request): void {
     const job = new Job(request);
-    if (this.#hasStore) void this.#fetch(job);
+    if (this.#hasStore) this.#fetching.set(job, false);
     else this.#enqueue(job);
     this.#flush();
   }
@@ -74,7 +75,7 @@ export class Scheduler {
 
   /** A running request ends with the pass that it is in, since closing its sequence would abort the others. */
   cancel(id: number): void {
-    const job = [...this.#fetching, ...this.#waiting, ...this.#running.keys()].find(
+    const job = [...this.#fetching.keys(), ...this.#waiting, ...this.#running.keys()].find(
       ({ request }) => request.id === id,
     );
     if (!job) return;
@@ -86,13 +87,19 @@ export class Scheduler {
 
   /** Cancels everything, and resolves once nothing runs. */
   async drain(): Promise<void> {
-    for (const job of [...this.#fetching, ...this.#waiting, ...this.#running.keys()])
+    for (const job of [...this.#fetching.keys(), ...this.#waiting, ...this.#running.keys()])
       this.cancel(job.request.id);
     await this.#working;
   }
 
+  /** Only for those that are next in line: more would evict each other before they open. */
+  #fetchNext(): void {
+    const room = Math.max(0, this.#limits.maxSequences - this.#waiting.length);
+    for (const [job, started] of [...this.#fetching].slice(0, room)) if (!started) void this.#fetch(job);
+  }
+
   async #fetch(job: Job): Promise<void> {
-    this.#fetching.add(job);
+    this.#fetching.set(job, true);
     // It rejects only for what `open` will refuse again.
     await this.#cache.prefetch(job.tokens, job.request.open).catch(() => 0);
     if (this.#fetching.delete(job)) this.#enqueue(job);
@@ -121,7 +128,13 @@ export class Scheduler {
 
   /** The one place where a request meets the cache: at first, and again after each preemption. */
   #open(job: Job): void {
-    const sequence = this.#cache.open(job.tokens, job.request.open);
+    const { open } = job.request;
+    // Those that wait for this one's prefix can resume only where it leaves a checkpoint.
+    const branches = this.#waiting
+      .map((other) => (other === job ? 0 : job.commonLength(other)))
+      .filter((common) => common >= WORTH_SHARING_TOKENS && common < job.tokens.length);
+    const checkpoints = [...Array.from(open.checkpoints ?? []), ...branches];
+    const sequence = this.#cache.open(job.tokens, this.#limits.hasState ? { ...open, checkpoints } : open);
     this.#waiting = this.#waiting.filter((other) => other !== job);
     this.#running.set(job, sequence);
     if (!job.wasOpened) this.#events.push({ kind: 'opened', id: job.request.id, reuse: sequence.reuse });
@@ -274,6 +287,7 @@ export class Scheduler {
   }
 
   #flush(): void {
+    this.#fetchNext();
     this.#report({ events: this.#events, stats: this.stats() });
     this.#events = [];
   }

@@ -89,7 +89,7 @@ export class Session {
     const results = await this.#gate
       .pass(() => this.#session.run(feeds, call.fetches))
       .catch((error) => {
-        throw new Error(messageOf(error));
+        throw new PagewiseError('MODEL_FAILED', messageOf(error));
       });
     return new Map(call.outputs.map(({ slot, value }) => [value, results[slot] as Value]));
   }

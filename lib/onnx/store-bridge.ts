@@ -1,10 +1,7 @@
 // A store belongs to the main thread, and the cache to the worker. Its calls cross on a channel of their own.
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
-import * as check from '../checks.js';
-import type { Store } from '../store/index.js';
+import { type Store, toStore } from '../store/store.js';
 import { receiveError, type SentError, sendError } from './protocol.js';
-
-const METHODS = ['get', 'set', 'has', 'delete'] as const;
 
 export interface StoreLink {
   port: MessagePort;
@@ -13,7 +10,7 @@ export interface StoreLink {
 
 interface Call {
   id: number;
-  method: (typeof METHODS)[number];
+  method: Exclude<keyof Store, 'maxBytes'>;
   key: string;
   record?: Uint8Array;
 }
@@ -26,8 +23,7 @@ interface Answer {
 
 /** On the main thread. The channel closes when the worker exits. */
 export function offerStore(value: unknown): StoreLink {
-  check.methods('store', value, METHODS);
-  const store = value as Store;
+  const store = toStore(value);
   const { port1, port2 } = new MessageChannel();
   port1.on('message', async ({ id, method, key, record }: Call) => {
     try {

@@ -43,7 +43,13 @@ async function load({ path, cache: options, store, gate }: WorkerData) {
   const session = await Session.create(assemble(file, plan), file.weightsFolder, threads, new Gate(gate));
   await tryOneToken(plan, session);
   // The scheduler shrinks chunks as far as it must, so a step of one token sets the limit.
-  const bytesFor = (tokens: number) => estimateBytes(cacheOptions, Math.min(tokens, check.MAX_TOKENS), 1);
+  // It asks on every pass, and an estimate checks all the layers again.
+  const known = new Map<number, number>();
+  const bytesFor = (tokens: number): number => {
+    const bytes = known.get(tokens) ?? estimateBytes(cacheOptions, Math.min(tokens, check.MAX_TOKENS), 1);
+    known.set(tokens, bytes);
+    return bytes;
+  };
   return { plan, cache, session, bytesFor };
 }
 
@@ -56,6 +62,7 @@ async function serve(port: MessagePort, data: WorkerData): Promise<Loaded> {
     stepTokens: contextLength,
     maxSequences: Math.min(data.maxSequences, contextLength),
     packs: unpackedBecause === undefined,
+    hasState: plan.layers.some((layer) => 'stateBytes' in layer),
     bytesFor,
   };
   const forward = new Forward(plan, session, cache);

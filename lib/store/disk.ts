@@ -33,7 +33,7 @@ async function unlessMissing<Result>(work: Promise<Result>): Promise<Result | un
 
 /** Records as files in a folder, which it makes. Several processes may share one. */
 export class DiskStore implements Store {
-  readonly folder: string;
+  readonly #folder: string;
   readonly maxBytes: number;
   /** Bytes that may be written before the folder is measured again. */
   #allowance = 0;
@@ -45,7 +45,7 @@ export class DiskStore implements Store {
     const { maxBytes = 2 ** 34 } = check.fields('options', options, ['maxBytes']);
     const path = folder instanceof URL ? fileURLToPath(folder) : check.string('folder', folder);
     if (path === '' || path.includes('\0')) throw check.wrongValue('folder', 'a path', path);
-    this.folder = resolve(path);
+    this.#folder = resolve(path);
     this.maxBytes = check.integer('maxBytes', maxBytes, 1, Number.MAX_SAFE_INTEGER);
   }
 
@@ -82,7 +82,7 @@ export class DiskStore implements Store {
 
   #pathOf(key: string): string {
     if (!KEY.test(check.string('key', key))) throw check.wrongValue('key', '64 hexadecimal digits', key);
-    return join(this.folder, key.slice(0, 2), `${key}.pwk`);
+    return join(this.#folder, key.slice(0, 2), `${key}.pwk`);
   }
 
   // A file's time is its last use. The clock is too coarse to keep a burst of uses in order.
@@ -119,11 +119,11 @@ export class DiskStore implements Store {
 
   async #list(): Promise<File[]> {
     const files: File[] = [];
-    const entries = (await unlessMissing(readdir(this.folder, { withFileTypes: true }))) ?? [];
+    const entries = (await unlessMissing(readdir(this.#folder, { withFileTypes: true }))) ?? [];
     for (const { name } of entries.filter(
       (entry) => entry.isDirectory() && /^[0-9a-f]{2}$/.test(entry.name),
     )) {
-      const folder = join(this.folder, name);
+      const folder = join(this.#folder, name);
       const add = async (file: string): Promise<void> => {
         const found = await unlessMissing(stat(join(folder, file)));
         if (found?.isFile())

@@ -41,7 +41,7 @@ function describe(layer: NativeLayer): unknown[] {
 }
 
 /** One of the records that a checkpoint's window or state is cut into. */
-export interface Part {
+interface Part {
   name: string;
   firstUnit: number;
   bytes: number;

@@ -1,3 +1,5 @@
+import * as check from '../checks.js';
+
 /**
  * Where a cache keeps records. A key is 64 hexadecimal digits. A store may lose any record at any time, and a
  * call may reject or hang: the cache checks what it reads, and takes all of those as a miss.
@@ -32,3 +34,8 @@ export interface StoreStats {
 }
 
 export type StoreFault = 'damaged' | 'failures' | 'timeouts' | 'dropped';
+
+export function toStore(value: unknown): Store {
+  check.methods('store', value, ['get', 'set', 'has', 'delete']);
+  return value as Store;
+}

@@ -5,7 +5,7 @@ import { Format } from './format.js';
 import { type Link, Records } from './records.js';
 import { restore } from './restore.js';
 import { lengthThatFits, Saver } from './save.js';
-import type { Store, StoreFault, StoreStats } from './store.js';
+import { type Store, type StoreFault, type StoreStats, toStore } from './store.js';
 import { StoredPath } from './stored-path.js';
 
 // A waiting save holds only its tokens' keys.
@@ -13,7 +13,7 @@ const MOST_QUEUED = 64;
 // Of a store's size, for one sequence.
 const LARGEST_SHARE = 0.75;
 
-export interface TierOptions {
+interface TierOptions {
   store: Store;
   timeoutMs: number;
   modelId: string;
@@ -34,11 +34,11 @@ export function toTierOptions(given: {
   const { store, storeTimeoutMs = 2000, modelId } = given;
   const timeoutMs = check.integer('storeTimeoutMs', storeTimeoutMs, 1);
   if (store === undefined) return undefined;
-  check.methods('store', store, ['get', 'set', 'has', 'delete']);
+  const checked = toStore(store);
   if (typeof modelId !== 'string' || modelId === '') {
     throw check.wrongType('modelId', 'a string that names the weights when there is a store', modelId);
   }
-  return { store: store as Store, timeoutMs, modelId };
+  return { store: checked, timeoutMs, modelId };
 }
 
 /** A cache's store: the queue of sequences to write behind, and the way back. */

@@ -109,7 +109,7 @@ void checkFinite(const Layer& layer, const float* out, int firstToken, int token
   for (int token = firstToken; token < firstToken + tokens; ++token) {
     for (int head = 0; head < layer.queryHeads; ++head, out += layer.kv.valueDim) {
       if (!layer.kernel.target->allWithin(out, layer.kv.valueDim, std::numeric_limits<float>::max()))
-        failOverflow(layer.kv.keyType == KvType::kBf16 ? "f32" : "f16 on the GPU", token, head);
+        failOverflow(token, head);
     }
   }
 }

@@ -18,12 +18,15 @@ class RowCodec {
   RowCodec(const Layer& layer, cpu::Role role, int slots = kPageTokens)
       : format_(role == cpu::Role::kKey ? layer.kv.keyFormat() : layer.kv.valueFormat()),
         target_(*layer.kernel.target),
+        becomesHalves_(layer.multipliesHalves() && infoOf(format_.type).quantised),
         rotation_(role == cpu::Role::kKey ? layer.kernel.keyRotation : layer.kernel.valueRotation),
         offset_(role == cpu::Role::kKey ? 0 : layer.kv.keyBytes() / kPageTokens * slots),
         headBytes_(layer.kv.headBytes() / kPageTokens * slots) {}
 
   // A rotation can gather a whole row's magnitude in one column.
   float largest() const {
+    // Rounding a block's scale can raise its largest value a little.
+    if (becomesHalves_) return kHalfMax * (1 - 0x1p-9F);
     return infoOf(format_.type).largest / std::sqrt(std::max(1.0F, 2.0F * static_cast<float>(rotation_)));
   }
 
@@ -57,7 +60,7 @@ class RowCodec {
     const size_t dim = format_.dim;
     const size_t tokenSize = heads * dim;
     checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index * tokenSize,
-                count * tokenSize, largest(), infoOf(format_.type).name);
+                count * tokenSize, largest(), becomesHalves_ ? "q8_0 on the GPU" : infoOf(format_.type).name);
     for (int head = 0; head < heads; ++head) {
       for (int i = 0; i < count; ++i)
         write(tensor + (index + i) * tokenSize + head * dim, page, head, slot + i);
@@ -69,6 +72,7 @@ class RowCodec {
 
   cpu::RowFormat format_;
   const cpu::Target& target_;
+  bool becomesHalves_;
   int rotation_;
   size_t offset_;
   size_t headBytes_;

@@ -95,6 +95,8 @@ struct Layer : LayerSpec {
   Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label, const Layer* source = nullptr);
 
   bool onGpu() const { return kernel.device == Device::kCuda; }
+  // Whether q and the decoded K and V must be within f16's range.
+  bool multipliesHalves() const { return onGpu() && kv.keyType != KvType::kBf16; }
   // The GPU merges through memory, so it takes longer segments.
   Segments segments() const { return {window, onGpu() ? 512 : 256}; }
 

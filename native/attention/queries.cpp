@@ -1,7 +1,6 @@
 #include "attention/queries.h"
 
 #include <functional>
-#include <limits>
 
 #include "error.h"
 
@@ -36,7 +35,8 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
       const size_t first = piece * kPiece;
       const size_t count = std::min(kPiece, tensor.size() - first);
       if (copy != nullptr) std::copy_n(tensor.data() + first, count, copy + first);
-      checkValues(*layer.kernel.target, name, values, first, count, std::numeric_limits<float>::max(), "f32");
+      const KvTypeInfo range = infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32);
+      checkValues(*layer.kernel.target, name, values, first, count, range.largest, range.name);
     });
     return values;
   };

@@ -26,8 +26,8 @@ float softcapInBase2(const Layer& layer) {
   return layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
 }
 
-void failOverflow(const char* type, int token, int head) {
-  fail(ErrorCode::kRange, "q, k and v must be small enough for ", type, ", but the result for token ", token,
+void failOverflow(int token, int head) {
+  fail(ErrorCode::kRange, "q, k and v must be small enough for f32, but the result for token ", token,
        ", head ", head, " overflows");
 }
 
@@ -116,7 +116,7 @@ void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
 void RowTile::finish(int row, int token, int head, float* out) const {
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
-  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) failOverflow("f32", token, head);
+  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) failOverflow(token, head);
   if (layer_.kernel.valueRotation != 0) cpu::hadamard(out, dim, layer_.kernel.valueRotation);
 }
 

@@ -29,7 +29,7 @@ struct Scratch {
 
 float toBase2(double logit);
 float softcapInBase2(const Layer& layer);
-[[noreturn]] void failOverflow(const char* type, int token, int head);
+[[noreturn]] void failOverflow(int token, int head);
 
 // Throws ABORTED if the flag is there and set.
 void checkCancelled(const std::atomic<bool>* cancelled);

@@ -49,7 +49,10 @@ Napi::Promise attention(Call call) {
 }
 
 double estimateBytes(Call call) {
-  const Model model(toList(call[0], toLayer), cpu::defaultIsa());
+  std::vector<LayerRequest> layers = toList(call[0], toLayer);
+  // Pages are as large on either device.
+  for (LayerRequest& layer : layers) layer.attention.device = Device::kCpu;
+  const Model model(std::move(layers), cpu::defaultIsa());
   return model.bytesFor(std::clamp(toInt(call[1]), 0, kMaxTokens), std::clamp(toInt(call[2]), 1, kMaxTokens));
 }
 

@@ -93,8 +93,9 @@ void KeyMover::moveGroup(int group) {
     }
     const int distance = move_.from - move_.to;
     const int firstRead = (first + distance) / kPageTokens;
-    PageView sources[] = {{pool, source.at(firstRead)},
-                          {pool, source.at((end - 1 + distance) / kPageTokens)}};
+    std::vector<PageView> sources;
+    for (int index = firstRead; first < end && index < pagesFor(end + distance); ++index)
+      sources.emplace_back(pool, source.at(index));
     store_.workers.forEach(layers.size(), [&](size_t i) {
       const ModelLayer& layer = model.layers()[layers[i]];
       for (int position = first; position < end; ++position) {

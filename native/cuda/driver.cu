@@ -37,6 +37,10 @@ void check(cudaError_t result, const char* call) {
        call, " failed: ", cudaGetErrorString(result));
 }
 
+// Gives the thread its context, whichever device another library has left current. Until the first such call,
+// the process takes no memory on the GPU.
+void useDevice() { check(cudaSetDevice(kDevice), "cudaSetDevice"); }
+
 // Address space is reserved only through libcuda's own calls.
 template <class Function>
 class DriverCall {
@@ -51,8 +55,6 @@ class DriverCall {
 
   template <class... Arguments>
   void operator()(Arguments... arguments) const {
-    // This gives the thread its context.
-    check(cudaSetDevice(kDevice), "cudaSetDevice");
     const CUresult result = function_(arguments...);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
       fail(ErrorCode::kOutOfMemory, "CUDA's ", name_, " failed: out of memory");
@@ -89,24 +91,24 @@ class GpuDriver final : public Driver {
     allocation_.location.id = kDevice;
     const DriverCall<PFN_cuMemGetAllocationGranularity_v10020> granularity("cuMemGetAllocationGranularity");
     granularity(&properties_.granuleBytes, &allocation_, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
-    for (int i = 0; i < 2 * kShapeCount; ++i) {
-      check(cudaFuncSetAttribute(entryFor<Entry>({i / 2, i % 2 == 1, 0, 0, 0}),
-                                 cudaFuncAttributeMaxDynamicSharedMemorySize, properties_.sharedBytes),
-            "cudaFuncSetAttribute");
-    }
   }
 
   const Properties& properties() const override { return properties_; }
 
   std::byte* reserve(size_t bytes) override {
+    useDevice();
     CUdeviceptr start = 0;
     reserve_(&start, bytes, properties_.granuleBytes, 0, 0);
     return reinterpret_cast<std::byte*>(start);
   }
 
-  void unreserve(std::byte* start, size_t bytes) override { unreserve_(addressOf(start), bytes); }
+  void unreserve(std::byte* start, size_t bytes) override {
+    useDevice();
+    unreserve_(addressOf(start), bytes);
+  }
 
   void commit(std::byte* granule) override {
+    useDevice();
     CUmemGenericAllocationHandle memory = 0;
     create_(&memory, properties_.granuleBytes, &allocation_, 0);
     bool mapped = false;
@@ -124,9 +126,13 @@ class GpuDriver final : public Driver {
     release_(memory);
   }
 
-  void decommit(std::byte* granule) override { unmap_(addressOf(granule), properties_.granuleBytes); }
+  void decommit(std::byte* granule) override {
+    useDevice();
+    unmap_(addressOf(granule), properties_.granuleBytes);
+  }
 
   std::byte* allocate(Place place, size_t bytes) override {
+    useDevice();
     void* data = nullptr;
     place == Place::kDevice ? check(cudaMalloc(&data, bytes), "cudaMalloc")
                             : check(cudaMallocHost(&data, bytes), "cudaMallocHost");
@@ -134,24 +140,29 @@ class GpuDriver final : public Driver {
   }
 
   void free(Place place, std::byte* data) override {
+    useDevice();
     place == Place::kDevice ? check(cudaFree(data), "cudaFree") : check(cudaFreeHost(data), "cudaFreeHost");
   }
 
   Stream createStream() override {
+    useDevice();
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
     return stream;
   }
 
   void finish(Stream stream) override {
+    useDevice();
     check(cudaStreamSynchronize(streamOf(stream)), "cudaStreamSynchronize");
   }
 
   void copy(Stream stream, std::byte* to, const std::byte* from, size_t bytes) override {
+    useDevice();
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streamOf(stream)), "cudaMemcpyAsync");
   }
 
   void copyRows(Stream stream, const RowCopy* copies, int count) override {
+    useDevice();
     void* arguments[] = {&copies};
     check(cudaLaunchKernel(reinterpret_cast<const void*>(copyKernel), count, kCopyThreads, arguments, 0,
                            streamOf(stream)),
@@ -159,6 +170,11 @@ class GpuDriver final : public Driver {
   }
 
   void attend(Stream stream, const Launch& launch, const Attention& work) override {
+    useDevice();
+    // Always the most, so that threads do not undo each other's setting.
+    check(cudaFuncSetAttribute(entryFor<Entry>(launch), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               properties_.sharedBytes),
+          "cudaFuncSetAttribute");
     void* arguments[] = {const_cast<Attention*>(&work)};
     check(cudaLaunchKernel(entryFor<Entry>(launch), launch.tiles, launch.threads, arguments,
                            launch.sharedBytes, streamOf(stream)),
@@ -166,6 +182,7 @@ class GpuDriver final : public Driver {
   }
 
   float time(Stream stream, const std::function<void()>& put) override {
+    useDevice();
     const Event start;
     const Event end;
     check(cudaEventRecord(start, streamOf(stream)), "cudaEventRecord");

@@ -67,6 +67,26 @@ describe('on one model', () => {
     );
   });
 
+  test('so it is on a recurrent model', async () => {
+    await using hybrid = await loadModel(fixture('lfm2'), { ...F32, threads: 1 });
+    await Promise.all(
+      [1, 2, 3, 4].map((seed) => hybrid.logits([...prompt(100, 20), seed, ...prompt(19, seed)])),
+    );
+    expect(hybrid.stats().computedTokens).toBe(180);
+  });
+
+  test('generate takes its prompt when it is called', async () => {
+    const tokens = prompt(10, 23);
+    const expected = await collect(model.generate(tokens, { maxTokens: 3 }));
+    const generation = model.generate(tokens, { maxTokens: 3 });
+    tokens.length = 0;
+    expect(await collect(generation)).toEqual(expected);
+  });
+
+  test('an option that cannot reach the worker is refused by name', async () => {
+    await expect(loadModel(fixture('llama'), { maxBytes: () => 1 })).rejects.toThrow(/^maxBytes must be/);
+  });
+
   test('a short prompt overtakes a long one', async () => {
     const done = [prompt(500, 21), prompt(8, 22)].map((tokens) =>
       model.logits(tokens).then(() => tokens.length),

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadModel } from '../../lib/onnx/index.js';
 import { DiskStore } from '../../lib/store/index.js';
 import { MemoryStore, temporaryFolder } from '../store/support.js';
@@ -52,4 +52,26 @@ test('a store needs a modelId', async () => {
   await expect(loadModel(fixture('llama'), { store: 'kv', modelId: 'a' })).rejects.toThrow(
     /store must be an object/,
   );
+});
+
+test('only the requests that are next in line are fetched', async () => {
+  let release = () => {};
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  const get = vi.fn(() => released);
+  const store = Object.assign(new MemoryStore(), { get });
+  const model = await load('llama', { store, maxSequences: 2, storeTimeoutMs: 60_000 });
+  const all = Promise.all([1, 2, 3, 4, 5, 6].map((seed) => model.logits(prompt(10, seed))));
+  await vi.waitFor(() => expect([model.stats().waiting, get.mock.calls.length]).toEqual([6, 2]), 20_000);
+  await model.flush();
+  expect(get).toHaveBeenCalledTimes(2);
+  release();
+  expect(await all).toHaveLength(6);
+});
+
+test('a flush takes no place in the queue', async () => {
+  const model = await load('llama', { store: new MemoryStore(), maxSequences: 1, maxQueue: 0 });
+  const [, logits] = await Promise.all([model.flush(), model.logits(prompt(5, 1))]);
+  expect(logits).toHaveLength(model.info.vocabSize);
 });

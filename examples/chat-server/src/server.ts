@@ -14,7 +14,7 @@ import { describeError, RequestError } from './errors.js';
 import { createMetrics } from './metrics.js';
 import { CHAT_REQUEST } from './request.js';
 
-export interface ServerOptions {
+interface ServerOptions {
   model: Model;
   format: ChatFormat;
   /** What replies call the model. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { readdir } from 'node:fs/promises';
+import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Valkey } from 'iovalkey';
 import type { ModelOptions } from 'pagewise/onnx';
@@ -10,7 +10,9 @@ import type { Settings } from './settings.js';
 /** A name would stay the same when the weights are replaced, so the files themselves are the identity. */
 async function identify(folder: string): Promise<string> {
   const hash = createHash('sha256');
-  for (const name of (await readdir(folder)).filter((file) => file.includes('.onnx')).sort()) {
+  for (const name of (await readdir(folder)).sort()) {
+    // Weights may lie beside the graph under any name.
+    if (!(await stat(join(folder, name))).isFile()) continue;
     for await (const chunk of createReadStream(join(folder, name))) hash.update(chunk);
   }
   return hash.digest('hex');

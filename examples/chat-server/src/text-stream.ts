@@ -26,9 +26,8 @@ export class TextStream {
     this.#undecoded = [];
 
     const text = this.#held + piece;
-    const found = this.#stops.map((stop) => text.indexOf(stop)).filter((index) => index >= 0);
-    this.stopped = found.length > 0;
-    if (this.stopped) return text.slice(0, Math.min(...found));
+    const beforeStop = this.#upToStop(text);
+    if (this.stopped) return beforeStop;
     let certain = 0;
     while (certain < text.length && !this.#stops.some((stop) => stop.startsWith(text.slice(certain))))
       certain++;
@@ -38,7 +37,13 @@ export class TextStream {
 
   /** What is left once no more tokens will come. */
   rest(): string {
-    return this.stopped ? '' : this.#held + this.#piece();
+    return this.stopped ? '' : this.#upToStop(this.#held + this.#piece());
+  }
+
+  #upToStop(text: string): string {
+    const found = this.#stops.map((stop) => text.indexOf(stop)).filter((index) => index >= 0);
+    this.stopped = found.length > 0;
+    return text.slice(0, Math.min(text.length, ...found));
   }
 
   #piece(): string {

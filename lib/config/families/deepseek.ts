@@ -1,4 +1,5 @@
-import { type Family, FULL, MAX_HEAD_DIM, readHeadDim } from '../model.js';
+import { MAX_HEAD_DIM } from '../../checks.js';
+import { type Family, FULL, readHeadDim } from '../model.js';
 import { commonRopeSource, logitGain, readRope } from '../rope.js';
 
 /** Absorbed MLA: all heads read one row per token, the latents followed by the rotary columns. */

@@ -26,7 +26,7 @@ const CARRIED_AS: Partial<Record<number, SlotType>> = {
 };
 const SLOT_TYPES = { float32: DataType.FLOAT, int64: DataType.INT64 } as const;
 
-export type SlotType = keyof typeof SLOT_TYPES;
+type SlotType = keyof typeof SLOT_TYPES;
 
 export interface Binding {
   value: string;

@@ -44,7 +44,7 @@ const ATTRIBUTES = [
   'qk_output',
 ];
 
-export interface Attention {
+interface Attention {
   layer: AttentionLayer;
   /** Does in ONNX Runtime what the node did before attending: unpacking and rotating. */
   prelude: NodeProto[];

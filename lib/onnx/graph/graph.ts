@@ -14,7 +14,7 @@ import { PagewiseError } from '../../index.js';
 export const MICROSOFT = 'com.microsoft';
 
 /** A size that is not fixed is `undefined`. */
-export type Shape = readonly (number | undefined)[];
+type Shape = readonly (number | undefined)[];
 
 type Attribute = MessageInitShape<typeof AttributeProtoSchema>;
 

@@ -7,7 +7,7 @@ import { LOGITS, TOKENS } from './names.js';
 const PROJECTIONS = ['MatMul', 'MatMulInteger', `${MICROSOFT}.MatMulNBits`, `${MICROSOFT}.MatMulBnb4`];
 const AFTER_PROJECTION = ['Add', 'Cast', 'Div', 'Identity', 'Mul', 'Tanh', 'Where'];
 
-export interface Head {
+interface Head {
   /** What the head reads. */
   input: string;
   /** The hidden states of all tokens. It is `input`, unless the graph picks the last tokens by itself. */

@@ -27,8 +27,8 @@ export interface Plan {
   segments: Segment[];
   typeOf(name: string): number;
   stages: Stage[];
-  /** `segment` turns `input`, some rows of `hidden`, into logits. */
-  head: { segment: number; hidden: string; input: string };
+  /** `segment` turns some rows of `hidden` into logits. */
+  head: { segment: number; hidden: string };
   /** The states of recurrences that are spelled out in dense segments. */
   denseStates: StateSlot[];
   /** Why sequences must run one at a time, if they must. */
@@ -144,7 +144,7 @@ export function planModel(file: ModelFile): Plan {
     segments,
     typeOf: (name) => cutter.typeOf(name),
     stages,
-    head: { segment, hidden, input },
+    head: { segment, hidden },
     denseStates,
     unpackedBecause: spelledOut[0]
       ? `the graph spells out the recurrence of ${spelledOut[0].past}`

@@ -12,7 +12,7 @@ export interface State {
   carrier?: Carrier;
 }
 
-export interface Carrier {
+interface Carrier {
   node: NodeProto;
   /** Where the tokens lie in its output, and in each input that has them. */
   tokenAxis: number;

@@ -11,10 +11,10 @@ function(add_target name)
   elseif(PAGEWISE_SANITIZE)
     # Instrumenting unrolled kernels takes many minutes, and so do the checks on every pointer that
     # AddressSanitizer largely repeats.
-    list(APPEND flags -DPAGEWISE_PLAIN_LOOPS= -fno-sanitize-address-use-after-scope
+    list(APPEND flags -DPAGEWISE_PLAIN_LOOPS=
          -fno-sanitize=null,alignment,pointer-overflow,object-size,nonnull-attribute)
     if(PAGEWISE_SANITIZE MATCHES fuzzer)
-      list(APPEND flags -fno-sanitize=fuzzer-no-link)
+      list(APPEND flags -fno-sanitize=fuzzer-no-link -fno-sanitize-address-use-after-scope)
     endif()
   elseif(NOT name STREQUAL portable)
     list(APPEND flags -O3)

@@ -145,12 +145,17 @@ const GpuTest oneShot("one-shot attention that is not causal", [] {
   expectClose(spec, text, attendOnce(spec, text, false), false);
 });
 
-const GpuTest overflow("a query that f16 cannot hold is an error", [] {
-  const LayerSpec spec = gpuSpec({2, 1, 64, 64});
-  Tensors text = randomTensors(spec, 3, 1);
-  text.q[64 * 3] = 1e5;
-  expectFailure(ErrorCode::kRange, "f16 on the GPU, but the result for token 1, head 1",
-                [&] { attendOnce(spec, text, true); });
+const GpuTest overflow("values that f16 cannot hold, and results that f32 cannot, are errors", [] {
+  const auto expectRefused = [](KvType type, Floats Tensors::* tensor, float value, const char* message) {
+    const LayerSpec spec = gpuSpec({2, 1, 64, 64}, type);
+    Tensors text = randomTensors(spec, 3, 1);
+    std::fill_n((text.*tensor).begin() + 128, 64, value);
+    expectFailure(ErrorCode::kRange, message, [&] { attendOnce(spec, text, true); });
+  };
+  expectRefused(kF16, &Tensors::q, 1e5, "q[128] is too large for f16");
+  expectRefused(kQ8_0, &Tensors::k, -1e5, "k[128] is too large for q8_0 on the GPU");
+  expectRefused(kQ8_0, &Tensors::v, 65500, "v[128] is too large for q8_0 on the GPU");
+  expectRefused(kBf16, &Tensors::q, 3.4e38F, "the result for token 1, head 0 overflows");
 });
 
 }  // namespace

@@ -16,6 +16,7 @@ std::vector<std::pair<std::string, void (*)()>>& gpuTests() {
 int runGpuTests(const std::string& wanted) {
   const auto& [driver, absence] = cuda::findDriver();
   if (driver == nullptr) return std::cerr << "no tests ran: " << absence << '\n', 2;
+  std::cout << std::unitbuf;
   int ran = 0;
   int failed = 0;
   for (const auto& [name, run] : gpuTests()) {

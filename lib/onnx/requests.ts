@@ -1,21 +1,10 @@
-// Checks the arguments of loadModel and generate on the main thread, so that a wrong one fails at once.
+// Checks a request on the main thread, so that a wrong one fails at once.
 import { randomInt } from 'node:crypto';
-import { resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import * as check from '../checks.js';
-import { type CacheOptions, type OpenOptions, PagewiseError } from '../index.js';
-import type { ModelInfo, Request, Settings } from './protocol.js';
+import { type OpenOptions, PagewiseError } from '../index.js';
+import { toMinRun } from '../prompt.js';
+import type { ModelInfo, Request } from './protocol.js';
 import type { Sampling } from './sampler.js';
-import { offerStore } from './store-bridge.js';
-
-export interface ModelOptions extends Pick<CacheOptions, (typeof CACHE_FIELDS)[number]> {
-  /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
-  chunkTokens?: number;
-  /** The most requests that run together. Default 16. */
-  maxSequences?: number;
-  /** How many more may be pending. One beyond that fails with `BUSY`. Default 256. */
-  maxQueue?: number;
-}
 
 export interface RequestOptions extends Omit<OpenOptions, 'media'> {
   signal?: AbortSignal;
@@ -46,21 +35,6 @@ export interface GenerateOptions extends RequestOptions {
   logitBias?: Readonly<Record<number, number>>;
 }
 
-const CACHE_FIELDS = [
-  'maxBytes',
-  'keyType',
-  'valueType',
-  'edgeLayers',
-  'hadamard',
-  'threads',
-  'isa',
-  'device',
-  'modelId',
-  'checkpointInterval',
-  'store',
-  'storeTimeoutMs',
-] as const satisfies (keyof CacheOptions)[];
-const MODEL_FIELDS = [...CACHE_FIELDS, 'chunkTokens', 'maxSequences', 'maxQueue'] as const;
 const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
 const GENERATE_FIELDS = [
   ...REQUEST_FIELDS,
@@ -81,20 +55,6 @@ type Given = { readonly [Name in (typeof GENERATE_FIELDS)[number]]?: unknown };
 
 export interface CheckedRequest extends Omit<Request, 'id'> {
   signal: AbortSignal | undefined;
-}
-
-export function toSettings(path: unknown, options: unknown): Settings & { maxQueue: number } {
-  const given = check.fields('options', options, MODEL_FIELDS);
-  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, ...cache } = given;
-  return {
-    path: path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path)),
-    // The cache checks these when the worker makes it.
-    cache: cache as Settings['cache'],
-    chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
-    maxSequences: check.integer('maxSequences', maxSequences, 1),
-    maxQueue: check.integer('maxQueue', maxQueue, 0),
-    store: store === undefined ? undefined : offerStore(store),
-  };
 }
 
 function between(name: string, value: unknown, least: number, most: number): number {
@@ -136,11 +96,6 @@ function toSampling(given: Given, vocabSize: number): Sampling {
   };
 }
 
-function toShift(value: unknown): OpenOptions['shift'] {
-  const { minRun } = check.fields('shift', value, ['minRun']);
-  return minRun === undefined ? {} : { minRun: check.integer('shift.minRun', minRun, 1) };
-}
-
 function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedRequest {
   const { signal, scope = '', checkpoints = [], shift } = given;
   const prompt = integersUpTo('tokens', tokens, info.vocabSize - 1);
@@ -151,7 +106,7 @@ function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedReque
   const open = {
     scope: check.string('scope', scope),
     checkpoints: integersUpTo('checkpoints', checkpoints, prompt.length),
-    shift: shift === undefined ? undefined : toShift(shift),
+    shift: shift === undefined ? undefined : { minRun: toMinRun(shift) },
   };
   return { prompt, open, signal };
 }

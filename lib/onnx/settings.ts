@@ -1,0 +1,48 @@
+// Checks the arguments of loadModel on the main thread.
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { CACHE_FIELDS, type CacheOptions } from '../cache.js';
+import * as check from '../checks.js';
+import type { Settings } from './protocol.js';
+import { offerStore } from './store-bridge.js';
+
+export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
+  /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
+  chunkTokens?: number;
+  /** The most requests that run together. Default 16. */
+  maxSequences?: number;
+  /** How many more may be pending. One beyond that fails with `BUSY`. Default 256. */
+  maxQueue?: number;
+}
+
+const MODEL_FIELDS = [
+  ...CACHE_FIELDS.filter((field) => field !== 'layers'),
+  'chunkTokens',
+  'maxSequences',
+  'maxQueue',
+] as const;
+
+/** The cache checks these when the worker makes it, but they have to get there. */
+function toSendable(options: object): Settings['cache'] {
+  for (const [name, value] of Object.entries(options)) {
+    try {
+      structuredClone(value);
+    } catch {
+      throw check.wrongType(name, 'plain data', value);
+    }
+  }
+  return options;
+}
+
+export function toSettings(path: unknown, options: unknown): Settings & { maxQueue: number } {
+  const given = check.fields('options', options, MODEL_FIELDS);
+  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, ...cache } = given;
+  return {
+    path: path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path)),
+    cache: toSendable(cache),
+    chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
+    maxSequences: check.integer('maxSequences', maxSequences, 1),
+    maxQueue: check.integer('maxQueue', maxQueue, 0),
+    store: store === undefined ? undefined : offerStore(store),
+  };
+}
