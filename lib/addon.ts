@@ -13,7 +13,7 @@ function load(): Binding {
     const reason = cause instanceof Error ? cause.message.trim().split('\n')[0] : cause;
     throw new Error(
       `pagewise's native addon did not load on ${process.platform}-${process.arch}: ${reason}\n` +
-        'To compile it here, install CMake 3.19 and GCC 12 or Clang 17, or later ones, and run:\n' +
+        'To compile it here, install CMake 3.19 and GCC 12 or Clang 19, or later ones, and run:\n' +
         `  node ${JSON.stringify(join(root, 'scripts', 'install.mjs'))} --from-source`,
       { cause },
     );

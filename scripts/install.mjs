@@ -34,7 +34,7 @@ const onlyPacking = process.env._PACOTE_NO_PREPARE_ && basename(dirname(root)) !
 const ready = !values['from-source'] && (onlyPacking || (!cuda && succeeds(load, 'ignore')));
 if (!ready && !compiles()) {
   console.error(
-    'pagewise could not be compiled. It needs CMake 3.19 and GCC 12 or Clang 17, or later ones' +
+    'pagewise could not be compiled. It needs CMake 3.19 and GCC 12 or Clang 19, or later ones' +
       (cuda ? ', and for PAGEWISE_CUDA an nvcc on the PATH.' : '.'),
   );
   process.exitCode = 1;

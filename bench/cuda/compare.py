@@ -60,8 +60,12 @@ def main() -> None:
     # All lines first, so that the two programs never use the GPU at once.
     rows = [json.loads(line) for line in sys.stdin]
     bandwidth = copy_bandwidth()
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n")
-    print("| Workload | Shape | KV | Kernel ms | Transfer and host ms | TFLOP/s | Of copy | PyTorch ms | Speed-up |")
+    print(
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n"
+    )
+    print(
+        "| Workload | Shape | KV | Kernel ms | Transfer and host ms | TFLOP/s | Of copy | PyTorch ms | Speed-up |"
+    )
     print("|---" * 9 + "|")
     for row in rows:
         heads, _, key_dim, value_dim = row["shape"]
