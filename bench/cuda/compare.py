@@ -63,9 +63,8 @@ def main() -> None:
     print(
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n"
     )
-    print(
-        "| Workload | Shape | KV | Kernel ms | Transfer and host ms | TFLOP/s | Of copy | PyTorch ms | Speed-up |"
-    )
+    titles = "Workload | Shape | KV | Kernel ms | Transfer and host ms"
+    print(f"| {titles} | TFLOP/s | Of copy | PyTorch ms | Speed-up |")
     print("|---" * 9 + "|")
     for row in rows:
         heads, _, key_dim, value_dim = row["shape"]

@@ -7,10 +7,11 @@ else()
     # Later GPUs compile the PTX of the second when they load it.
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
   endif()
+  set(CMAKE_CUDA_STANDARD 17)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
   add_library(pagewise_driver OBJECT ${CMAKE_CURRENT_LIST_DIR}/driver.cu)
-  set_target_properties(pagewise_driver PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
+  set_target_properties(pagewise_driver PROPERTIES CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
   # No fusing, for the reason that the CPU's kernels have none.
   target_compile_options(pagewise_driver PRIVATE --fmad=false --expt-relaxed-constexpr --threads=0
                          -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
