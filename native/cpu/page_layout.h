@@ -13,7 +13,8 @@
 //
 // When the columns are an odd multiple of 8, V's last strip is 8 lanes wide.
 //
-// Sparse layers read single keys, so their K and V are token-major instead: 16 rows as in row_bytes.h.
+// Sparse layers read single keys, so their K and V are token-major instead: 16 rows as in row_bytes.h. So are
+// those on the GPU.
 #pragma once
 
 #include "cpu/kv_type.h"

@@ -1,10 +1,9 @@
-// One row in consecutive bytes: little-endian floats, or ggml's blocks. Sparse layers keep their rows so,
-// and stored chunks do too, so this layout must never change.
+// One row in consecutive bytes: little-endian floats, or ggml's blocks. Sparse layers and the GPU keep their
+// rows so, and stored chunks do too, so this layout must never change.
 //
-//   block   f16 scale; f16 minimum, if the type has one; for 5 bits, a word with bit 4 of each code; the
-//   codes codes   q8_0: 32 signed bytes. Otherwise 16 bytes, with code i in the low half of byte i and code i
-//   + 16
-//           in the high half.
+// A block is its f16 scale; its f16 minimum, if the type has one; for 5 bits, a word with bit 4 of each code;
+// and the codes. Those of q8_0 are 32 signed bytes. The others' are 16 bytes, and byte i has code i in its
+// low half and code i + 16 in its high half.
 #pragma once
 
 #include "cpu/kv_type.h"
