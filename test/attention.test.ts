@@ -4,6 +4,7 @@ import { attention, attentionSync, capabilities, KvCache } from '../lib/index.js
 import { KV_TYPES } from '../lib/layer-types.js';
 import { describeEachIsa } from './support/isas.js';
 import { concat, expectSameBits, normals, relativeError, sliceTokens } from './support/numbers.js';
+import { ids, step, tensorsOf } from './support/one-layer.js';
 import { referenceAttention } from './support/reference.js';
 
 const maybe = <Value>(arbitrary: fc.Arbitrary<Value>) => fc.option(arbitrary, { nil: undefined, freq: 2 });
@@ -40,31 +41,6 @@ const problems = (sizes: number[][], types: readonly string[], mostTokens: numbe
       return { layer, tokens, seed };
     });
 
-function tensorsOf({ layer, tokens, seed }) {
-  return {
-    q: normals(tokens * layer.queryHeads * layer.keyDim, seed + 1),
-    k: normals(tokens * layer.kvHeads * layer.keyDim, seed + 2),
-    v: layer.valueInKey ? undefined : normals(tokens * layer.kvHeads * layer.valueDim, seed + 3),
-  };
-}
-
-function run(cache: KvCache, tensors, tokens: number, rows: { sequence; count: number }[]) {
-  const ranges = rows.map(({ sequence, count }) => [
-    sequence.length,
-    Math.min(tokens, sequence.length + count),
-  ]);
-  const step = cache.begin(
-    rows.map(({ sequence, count }) => ({ sequence, tokens: sequence.nextChunk(count) })),
-  );
-  const gather = (tensor) =>
-    tensor && concat(ranges.map(([start, end]) => sliceTokens(tensor, tokens, start, end)));
-  const out = step.attendSync(0, { q: gather(tensors.q), k: gather(tensors.k), v: gather(tensors.v) });
-  step.commit();
-  return { out, ranges };
-}
-
-const ids = (tokens: number) => Array.from({ length: tokens }, (_, i) => i);
-
 describeEachIsa((isa) => {
   test('f32 agrees with float64 on any shape', () => {
     const sizes = [
@@ -81,7 +57,7 @@ describeEachIsa((isa) => {
       fc.nat(),
       fc.boolean(),
       (problem, skip, causal) => {
-        const { q, k, v } = tensorsOf(problem);
+        const { q, k, v } = tensorsOf(problem.layer, problem.tokens, problem.seed);
         const queries = sliceTokens(q, problem.tokens, skip % problem.tokens, problem.tokens);
         const options = {
           ...problem.layer,
@@ -113,10 +89,10 @@ describeEachIsa((isa) => {
       ),
       (problem) => {
         const layer = { ...problem.layer, window: undefined };
-        const tensors = tensorsOf(problem);
+        const tensors = tensorsOf(problem.layer, problem.tokens, problem.seed);
         const cache = new KvCache({ layers: [layer], isa });
         const sequence = cache.open(ids(problem.tokens));
-        const { out } = run(cache, tensors, problem.tokens, [{ sequence, count: problem.tokens }]);
+        const { out } = step(cache, tensors, problem.tokens, [[sequence, problem.tokens]]);
         const roundsQueries = /vdpbf16ps|vpdpbusd|sdot/.test(cache.explain()[0].kernel);
         const limit = roundsQueries ? 1e-2 : `${layer.keyType}${layer.valueType}`.includes('q') ? 1e-4 : 2e-6;
         expect(
@@ -147,7 +123,7 @@ describeEachIsa((isa) => {
       threads,
       (problem, counts, threads) => {
         const { layer, tokens } = problem;
-        const tensors = tensorsOf(problem);
+        const tensors = tensorsOf(problem.layer, problem.tokens, problem.seed);
         const whole = attentionSync({ ...layer, ...tensors, isa, threads: 1 });
         const cache = new KvCache({ layers: [layer], isa, threads, checkpointInterval: 2 ** 20 });
         const open = [];
@@ -155,13 +131,13 @@ describeEachIsa((isa) => {
         for (let turn = 0; turn < 6 || open.some((sequence) => sequence.length < tokens); turn++) {
           if (turn < 6 && turn % 2 === 0) open.push(cache.open(ids(tokens)));
           const rows = open
-            .map((sequence, i) => ({
+            .map((sequence, i) => [
               sequence,
-              count: sequence.nextChunk(counts[(turn + i) % 3] + (turn >> 3) * 16).length,
-            }))
-            .filter(({ count }) => count > 0);
+              sequence.nextChunk(counts[(turn + i) % 3] + (turn >> 3) * 16).length,
+            ])
+            .filter(([, count]) => count > 0);
           if (rows.length === 0) continue;
-          const { out, ranges } = run(cache, tensors, tokens, rows);
+          const { out, ranges } = step(cache, tensors, tokens, rows);
           expectSameBits(out, concat(ranges.map(([start, end]) => sliceTokens(whole, tokens, start, end))));
         }
         expect(cache.stats().reusedTokens).toBeGreaterThanOrEqual(Math.min(1, tokens - 1));
@@ -173,7 +149,7 @@ describeEachIsa((isa) => {
 });
 
 const small = { queryHeads: 4, kvHeads: 2, keyDim: 64 };
-const smallTensors = tensorsOf({ layer: { ...small, valueDim: 64 }, tokens: 40, seed: 1 });
+const smallTensors = tensorsOf({ ...small, valueDim: 64 }, 40, 1);
 
 test('attention gives the bits of attentionSync, and fills out', async () => {
   const out = new Float32Array(smallTensors.q.length);
@@ -204,7 +180,7 @@ test('tokens of a media span see ahead within it', () => {
   const sequence = cache.open(ids(40), { media });
   const parts = [];
   while (sequence.length < 40) {
-    parts.push(run(cache, smallTensors, 40, [{ sequence, count: sequence.nextChunk(8).length }]));
+    parts.push(step(cache, smallTensors, 40, [[sequence, sequence.nextChunk(8).length]]));
   }
   expect(parts.map(({ ranges }) => ranges[0][1])).toEqual([5, 25, 32, 40]);
   const out = concat(parts.map((part) => part.out));

@@ -1,17 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { layersFromConfig } from '../lib/config/index.js';
 import { PagewiseError } from '../lib/errors.js';
+import { thrownBy } from './support/errors.js';
 
 const model = (type, fields) => ({ model_type: type, num_hidden_layers: 2, ...fields });
 
-function failure(config, options) {
-  try {
-    layersFromConfig(config, options);
-  } catch (error) {
-    return error;
-  }
-  return expect.unreachable('the config was accepted');
-}
+const failure = (config, options) => thrownBy(() => layersFromConfig(config, options));
 
 describe('what is not understood is refused by name', () => {
   const ahead = 'use_bidirectional_attention';

@@ -2,9 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { estimateBytes, KvCache } from '../lib/index.js';
 import { expectError } from './support/errors.js';
 import { randomTokens as text } from './support/numbers.js';
-import { full, PAGE_BYTES, recurrent, ToyModel, windowOf } from './support/toy-model.js';
-
-const LAYOUTS = { full: [full, full], window: [windowOf(32), full], recurrent: [full, recurrent, full] };
+import { full, LAYOUTS, PAGE_BYTES, ToyModel, windowOf } from './support/toy-model.js';
 
 describe.each(Object.entries(LAYOUTS))('%s layers', (_, layers) => {
   const modelOf = (pages: number) => new ToyModel({ layers, maxBytes: pages * PAGE_BYTES });

@@ -266,7 +266,7 @@ class History {
     entry.tokens.splice(start, end - start);
     entry.prompt = entry.prompt.toSpliced(start, end - start);
     this.record(entry);
-    this.count('shifted');
+    if (start < end) this.count('shifted');
   }
 
   close([a]: number[]) {

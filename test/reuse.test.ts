@@ -2,9 +2,16 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { describe, expect, test } from 'vitest';
 import { expectError } from './support/errors.js';
 import { expectSameBits, randomTokens as text } from './support/numbers.js';
-import { forward, full, PAGE_BYTES, recurrent, ToyModel, WIDTH, windowOf } from './support/toy-model.js';
-
-const LAYOUTS = { full: [full, full], window: [windowOf(32), full], recurrent: [full, recurrent, full] };
+import {
+  forward,
+  full,
+  LAYOUTS,
+  PAGE_BYTES,
+  recurrent,
+  ToyModel,
+  WIDTH,
+  windowOf,
+} from './support/toy-model.js';
 
 function chunkEnds(model: ToyModel, prompt: number[], options = {}, max = 10_000) {
   const sequence = model.cache.open(prompt, options);

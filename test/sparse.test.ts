@@ -5,30 +5,11 @@ import { KV_TYPES } from '../lib/layer-types.js';
 import { listCases } from './support/cases.js';
 import { expectError } from './support/errors.js';
 import { describeEachIsa } from './support/isas.js';
-import { concat, expectSameBits, generator, normals, relativeError, sliceTokens } from './support/numbers.js';
+import { concat, expectSameBits, generator, normals, relativeError } from './support/numbers.js';
+import { gather, ids, step, tensorsOf } from './support/one-layer.js';
 import { referenceAttention, referenceSelection } from './support/reference.js';
 
-const ids = (tokens: number) => Array.from({ length: tokens }, (_, i) => i);
 const widthOf = ({ topK, topBlocks, blockSize }) => topK ?? (topBlocks + 1) * blockSize - 1;
-
-function tensorsOf(
-  { queryHeads, kvHeads, keyDim, valueDim = keyDim, valueInKey, indexer },
-  tokens: number,
-  seed = 0,
-) {
-  const index = indexer && {
-    q: normals(tokens * indexer.heads * indexer.dim, seed + 4),
-    k: normals(tokens * indexer.dim, seed + 5),
-    weights: indexer.kind === 'dsa' ? normals(tokens * indexer.heads, seed + 6) : undefined,
-  };
-  const v = valueInKey ? undefined : normals(tokens * kvHeads * valueDim, seed + 3);
-  return {
-    q: normals(tokens * queryHeads * keyDim, seed + 1),
-    k: normals(tokens * kvHeads * keyDim, seed + 2),
-    v,
-    index,
-  };
-}
 
 /** Distinct positions in any order, with padding among them. */
 function randomSelection(tokens: number, width: number, seed: number) {
@@ -44,32 +25,6 @@ function randomSelection(tokens: number, width: number, seed: number) {
       .map(([, key]) => key);
   };
   return Int32Array.from(ids(tokens).flatMap(rowOf));
-}
-
-/** Every tensor's tokens in these ranges, one range after another. */
-function gather(tensors, tokens: number, ranges: number[][]) {
-  if (tensors === undefined) return undefined;
-  if (!ArrayBuffer.isView(tensors)) {
-    return Object.fromEntries(
-      Object.entries(tensors).map(([name, tensor]) => [name, gather(tensor, tokens, ranges)]),
-    );
-  }
-  return tensors.constructor.from(
-    ranges.flatMap(([start, end]) => [...sliceTokens(tensors, tokens, start, end)]),
-  );
-}
-
-function step(cache: KvCache, tensors, tokens: number, rows: [sequence, number][], extra = {}) {
-  const ranges = rows.map(([sequence, count]) => [
-    sequence.length,
-    Math.min(tokens, sequence.length + count),
-  ]);
-  const running = cache.begin(
-    rows.map(([sequence, count]) => ({ sequence, tokens: sequence.nextChunk(count) })),
-  );
-  const out = running.attendSync(0, { ...gather(tensors, tokens, ranges), ...extra });
-  running.commit();
-  return { out, ranges };
 }
 
 const qsaOf = (blockSize: number, topBlocks: number) => ({

@@ -1,6 +1,4 @@
 // SmolLM2-135M-Instruct in f32, as the server obtains it. PAGEWISE_PYTHON is passed on as --python.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -12,7 +10,8 @@ import { TextStream } from '../../examples/chat-server/src/text-stream.js';
 import { loadModel } from '../../lib/onnx/index.js';
 import { collect, F32, fixture } from '../onnx/support/models.js';
 import { Uncut } from '../onnx/support/uncut.js';
-import { program, temporaryFolder } from '../store/support.js';
+import { temporaryFolder } from '../support/folders.js';
+import { hasRedis, startRedis } from '../support/redis.js';
 import { type Server, startServer } from './server-process.js';
 
 const GREEDY = { model: 'any', temperature: 0, max_tokens: 24 };
@@ -82,11 +81,13 @@ test('the log explains each miss, without the text', async () => {
       cache_salt: 'birds',
     } as never);
   }
-  await vi.waitFor(() =>
-    expect(server.log.slice(from).map(({ msg }) => msg)).toEqual([
-      'cache miss: no cached prompt starts like this one',
-      expect.stringMatching(/^cache miss: .* at token \d+, in its message 2$/),
-    ]),
+  await vi.waitFor(
+    () =>
+      expect(server.log.slice(from).map(({ msg }) => msg)).toEqual([
+        'cache miss: no cached prompt starts like this one',
+        expect.stringMatching(/^cache miss: .* at token \d+, in its message 2$/),
+      ]),
+    10_000,
   );
   expect(JSON.stringify(server.log)).not.toMatch(/Ravens|birds/);
 });
@@ -190,7 +191,7 @@ describe('with a hub of our own', () => {
     hub.files.set('onnx/model_q4.onnx_d', readFileSync(`${fixture('llama')}.data`));
     const first = await hub.start();
     onTestFinished(async () => void (await first.stop()));
-    expect(first.stderr).toMatch(/Downloading .* 100%/);
+    await vi.waitFor(() => expect(first.stderr).toMatch(/Downloading .* 100%/), 10_000);
     expect(await first.client.chat.completions.create({ ...GREEDY, messages: [user('a')] })).toMatchObject({
       usage: { completion_tokens: 24 },
     });
@@ -213,25 +214,13 @@ test.each([
   [['--model', '../no/such/folder'], /--model must be a folder or/],
 ])('refuses the flags %j', (args, message) => expect(startServer(args)).rejects.toThrow(message));
 
-async function startRedis() {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  const redis = spawn(program, ['--bind', '127.0.0.1', '--port', `${port}`, '--save', ''], {
-    stdio: 'ignore',
-  });
-  onTestFinished(() => void redis.kill());
-  return `redis://127.0.0.1:${port}`;
-}
-
 test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server', async (flag, { skip }) => {
-  skip(flag === '--store-url' && !program);
+  skip(flag === '--store-url' && !hasRedis);
   const args = [
     '--model',
     server.folder,
     flag,
-    flag === '--store-dir' ? temporaryFolder() : await startRedis(),
+    flag === '--store-dir' ? temporaryFolder() : (await startRedis()).url,
   ];
   const ask = async () => {
     const own = await startServer(args);

@@ -28,7 +28,9 @@ export async function startServer(args: string[], env = {}) {
   return {
     url,
     log,
-    stderr,
+    get stderr() {
+      return stderr;
+    },
     folder: log[0].folder,
     client: new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused', maxRetries: 0 }),
     async metric(name: string) {

@@ -89,7 +89,8 @@ describe("a state's view cannot be carried past its step", () => {
     transferToFixedLength: (buffer) => buffer.transferToFixedLength(),
   };
 
-  test.each(Object.keys(escapes))('by %s', (name) => {
+  test.for(Object.keys(escapes))('by %s', (name, { skip }) => {
+    skip(name.startsWith('transfer') && !(name in ArrayBuffer.prototype), 'this Node has no such method');
     const { cache, sequence, step } = begin({ layers: [{ stateBytes: 64 }] }, 1);
     const { next } = step.state(0, 0);
     next.fill(7);

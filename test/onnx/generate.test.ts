@@ -1,21 +1,17 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { type GenerateOptions, loadModel, type Model, type ModelOptions } from '../../lib/onnx/index.js';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { type GenerateOptions, loadModel, type Model } from '../../lib/onnx/index.js';
 import { relativeError } from '../support/numbers.js';
-import { collect, edited, F32, FLOAT, fixture, MODELS, prompt } from './support/models.js';
-import { toleranceFor } from './support/tolerance.js';
+import { edited, FLOAT } from './support/editor.js';
+import { collect, F32, fixture, load, MODELS, prompt } from './support/models.js';
+import { toleranceFor, withoutCloseCalls } from './support/tolerance.js';
 import { Uncut } from './support/uncut.js';
-
-async function load(path: string, options: ModelOptions = {}) {
-  const model = await loadModel(path, { ...F32, threads: 1, ...options });
-  onTestFinished(() => model.close());
-  return model;
-}
 
 test.each(MODELS.filter(({ name }) => /^extra|gemma4$|qwen35|f16/.test(name)))(
   'overlapping calls on $name match the uncut graph',
-  async ({ path }) => {
+  async (given) => {
+    const path = withoutCloseCalls(given.path);
     const [model, uncut] = await Promise.all([load(path, { chunkTokens: 23 }), Uncut.load(path)]);
     const first = [prompt(60, 1), prompt(5, 2), prompt(37, 3)];
     for (const prompts of [first, first.map((tokens) => [...tokens, ...prompt(11, 4)])]) {
@@ -125,8 +121,7 @@ describe('on one model', () => {
   test('aborting and leaving the loop both free the request', async () => {
     const controller = new AbortController();
     const aborted = model.generate(prompt(5, 32), { signal: controller.signal });
-    await aborted.next();
-    expect(model.stats().generatedTokens).toBeGreaterThan(0);
+    expect(await aborted.next()).toMatchObject({ done: false });
     controller.abort('gone');
     await expect(aborted.next()).rejects.toMatchObject({ code: 'ABORTED', cause: 'gone' });
     expect(model.stats()).toMatchObject({ liveBytes: 0, running: 0 });

@@ -10,8 +10,9 @@ import { ModelFile } from '../../lib/onnx/graph/file.js';
 import { planModel } from '../../lib/onnx/graph/plan.js';
 import { Session } from '../../lib/onnx/session.js';
 import { relativeError } from '../support/numbers.js';
-import { type Editor, edited, F32, FLOAT, fixture, INT64, MODELS, prompt } from './support/models.js';
-import { roundsActivations, toleranceFor } from './support/tolerance.js';
+import { type Editor, edited, FLOAT, INT64 } from './support/editor.js';
+import { F32, fixture, MODELS, prompt } from './support/models.js';
+import { roundsActivations, toleranceFor, withoutCloseCalls } from './support/tolerance.js';
 import { Uncut } from './support/uncut.js';
 
 const CHUNKS = [1, 7, 19, 2, 33, 1, 5];
@@ -85,7 +86,7 @@ describe('packed, in uneven chunks and after reuse, logits match the uncut graph
   test.each(MODELS)('$name', async ({ path }) => {
     const { graph } = new ModelFile(path);
     expect(graph.sources('logits'), 'the inputs that the logits depend on').toEqual(graph.inputs);
-    expect((await expectParity(path)).unpackedBecause).toBeUndefined();
+    expect((await expectParity(withoutCloseCalls(path))).unpackedBecause).toBeUndefined();
   });
 
   test.each(MODELS.filter(({ path }) => roundsActivations(path)))('$name, with products in f32', ({ path }) =>

@@ -4,9 +4,10 @@ import { expect, test } from 'vitest';
 import { ModelFile } from '../../lib/onnx/graph/file.js';
 import { planModel } from '../../lib/onnx/graph/plan.js';
 import { loadModel } from '../../lib/onnx/index.js';
-import { temporaryFolder } from '../store/support.js';
 import { expectError } from '../support/errors.js';
-import { type Editor, edited, FLOAT, fixture } from './support/models.js';
+import { temporaryFolder } from '../support/folders.js';
+import { type Editor, edited, FLOAT } from './support/editor.js';
+import { fixture } from './support/models.js';
 
 const ATTENTION = '"/model/layers.0/attn/GroupQueryAttention" \\(com.microsoft.GroupQueryAttention\\)';
 const activation = (editor: Editor) => editor.all('Sigmoid')[0];

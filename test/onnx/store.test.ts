@@ -1,14 +1,11 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { loadModel } from '../../lib/onnx/index.js';
 import { DiskStore } from '../../lib/store/index.js';
-import { MemoryStore, temporaryFolder } from '../store/support.js';
-import { collect, F32, fixture, prompt } from './support/models.js';
+import { MemoryStore } from '../store/support.js';
+import { temporaryFolder } from '../support/folders.js';
+import { collect, fixture, load as loadPath, prompt } from './support/models.js';
 
-async function load(name: string, options) {
-  const model = await loadModel(fixture(name), { ...F32, threads: 1, modelId: name, ...options });
-  onTestFinished(() => model.close());
-  return model;
-}
+const load = (name: string, options) => loadPath(fixture(name), { modelId: name, ...options });
 
 test.each(['gemma2', 'qwen35'])('a conversation on %s goes on after a restart', async (name) => {
   const folder = temporaryFolder();

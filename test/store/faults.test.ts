@@ -8,10 +8,11 @@ import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { DiskStore } from '../../lib/store/index.js';
 import { expectError } from '../support/errors.js';
+import { filesIn, temporaryFolder } from '../support/folders.js';
 import { randomTokens as text } from '../support/numbers.js';
 import { full } from '../support/toy-model.js';
 import { everyKind, modelOn, promptOf } from './prompts.js';
-import { filesIn, MemoryStore, temporaryFolder, writer } from './support.js';
+import { MemoryStore, writer } from './support.js';
 
 const disk = vi.hoisted(() => ({ full: false }));
 vi.mock('node:fs/promises', async (original) => {
@@ -100,15 +101,17 @@ test('the event loop turns between records, even if the store answers at once', 
   expect(seen.size).toBeGreaterThanOrEqual(store.records.size);
 });
 
-test('closing the cache ends a save quietly, and a prefetch with CLOSED', async () => {
+test('closing the cache drops a save, and ends a prefetch with CLOSED', async () => {
   const store = new MemoryStore();
   await serveAndFlush(everyKind(store), promptOf(1));
   const model = everyKind(store);
+  const faults = faultsOf(model.cache);
   model.serve(text(50, 9));
   const pending = model.cache.prefetch(promptOf(1));
   model.cache.close();
   await expect(pending).rejects.toHaveProperty('code', 'CLOSED');
   await model.cache.flush();
+  expect(faults.map(({ fault, error }) => [fault, error.code])).toEqual([['dropped', 'CLOSED']]);
 });
 
 describe('on disk', () => {

@@ -5,8 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { KvCache } from '../../lib/index.js';
 import { DiskStore } from '../../lib/store/index.js';
+import { filesIn, temporaryFolder } from '../support/folders.js';
 import { describeEachIsa } from '../support/isas.js';
-import { filesIn, temporaryFolder } from './support.js';
 
 const FIXTURE = fileURLToPath(new URL('../fixtures/store-v1', import.meta.url));
 const head = { queryHeads: 1, kvHeads: 1, keyDim: 32 };

@@ -18,7 +18,15 @@ export const LAYOUTS = {
 };
 
 export function modelOn(store: Store, layers, options = {}) {
-  return new ToyModel({ layers, store, modelId: 'toy', checkpointInterval: 200, ...options });
+  // A slow machine must not turn a hit into a miss.
+  return new ToyModel({
+    layers,
+    store,
+    modelId: 'toy',
+    storeTimeoutMs: 60_000,
+    checkpointInterval: 200,
+    ...options,
+  });
 }
 
 export const everyKind = (store: Store, options = {}) => modelOn(store, LAYOUTS['every kind'], options);

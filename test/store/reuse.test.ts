@@ -5,10 +5,11 @@ import { describe, expect, test } from 'vitest';
 import { KvCache } from '../../lib/index.js';
 import { DiskStore } from '../../lib/store/index.js';
 import { expectError } from '../support/errors.js';
+import { temporaryFolder } from '../support/folders.js';
 import { randomTokens as text } from '../support/numbers.js';
 import { dsa, full, PAGE_BYTES, qsa, recurrent, ToyModel, windowOf } from '../support/toy-model.js';
 import { everyKind, LAYOUTS, modelOn, promptOf } from './prompts.js';
-import { MemoryStore, temporaryFolder, writer } from './support.js';
+import { MemoryStore, writer } from './support.js';
 
 async function saved(layers, requests, options = {}) {
   const store = new MemoryStore();

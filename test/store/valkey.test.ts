@@ -1,28 +1,19 @@
-import { execFile, spawn } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Valkey } from 'iovalkey';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { ValkeyStore } from '../../lib/store/index.js';
 import { expectError } from '../support/errors.js';
+import { hasRedis, startRedis } from '../support/redis.js';
 import { everyKind, promptOf } from './prompts.js';
-import { program, temporaryFolder, writer } from './support.js';
+import { writer } from './support.js';
 
 async function startServer() {
-  const folder = temporaryFolder();
-  const socket = join(folder, 'server.sock');
-  const server = spawn(program, ['--port', '0', '--unixsocket', socket, '--save', '', '--dir', folder], {
-    stdio: 'ignore',
-  });
-  await vi.waitUntil(() => existsSync(socket), 20_000);
-  const client = new Valkey(socket).on('error', () => {});
-  onTestFinished(() => {
-    client.disconnect();
-    server.kill('SIGKILL');
-  });
-  return { server, socket, client };
+  const { server, url } = await startRedis();
+  const client = new Valkey(url).on('error', () => {});
+  onTestFinished(() => client.disconnect());
+  return { server, url, client };
 }
 
 test('a client without the commands is refused, and is not printed', () => {
@@ -33,10 +24,10 @@ test('a client without the commands is refused, and is not printed', () => {
   );
 });
 
-describe.skipIf(!program)('with a server', () => {
+describe.skipIf(!hasRedis)('with a server', () => {
   test('two processes share a prefix', async () => {
-    const { socket, client } = await startServer();
-    await promisify(execFile)(process.execPath, writer(socket, 1));
+    const { url, client } = await startServer();
+    await promisify(execFile)(process.execPath, writer(url, 1));
     expect(await everyKind(new ValkeyStore(client, { prefix: 'other:' })).cache.prefetch(promptOf(2))).toBe(
       0,
     );

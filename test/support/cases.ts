@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readSafetensors, type Tensor } from './safetensors.js';
 
-export interface CaseLayer {
+interface CaseLayer {
   index: number;
   queryHeads: number;
   kvHeads: number;
@@ -45,9 +45,9 @@ interface Descriptions {
   quant: Record<string, unknown>;
 }
 
-export type CaseKind = keyof Descriptions;
+type CaseKind = keyof Descriptions;
 
-export interface DescribedCase<Kind extends CaseKind> {
+interface DescribedCase<Kind extends CaseKind> {
   name: string;
   description: Descriptions[Kind];
 }
@@ -78,7 +78,7 @@ export function listDescriptions<Kind extends CaseKind>(
 
 /** The cases of one kind that have their tensors, by name. */
 export function listCases<Kind extends CaseKind>(kind: Kind, folder = DEFAULT_FOLDER): Case<Kind>[] {
-  return listDescriptions(kind, folder).flatMap((described) => {
+  const cases = listDescriptions(kind, folder).flatMap((described) => {
     const path = join(folder, `${described.name}.safetensors`);
     if (!existsSync(path)) return [];
     let tensors: Map<string, Tensor> | undefined;
@@ -90,4 +90,6 @@ export function listCases<Kind extends CaseKind>(kind: Kind, folder = DEFAULT_FO
     };
     return [{ ...described, tensor }];
   });
+  if (cases.length === 0) throw new Error(`${folder} has no ${kind} case with its tensors`);
+  return cases;
 }

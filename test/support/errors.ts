@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { PagewiseError } from '../../lib/index.js';
 
-function thrownBy(action: () => unknown) {
+export function thrownBy(action: () => unknown) {
   try {
     action();
   } catch (error) {

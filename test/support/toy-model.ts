@@ -38,7 +38,13 @@ export const recurrent = { stateBytes: 4096 };
 /** One page of one of the attention layers above, in f16. */
 export const PAGE_BYTES = 16 * 2 * 32 * 2;
 
-export interface ToyRow {
+export const LAYOUTS = {
+  full: [full, full],
+  window: [windowOf(32), full],
+  recurrent: [full, recurrent, full],
+};
+
+interface ToyRow {
   start: number;
   tokens: ArrayLike<number>;
   media?: MediaSpan[];

@@ -1,13 +1,13 @@
 import type { Model } from '../../../lib/onnx/index.js';
 
-export interface Order {
+interface Order {
   prompt: number[];
   maxTokens: number;
   /** Aborts once this many tokens have come. At 0 the request is still waiting, or reading its prompt. */
   abortAfter?: number;
 }
 
-export interface Outcome {
+interface Outcome {
   tokens: number[];
   /** The error's code, if the request failed. */
   failure?: string;
@@ -16,7 +16,8 @@ export interface Outcome {
 async function place(model: Model, { prompt, maxTokens, abortAfter }: Order): Promise<Outcome> {
   const controller = new AbortController();
   const tokens: number[] = [];
-  if (abortAfter === 0) setImmediate(() => controller.abort());
+  // No answer can be read before the next tick.
+  if (abortAfter === 0) process.nextTick(() => controller.abort());
   try {
     for await (const token of model.generate(prompt, { maxTokens, signal: controller.signal })) {
       if (tokens.push(token) === abortAfter) controller.abort();

@@ -1,6 +1,7 @@
 import { TensorProto_DataType as DataType } from 'onnx-buf';
 import { ModelFile } from '../../../lib/onnx/graph/file.js';
 import { intAttribute } from '../../../lib/onnx/graph/graph.js';
+import { edited } from './editor.js';
 
 /** Whether the graph rounds the inputs of its products to 8 bits. */
 export function roundsActivations(path: string) {
@@ -16,4 +17,19 @@ export function roundsActivations(path: string) {
 export function toleranceFor(path: string) {
   if (roundsActivations(path)) return 2e-2;
   return new ModelFile(path).graph.elementType('logits') === DataType.FLOAT16 ? 5e-3 : 2e-5;
+}
+
+/**
+ * The graph, in a form that no such rounding can send another way. Between two experts that nearly tie, it decides
+ * which one a router takes, and the logits then differ by 0.3. So where activations are rounded, every expert is
+ * weighed. The choice itself is tested without the rounding.
+ */
+export function withoutCloseCalls(path: string) {
+  if (!roundsActivations(path)) return path;
+  return edited(path, (editor) => {
+    for (const node of editor.all('QMoE')) {
+      const weights = editor.graph.initializer.find(({ name }) => name === node.input[2]);
+      editor.set(node, 'k', Number(weights.dims[0]));
+    }
+  });
 }
