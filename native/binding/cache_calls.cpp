@@ -144,8 +144,7 @@ Napi::Promise attend(Call call) {
   const std::shared_ptr<Step> step = heldStep(call).step;
   const int layer = toInt(call[1]);
   const auto retire = [step, layer](std::exception_ptr& failure) {
-    if (step->wasAborted())
-      failure = std::make_exception_ptr(Error(ErrorCode::kAborted, "the step was aborted"));
+    if (step->wasAborted()) failure = failureOf([] { fail(ErrorCode::kAborted, "the step was aborted"); });
     step->retire(layer, failure != nullptr);
   };
   const auto start = [step, layer, queries = toQueryInput(call, 5), input = toKvInput(call, 2)](
@@ -157,8 +156,9 @@ Napi::Object state(Call call) {
   HeldStep& held = heldStep(call);
   const Step::StateView state = held.step->state(toInt(call[1]), toInt(call[2]));
   if (held.views == nullptr) {
-    held.views = std::make_shared<StateViews>(call.Env());
-    held.step->onEnd = [views = held.views] { views->detachAll(); };
+    auto views = std::make_shared<StateViews>(call.Env());
+    held.step->onEnd = [views] { views->detachAll(); };
+    held.views = std::move(views);
   }
   auto result = Napi::Object::New(call.Env());
   result["previous"] = held.views->add(state.previous, state);

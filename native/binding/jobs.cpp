@@ -18,12 +18,18 @@ Napi::Promise Jobs::run(const Napi::CallbackInfo& call, Work work) {
     if (output.IsObject()) job->outputs.push_back(Napi::Persistent(output));
   }
   job->work = std::move(work);
-  job->work.start([job, mailbox = mailbox_](std::exception_ptr failure) {
-    job->failure = std::move(failure);
-    mailbox.NonBlockingCall(job);
-  });
-  if (pending_.empty()) mailbox_.Ref(env);
+  // Once it has started, nothing may free the job.
   pending_.emplace(job, std::move(owned));
+  try {
+    job->work.start([job, mailbox = mailbox_](std::exception_ptr failure) {
+      job->failure = std::move(failure);
+      mailbox.NonBlockingCall(job);
+    });
+  } catch (...) {
+    pending_.erase(job);
+    throw;
+  }
+  if (pending_.size() == 1) mailbox_.Ref(env);
   napi_value promise = nullptr;
   NAPI_THROW_IF_FAILED(env, napi_create_promise(env, &job->deferred, &promise), {});
   return {env, promise};

@@ -35,12 +35,12 @@ class CheckpointPlan {
                                                        : Stop{next, Purpose::kInterval};
   }
 
-  void dropTokens(Span dropped) {
-    std::map<int, Purpose> moved;
+  CheckpointPlan without(Span dropped) const {
+    CheckpointPlan plan(interval_);
     for (const auto& [position, purpose] : stops_) {
-      moved[position - (std::clamp(position, dropped.begin, dropped.end) - dropped.begin)] = purpose;
+      plan.stops_[position - (std::clamp(position, dropped.begin, dropped.end) - dropped.begin)] = purpose;
     }
-    stops_ = std::move(moved);
+    return plan;
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "cache/ghosts.h"
 
+#include "error.h"
+
 namespace pagewise {
 namespace {
 
@@ -21,7 +23,8 @@ void Ghosts::remember(const Node& node) {
   }
   if (node.depth == ghost.depth / 2) ghost.halfwayHash = node.pathHash;
   if (newer_.size() >= kGhostsPerGeneration) older_ = std::exchange(newer_, {});
-  newer_[{node.parent->pathHash, node.label}] = ghost;
+  // Without memory, a later miss reads as cold.
+  ignoringFailure([&] { newer_[{node.parent->pathHash, node.label}] = ghost; });
 }
 
 Ghosts::Sighting Ghosts::find(uint64_t parentHash, const Label& label) const {

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <set>
+#include <string>
 
 #include "cache/page_table.h"
 #include "cache/text.h"
@@ -48,6 +49,13 @@ struct ByLabel {
   }
 };
 
+struct ByLastUse {
+  bool operator()(const Node* left, const Node* right) const;
+};
+
+using Leaves = std::set<Node*, ByLastUse>;
+using Scope = std::u16string;
+
 // One page of tokens. Siblings may start alike, as the copies of a page do, but none is a prefix of another.
 // Only a whole page has children. A root has no tokens, and stands for a scope.
 struct Node {
@@ -67,6 +75,9 @@ struct Node {
   uint64_t serial = 0;
   uint64_t pathHash = 0;
   const Node* root = nullptr;
+  const Scope* scope = nullptr;  // of a root
+  // Its entry among the idle leaves while it is not one, so that letting go of a node needs no memory.
+  Leaves::node_type listing = {};
   // Whole pages with the same tokens in the same scope, wherever they lie.
   Node* olderTwin = nullptr;
   Node* newerTwin = nullptr;
@@ -99,6 +110,9 @@ struct Node {
 };
 
 inline const Label& ByLabel::of(const Node* node) { return node->label; }
+inline bool ByLastUse::operator()(const Node* left, const Node* right) const {
+  return std::pair(left->lastUse, left->serial) < std::pair(right->lastUse, right->serial);
+}
 inline int Checkpoint::position() const { return node->end() + tail.count; }
 
 }  // namespace pagewise

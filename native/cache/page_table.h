@@ -44,11 +44,17 @@ class PageTable {
     if (size > ids_.capacity()) ids_.reserve(size + size / 8);
   }
 
-  // Replaces a page, appends one, or starts an empty table anywhere.
+  // Replaces a page, appends one, or starts an empty table anywhere. If that fails, a new page is freed.
   void set(int index, PageId id) {
-    if (first_ >= end()) first_ = index;
-    if (index >= end()) ids_.resize(index - base_ + 1, kNoPage);
+    const bool isEmpty = first_ >= end();
     pool_->retain(id, hold_);
+    try {
+      if (index >= end()) ids_.resize(index - base_ + 1, kNoPage);
+    } catch (...) {
+      drop(id);
+      throw;
+    }
+    if (isEmpty) first_ = index;
     drop(std::exchange(ids_[index - base_], id));
   }
 

@@ -17,9 +17,9 @@ int Match::exactTokens() const {
 template <class Change>
 void PrefixTree::change(Node& node, Change apply) {
   const auto listed = [&] { return node.parent != nullptr && node.isIdleLeaf(); };
-  if (listed()) leaves_[node.isProtected ? 1 : 0].erase(&node);
+  if (listed()) node.listing = leaves_[node.isProtected ? 1 : 0].extract(&node);
   apply();
-  if (listed()) leaves_[node.isProtected ? 1 : 0].insert(&node);
+  if (listed()) leaves_[node.isProtected ? 1 : 0].insert(std::move(node.listing));
 }
 
 PrefixTree::Anchor::Anchor(PrefixTree& tree, Node* node) : tree_(&tree), node_(node) {
@@ -46,13 +46,11 @@ PrefixTree::Anchor::~Anchor() {
 }
 
 PrefixTree::Anchor PrefixTree::root(const Scope& scope) {
-  Node*& root = roots_[scope];
-  if (root == nullptr) {
-    root = makeNode(nullptr, {});
-    root->pathHash = std::hash<Scope>()(scope);
-    scopes_[root] = scope;
-  }
-  return {*this, root};
+  if (Node* found = findRoot(scope)) return {*this, found};
+  std::unique_ptr<Node> root = makeNode(nullptr, {});
+  root->pathHash = std::hash<Scope>()(scope);
+  root->scope = &roots_.emplace(scope, root.get()).first->first;
+  return {*this, root.release()};
 }
 
 Node* PrefixTree::findRoot(const Scope& scope) const {
@@ -115,18 +113,26 @@ std::vector<Node*> PrefixTree::findAnywhere(const Node& root, const Label& label
   return twins;
 }
 
-Node* PrefixTree::makeNode(Node* parent, const Label& label) {
-  auto* node = new Node{.label = label, .parent = parent, .checkpoints = {}, .children = {}};
+std::unique_ptr<Node> PrefixTree::makeNode(Node* parent, const Label& label) {
+  auto node = std::make_unique<Node>();
+  node->label = label;
+  node->parent = parent;
+  node->depth = parent == nullptr ? 0 : parent->depth + 1;
   node->pages.fill(kNoPage);
   node->serial = serials_++;
   node->lastUse = now_;
-  node->root = parent == nullptr ? node : parent->root;
-  if (parent != nullptr) {
-    node->depth = parent->depth + 1;
-    change(*parent, [&] { parent->children.insert(node); });
-    leaves_[0].insert(node);
-  }
+  node->root = parent == nullptr ? node.get() : parent->root;
   return node;
+}
+
+Node* PrefixTree::addChild(Node& parent, const Label& label) {
+  std::unique_ptr<Node> node = makeNode(&parent, label);
+  // Both entries are made apart, since merging them cannot fail.
+  Leaves leaf{node.get()};
+  std::set<Node*, ByLabel> child{node.get()};
+  change(parent, [&] { parent.children.merge(child); });
+  leaves_[0].merge(leaf);
+  return node.release();
 }
 
 void PrefixTree::identify(Node& node) {
@@ -151,13 +157,15 @@ void PrefixTree::forgetContent(Node& node) {
 Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool protect) {
   Node* node = closestChild(parent, label);
   if (node == nullptr || !node->label.startsWith(label)) {
+    // The entry that `identify` fills, made while a failure still changes nothing.
+    if (label.isFull()) byContent_.try_emplace(label.hash(parent.root->pathHash));
     if (node != nullptr && label.startsWith(node->label)) {
       // No sibling starts with the shorter label, so the longer one sorts in the same place.
       node->label = label;
       node->wasReused = false;
       for (int group = 0; group < model_.tokenGroups(); ++group) setPage(*node, group, kNoPage);
     } else {
-      node = makeNode(&parent, label);
+      node = addChild(parent, label);
     }
     identify(*node);
   }
@@ -215,7 +223,7 @@ void PrefixTree::erase(Node& node) {
         parent->recent = parent->children.empty() ? nullptr : *parent->children.begin();
     });
   } else {
-    roots_.erase(scopes_.extract(&node).mapped());
+    roots_.erase(roots_.find(*node.scope));
   }
   delete &node;
 }
@@ -235,13 +243,11 @@ void PrefixTree::addCheckpoint(Node& node, const Label& tail, int exactTokens, c
     kept.emplace_back(pools_[model_.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
 
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
-  change(node, [&] {
-    const auto [entry, added] = node.checkpoints.try_emplace(
-        tail,
-        Checkpoint{&node, tail, std::move(kept), exactTokens, purpose, protect, now_, checkpoints_.size()});
-    if (added) checkpoints_.push_back(&entry->second);
-    entry->second.want(now_, purpose, protect);
-  });
+  const auto [entry, added] = node.checkpoints.try_emplace(
+      tail,
+      Checkpoint{&node, tail, std::move(kept), exactTokens, purpose, protect, now_, checkpoints_.size()});
+  if (added) checkpoints_.push_back(&entry->second);
+  entry->second.want(now_, purpose, protect);
 }
 
 void PrefixTree::eraseCheckpoint(Checkpoint& checkpoint) {
@@ -275,16 +281,29 @@ std::vector<Node*> PrefixTree::nodes() const {
   return nodes;
 }
 
+void PrefixTree::clearNode(Node& node) {
+  for (int group = 0; group < model_.tokenGroups(); ++group) {
+    if (node.pages[group] != kNoPage && pools_[group][node.pages[group]].live == 0)
+      setPage(node, group, kNoPage);
+  }
+  if (node.isIdleLeaf()) erase(node);
+}
+
 void PrefixTree::clear() {
   while (!checkpoints_.empty()) eraseCheckpoint(*checkpoints_.back());
-  const std::vector<Node*> all = nodes();
-  for (auto next = all.rbegin(); next != all.rend(); ++next) {
-    Node& node = **next;
-    for (int group = 0; group < model_.tokenGroups(); ++group) {
-      if (node.pages[group] != kNoPage && pools_[group][node.pages[group]].live == 0)
-        setPage(node, group, kNoPage);
-    }
-    if (node.isIdleLeaf()) erase(node);
+  const auto firstLeaf = [](Node* node) {
+    while (!node->children.empty()) node = *node->children.begin();
+    return node;
+  };
+  // Children come before their parents.
+  const auto after = [&](Node* node) -> Node* {
+    if (node->parent == nullptr) return nullptr;
+    const auto sibling = node->parent->children.upper_bound(node);
+    return sibling == node->parent->children.end() ? node->parent : firstLeaf(*sibling);
+  };
+  for (auto root = roots_.begin(); root != roots_.end();) {
+    for (Node* node = firstLeaf(root++->second); node != nullptr;)
+      clearNode(*std::exchange(node, after(node)));
   }
   ghosts_.clear();
 }

@@ -1,7 +1,8 @@
 // A radix tree over pages of tokens. It holds what is cached, and leaves the choice of what goes to Evictor.
+// A call that adds to it changes nothing if memory fails, and one that takes from it cannot fail.
 #pragma once
 
-#include <string>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -9,8 +10,6 @@
 #include "cache/node.h"
 
 namespace pagewise {
-
-using Scope = std::u16string;
 
 // How far some tokens follow the tree.
 struct Match {
@@ -31,13 +30,6 @@ struct Match {
 
 class PrefixTree {
  public:
-  struct ByLastUse {
-    bool operator()(const Node* a, const Node* b) const {
-      return std::pair(a->lastUse, a->serial) < std::pair(b->lastUse, b->serial);
-    }
-  };
-  using Leaves = std::set<Node*, ByLastUse>;
-
   // Keeps a node, and so its ancestors, in the tree.
   class Anchor {
    public:
@@ -85,6 +77,7 @@ class PrefixTree {
   void prune(Node* node);
 
   // Copies nothing: it keeps those of `pages` that it takes to resume after `tail`, and their state.
+  // `node` is on an anchored path.
   void addCheckpoint(Node& node, const Label& tail, int exactTokens, const Holdings& pages, Purpose purpose,
                      bool protect);
   void dropCheckpoint(Checkpoint& checkpoint);
@@ -103,18 +96,19 @@ class PrefixTree {
  private:
   template <class Change>
   void change(Node& node, Change apply);
-  Node* makeNode(Node* parent, const Label& label);
+  std::unique_ptr<Node> makeNode(Node* parent, const Label& label);
+  Node* addChild(Node& parent, const Label& label);
   void identify(Node& node);
   void forgetContent(Node& node);
   void erase(Node& node);
   void eraseCheckpoint(Checkpoint& checkpoint);
+  void clearNode(Node& node);
 
   const Model& model_;
   Pools& pools_;
   uint64_t now_ = 0;
   uint64_t serials_ = 0;
   std::unordered_map<Scope, Node*> roots_;
-  std::unordered_map<const Node*, Scope> scopes_;
   std::unordered_map<uint64_t, Node*> byContent_;
   std::array<Leaves, 2> leaves_;  // the idle ones, apart from roots
   std::vector<Checkpoint*> checkpoints_;

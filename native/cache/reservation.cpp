@@ -50,7 +50,9 @@ void Reservation::take() {
     claim.extra = emptyHoldings(store_.pools);
     claim.taken = true;
     for (int group = 0; group < model.tokenGroups(); ++group) takePages(claim, group);
-    if (model.hasState()) claim.extra.back().set(0, store_.pools.allocate(model.stateGroup()));
+    if (!model.hasState()) continue;
+    claim.pages->back().reserve(1);
+    claim.extra.back().set(0, store_.pools.allocate(model.stateGroup()));
   }
 }
 

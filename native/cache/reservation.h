@@ -21,7 +21,8 @@ class Reservation {
   void take();
 
   PageId nextState(size_t row) const { return rows_[row].extra.back().at(0); }
-  // Leaves the row with this many of its new tokens. With none, it is as it was before `take`.
+  // Leaves the row with this many of its new tokens. With none, it is as it was before `take`. It cannot
+  // fail.
   void settle(size_t row, int count);
 
   // Every reference that the sequences' own tables do not have.

@@ -132,6 +132,7 @@ void Sequence::shift(int start, int count) {
          " back into the window of layer ", kind.layers.front(), ", which has released it");
   }
 
+  CheckpointPlan plan = own.plan.without(dropped);
   if (move.count > 0) {
     KeyMover mover(store, own.pages, own.pages, move);
     store.checkRoom(mover.bytesNeeded(), "the shift");
@@ -149,7 +150,7 @@ void Sequence::shift(int start, int count) {
   }
   eraseTokens(own.tokens, dropped);
   eraseTokens(own.prompt, dropped);
-  own.plan.dropTokens(dropped);
+  own.plan = std::move(plan);
   own.splices.clear();
   if (move.count == 0) cutTo(start);
   own.length = move.end();
@@ -193,10 +194,8 @@ void Sequence::close() {
 
 void Sequence::commit(int count) {
   cache_->computedTokens_ += count;
-  closingOnFailure([&] {
-    grow(contents_->length + count);
-    spliceDueRuns();
-  });
+  closingOnFailure([&] { grow(contents_->length + count); });
+  spliceDueRuns();
 }
 
 // The tokens and pages up to `length` are there. Publishes them, and releases what the windows have left.
@@ -227,7 +226,7 @@ void Sequence::spliceDueRuns() {
         promptText().spanSplitBy(own.length) != nullptr) {
       continue;
     }
-    applySplice(splice);
+    closingOnFailure([&] { applySplice(splice); });
   }
 }
 

@@ -228,23 +228,25 @@ void Step::commit(const std::optional<std::vector<int>>& keep) {
 void Step::abort() {
   if (reservation_ == nullptr) return;
   aborted_ = true;
-  finish(std::vector<int>(rows_.size(), 0));
+  finish({});
 }
 
-void Step::finish(const std::vector<int>& keep) {
+// With no counts it keeps nothing, and then cannot fail.
+void Step::finish(std::span<const int> keep) {
   strand_.drain();
   if (onEnd) std::exchange(onEnd, nullptr)();
   for (size_t row = 0; row < rows_.size(); ++row) {
     Sequence& sequence = *rows_[row].sequence;
-    reservation_->settle(row, keep[row]);
-    sequence.contents_->tokens.resize(sequence.length() + keep[row]);
+    const int kept = keep.empty() ? 0 : keep[row];
+    reservation_->settle(row, kept);
+    sequence.contents_->tokens.resize(sequence.length() + kept);
     sequence.step_ = nullptr;
   }
   reservation_.reset();
   const std::vector<StepRow> rows = std::move(rows_);
   // One row's failure closes its own sequence alone.
   std::exception_ptr failure;
-  for (size_t row = 0; row < rows.size(); ++row) {
+  for (size_t row = 0; row < keep.size(); ++row) {
     if (keep[row] == 0) continue;
     if (auto thrown = failureOf([&] { rows[row].sequence->commit(keep[row]); })) failure = std::move(thrown);
   }

@@ -62,7 +62,7 @@ class Step {
   Queries prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy);
   void run(int layer, const Queries& queries) const;
   void checkComplete(const std::vector<int>& keep) const;
-  void finish(const std::vector<int>& keep);
+  void finish(std::span<const int> keep);
 
   std::shared_ptr<Cache> cache_;
   std::vector<StepRow> rows_;

@@ -20,10 +20,11 @@ void Trail::offer(Node& node, const Holdings& pages) {
 }
 
 void Trail::advance(const Text& text, Holdings& pages) {
-  Node* node = anchor();
-  while (node->end() + kPageTokens <= text.size()) {
-    node = store_->tree.insert(*node, text.label(node->end(), node->end() + kPageTokens), text.exactTokens,
-                               protects_);
+  while (anchor_->end() + kPageTokens <= text.size()) {
+    const Label label = text.label(anchor_->end(), anchor_->end() + kPageTokens);
+    // Each node is anchored at once, so that a failure leaves none behind that holds nothing.
+    anchor_ = {store_->tree, store_->tree.insert(*anchor(), label, text.exactTokens, protects_)};
+    Node* node = anchor();
     offer(*node, pages);
     for (int group = 0; group < store_->model.tokenGroups(); ++group) {
       const PagePool& pool = store_->pools[group];
@@ -35,7 +36,6 @@ void Trail::advance(const Text& text, Holdings& pages) {
       }
     }
   }
-  if (node != anchor()) anchor_ = {store_->tree, node};
 }
 
 void Trail::publishTail(const Text& text, const Holdings& pages) {

@@ -156,12 +156,12 @@ std::optional<size_t> Transfer::bytesBefore(const Match& match, int page) const 
 // Makes whatever nodes the path's whole pages lack.
 void Transfer::anchorAt(int length) {
   PrefixTree& tree = cache_->store().tree;
-  const PrefixTree::Anchor root = tree.root(scope_);
-  Node* node = follow(length).path.back();
-  while (node->end() + kPageTokens <= length)
-    node = tree.insert(*node, labelOf(node->depth, length), kAllExact, false);
-  if (!anchor_) anchor_ = cache_->anchors_.emplace(cache_->anchors_.end(), tree, node);
-  if ((**anchor_)->depth <= node->depth) **anchor_ = {tree, node};
+  PrefixTree::Anchor last = tree.root(scope_);
+  last = {tree, follow(length).path.back()};
+  while (last->end() + kPageTokens <= length)
+    last = {tree, tree.insert(*last.get(), labelOf(last->depth, length), kAllExact, false)};
+  if (!anchor_) anchor_ = cache_->anchors_.insert(cache_->anchors_.end(), last);
+  if ((**anchor_)->depth <= last->depth) **anchor_ = last;
 }
 
 bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
@@ -200,10 +200,10 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
       store.pools[group].setSlots(table[index], 0, node.label.count);
     }
     unpackTokens(store, group, table.data(), tokens, parts[group]);
+    if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
     for (int index = firstPage; index < endPage; ++index) {
       if (table[index] != kNoPage) store.tree.setPage(*match.nodeAt(index), group, table[index]);
     }
-    if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
   }
   return true;
 }
@@ -211,8 +211,10 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
 // `made` has the pages that were just filled. The others may be shared, and must not be written.
 void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const {
   const Store& store = cache_->store();
-  std::vector<PageId> table;
-  for (int index = 0; index < std::ssize(made); ++index) table.push_back(match.nodeAt(index)->pages[0]);
+  std::vector<PageId> table = made;
+  for (int index = 0; index < std::ssize(made); ++index) {
+    if (made[index] == kNoPage) table[index] = match.nodeAt(index)->pages[0];
+  }
   for (int index = tokens.begin / kPageTokens; index < std::ssize(made); ++index) {
     if (made[index] == kNoPage) continue;
     const Run run{table.data(), index * kPageTokens, std::min(kPageTokens, tokens.end - index * kPageTokens)};

@@ -25,7 +25,7 @@ target_compile_definitions(pagewise_doctest PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASS
 target_compile_options(pagewise_doctest PUBLIC -O0)
 target_link_libraries(pagewise_doctest PUBLIC pagewise_test_support)
 
-add_library(pagewise_history STATIC cache/history.cpp)
+add_library(pagewise_history STATIC cache/history.cpp support/failing_new.cpp)
 target_link_libraries(pagewise_history PUBLIC pagewise_core)
 target_compile_options(pagewise_history PRIVATE -O0)
 

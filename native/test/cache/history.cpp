@@ -4,6 +4,7 @@
 
 #include "cache/step.h"
 #include "cache/transfer.h"
+#include "test/support/failing_new.h"
 
 namespace pagewise::test {
 namespace {
@@ -64,10 +65,12 @@ class History {
       layer.attention.rope = Rope{{0.1}};
     }
     cache_ = std::make_shared<Cache>(std::move(options));
+    starves_ = next(3) == 0;
   }
 
+  using Operation = void (History::*)();
+
   void run() {
-    using Operation = void (History::*)();
     constexpr Operation kOperations[] = {
         &History::open,    &History::open,  &History::open,     &History::begin, &History::begin,
         &History::end,     &History::end,   &History::truncate, &History::fork,  &History::shift,
@@ -75,18 +78,41 @@ class History {
         &History::copyOut, &History::copyIn};
     while (!bytes_.empty()) {
       const Operation operation = kOperations[next(std::size(kOperations))];
-      (this->*operation)();
+      const bool starved = starves_ && next(3) == 0;
+      starved ? starve(operation) : (this->*operation)();
       cache_->audit();
       for (const Open& open : open_) check(open);
     }
-    transfer_.reset();
-    running_.clear();
-    open_.clear();
+    const FailingNew failing(starves_ ? 0 : INT_MAX);
+    closeAll();
     cache_->clear();
     require(cache_->stats().liveBytes + cache_->stats().cachedBytes == 0, "pages leaked");
+    cache_->close();
   }
 
  private:
+  // Memory runs out somewhere in an operation. That may be in this class's own records, so all that is open
+  // is then closed, and later prompts show whether what stayed cached is right.
+  void starve(Operation operation) {
+    try {
+      const FailingNew failing(nextSmall(256));
+      (this->*operation)();
+    } catch (const std::bad_alloc&) {
+      ++events_["starved"];
+    }
+    if (!FailingNew::hasFailed()) return;
+    cache_->audit();
+    saved_ = {};
+    const FailingNew failing(nextSmall(16));
+    closeAll();
+  }
+
+  void closeAll() {
+    transfer_.reset();
+    running_.clear();
+    open_.clear();
+  }
+
   int next(size_t limit) {
     if (bytes_.empty()) return 0;
     const uint8_t byte = bytes_.front();
@@ -248,7 +274,7 @@ class History {
       require(error.code() != ErrorCode::kRange, "a valid shift was refused");
       return;
     }
-    ++events_["shifted"];
+    if (count > 0) ++events_["shifted"];
     if (count > 0 && start + count < std::ssize(open->tokens)) open->exact = std::min(open->exact, start);
     for (std::vector<Token>* tokens : {&open->tokens, &open->prompt}) {
       const auto at = [&](int position) {
@@ -342,6 +368,7 @@ class History {
   std::span<const uint8_t> bytes_;
   std::map<std::string, int>& events_;
   std::vector<int> windows_;
+  bool starves_;
   std::shared_ptr<Cache> cache_;
   std::list<Open> open_;
   std::vector<Running> running_;

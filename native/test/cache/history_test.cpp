@@ -11,15 +11,15 @@ namespace pagewise::test {
 TEST_CASE("random histories keep the audit, and every exact token its context" *
           doctest::test_suite("cache")) {
   std::map<std::string, int> events;
-  for (unsigned seed = 0; seed < 400; ++seed) {
+  for (unsigned seed = 0; seed < 600; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     std::vector<uint8_t> bytes(700);
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random());
     REQUIRE_NOTHROW(runHistory(bytes, events));
   }
-  for (const char* event :
-       {"full", "shifted", "spliced", "imported", "reason 0", "reason 2", "reason 4", "reason 5"}) {
+  for (const char* event : {"full", "shifted", "spliced", "imported", "starved", "reason 0", "reason 2",
+                            "reason 4", "reason 5"}) {
     CAPTURE(event);
     CHECK(events[event] > 0);
   }
