@@ -8,8 +8,9 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 // The chains are independent, and as many as a product keeps. Each tends to factor / (1 - factor).
 inline float multiplyAddRounds(size_t rounds, float factor) {
   const Floats factors = splat(factor);
-  Floats sums[1][kAccumulators];
-  forEachVector(sums, [](Floats& sum, int, int lane) { sum = splat(static_cast<float>(lane)); });
+  // In two rows, since a loop too long to be unrolled would keep the sums in memory.
+  Floats sums[2][kAccumulators / 2];
+  forEachVector(sums, [](Floats& sum, int row, int lane) { sum = splat(static_cast<float>(row + lane)); });
   for (size_t round = 0; round < rounds; ++round) {
     forEachVector(sums, [&](Floats& sum, int, int) { sum = mulAdd(sum, factors, factors); });
   }
