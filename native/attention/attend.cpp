@@ -137,7 +137,7 @@ class TileRunner {
     const Kernel& kernel = layer_.kernel;
     aim(streams && !alternates ? next : block.pages, alternates ? keyBytes : 0);
     kernel.keys.score(block);
-    kernel.target->softmax.weigh(block);
+    kernel.values.weigh(block);
     if (alternates) aim(next, -valueBytes);
     kernel.values.accumulate(block);
   }

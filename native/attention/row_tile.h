@@ -7,7 +7,7 @@
 
 namespace pagewise {
 
-constexpr int kTileRows = 192;
+constexpr int kTileRows = cpu::kMostRows;
 
 // A thread's working memory. Its size depends on the layer alone.
 struct Scratch {
@@ -22,7 +22,7 @@ struct Scratch {
   cpu::AlignedBuffer<std::byte> stage;
   alignas(64) float scores[kTileRows * cpu::kBlockKeys];
   alignas(64) float sums[kTileRows * cpu::kMaxLanes];
-  alignas(64) float maxima[kTileRows];
+  alignas(64) float maxima[kTileRows + cpu::kMaxLanes];
   alignas(64) float rescales[kTileRows];
   cpu::KeyRange visible[kTileRows];
 };

@@ -92,7 +92,7 @@ class SparseTile {
       const auto scattered = [&](KvType type) { return target.sparse.scattered[static_cast<int>(type)]; };
       find(kv.keyFormat(), 0, first, rows);
       scatteredRows_ > 0 ? scattered(kv.keyType).score(block, rows.rows) : gathered.score(kv.keyType, rows);
-      target.softmax.weigh(block);
+      layer_.kernel.values.weigh(block);
       if (!kv.valueInKey) find(kv.valueFormat(), kv.keyBytes(), first, rows);
       scatteredRows_ > 0 ? scattered(kv.valueType).accumulate(block, rows.rows)
                          : gathered.accumulate(kv.valueType, rows);

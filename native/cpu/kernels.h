@@ -9,6 +9,7 @@ namespace pagewise::cpu {
 constexpr int kBlockPages = 4;
 constexpr int kBlockKeys = kBlockPages * kPageTokens;
 constexpr int kMaxLanes = 16;
+constexpr int kMostRows = 192;  // in a block
 
 // A row's running maximum before it has seen a key. Finite, so that subtracting it never gives NaN.
 constexpr float kNoMaximum = -0x1.fffffep127F;
@@ -49,7 +50,7 @@ struct Block {
   float softcap;  // 0 for none
 
   float* scores;    // [rows][kBlockKeys]: logits in base 2, then their weights
-  float* maxima;    // [rows], running
+  float* maxima;    // [rows], running; kMaxLanes more must be there
   float* sums;      // [rows][kMaxLanes], running, not yet added across the lanes
   float* rescales;  // [rows]: what this block's new maximum does to earlier sums
   float* outputs;   // [rows][outputStride], running
@@ -73,11 +74,11 @@ struct KeyKernel {
 
 struct ValueKernel {
   const char* instruction;
+  void (*weigh)(const Block& block);  // turns scores into the weights that `accumulate` takes
   void (*accumulate)(const Block& block);
 };
 
 struct SoftmaxKernel {
-  void (*weigh)(const Block& block);
   float (*total)(const float* sums);
   // `width` is a multiple of 16.
   void (*merge)(Partial& into, const Partial& next, int width);

@@ -16,8 +16,8 @@ constexpr void addTypes(Target& target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
   if constexpr (!infoOf(kType).quantised) {
     target.keys[kIndex] = floatKeyKernel<FloatPanel<kType>>();
-    target.values[kIndex] = {kFloatInstruction, accumulateValues<FloatPanel<kType>>};
-    target.valuesInKeys[kIndex] = {kFloatInstruction, accumulateValuesInKeys<kType>};
+    target.values[kIndex] = {kFloatInstruction, weigh, accumulateValues<FloatPanel<kType>>};
+    target.valuesInKeys[kIndex] = {kFloatInstruction, weigh, accumulateValuesInKeys<kType>};
   }
   target.encoders[kIndex] = encode<kType>;
   target.sparse.gather[kIndex] = gatherRows<kType>;
@@ -28,7 +28,7 @@ constexpr void addTypes(Target& target) {
 constexpr Target baseTarget() {
   Target target = quantKeyTarget<PairDot>();
   addTypes(target);
-  target.softmax = {weigh, total, merge, finish};
+  target.softmax = {total, merge, finish};
   target.sparse.turn = turnStrips;
   target.sparse.sumHeads = sumHeads;
   target.allWithin = allWithin;

@@ -47,17 +47,12 @@ void scoreFloatKeys(const Block& block) {
   const auto tile = [&]<class Read>(auto rows, auto width, const Read* panels, int firstRow, int page) {
     scoreTile<Read, decltype(rows)::value, decltype(width)::value>(block, panels, firstRow, page);
   };
-  if constexpr (Panel::kDirectRows < INT32_MAX) {
-    if (block.rows > Panel::kDirectRows) {
-      const auto stage = [&](int page, int slot) {
-        std::byte* staged = block.stage + slot * kLineBytes * block.keyDim;
-        stageLines(open(page, slot), linesFor<Panel>(block.keyDim), staged);
-        return StagedPanel{staged};
-      };
-      return scorePages<StagedPanel, rowsFor(1)>(block, stage, tile);
-    }
-  }
-  scorePages<Panel, Panel::kMaxRows>(block, open, tile);
+  if (block.rows <= Panel::kDirectRows) return scorePages<Panel, Panel::kMaxRows>(block, open, tile);
+  const auto stage = [&](int page, int slot) {
+    std::byte* to = block.stage + slot * kLineBytes * block.keyDim;
+    return stagePanel(open(page, slot), linesFor<Panel>(block.keyDim), to);
+  };
+  scorePages<StagedPanel<typename Panel::Dot>, rowsFor(1)>(block, stage, tile);
 }
 
 template <class Dot>

@@ -11,7 +11,7 @@ struct FloatPanel {
   static constexpr KvType kType = kStored;
   static constexpr int kStepsPerLine = 32 / infoOf(kType).bits;
   // With more rows than this, converting a panel once beats converting it in every register tile.
-  static constexpr int kDirectRows = kType == KvType::kF32 ? INT32_MAX : 3 * rowsFor(1);
+  static constexpr int kDirectRows = kType == KvType::kF32 ? kStreamingRows : 3 * rowsFor(1);
   static constexpr int kMaxRows = rowsFor(1);
 
   const std::byte* data;

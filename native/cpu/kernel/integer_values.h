@@ -1,7 +1,6 @@
 // P·V for quantised values, in integers. Over the keys of a block, a tile of 32 columns adds
 //   step * Σ weight code * value code  +  Σ weight * value minimum
-// to an output, where weight * value scale is rounded to 16 bits in units of `step`. A hidden key has weight
-// zero, so it affects neither the step nor a sum.
+// to an output, where weight * value scale is rounded to 16 bits in units of `step`.
 //
 // This is for instruction sets on which dotPairs is no slower than two multiply-adds. The others take
 // decoded_values.h.
@@ -9,74 +8,11 @@
 
 #include "cpu/kernel/quant_keys.h"
 #include "cpu/kernel/values.h"
+#include "cpu/kernel/weight_codes.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 static_assert(int64_t{kBlockKeys} * INT16_MAX * UINT8_MAX <= INT32_MAX);
-
-// One row's weights for one tile.
-struct alignas(kVectorBytes) WeightCodes {
-  float words[kBlockKeys / 2];
-  float step;
-  float offset;
-};
-
-template <KvType kType>
-PAGEWISE_NOINLINE void packWeights(const Block& block, size_t tileAt, WeightCodes* packed) {
-  using Tile = QuantTile<kType>;
-  constexpr bool kMinima = infoOf(kType).storesMinimum;
-  constexpr bool kSignedScales = kType == KvType::kQ5_0 || kType == KvType::kQ4_0;
-  constexpr int kVectors = kBlockKeys / kLanes;
-  alignas(kLineBytes) float scales[kBlockKeys];
-  alignas(kLineBytes) float minima[kBlockKeys];
-  PAGEWISE_UNROLL
-  for (int vector = 0; vector < kVectors; ++vector) {
-    const int page = vector / kPanelVectors;
-    const bool held = page >= block.firstPage && page < block.endPage;
-    const int inPage = vector % kPanelVectors;
-    store(scales + vector * kLanes, held ? Tile::scales(block.pages[page] + tileAt, inPage) : splat(0));
-    if (kMinima)
-      store(minima + vector * kLanes, held ? Tile::minima(block.pages[page] + tileAt, inPage) : splat(0));
-  }
-  for (int key = block.writtenKeys; key < kBlockKeys; ++key) scales[key] = minima[key] = 0;
-
-  // The rows' steps come first, so that no rounding waits for a reduction.
-  const int rows = block.rows;
-  const float* const scores = block.scores;
-  for (int row = 0; row < rows; ++row) {
-    // The floor keeps the reciprocal finite.
-    Floats largest = splat(0x1p-100F);
-    PAGEWISE_UNROLL
-    for (int key = 0; key < kBlockKeys; key += kLanes) {
-      const Floats scale = kSignedScales ? magnitude(loadFloats(scales + key)) : loadFloats(scales + key);
-      largest = max(largest, mul(loadFloats(scores + row * kBlockKeys + key), scale));
-    }
-    packed[row].step = maxOf(largest) * (1.0F / INT16_MAX);
-  }
-  for (int row = 0; row < rows; ++row) {
-    const float* weights = scores + row * kBlockKeys;
-    const float step = packed[row].step;
-    const Floats toCode = splat(1 / step);
-    const auto scaled = [&](int key) {
-      return mul(mul(loadFloats(weights + key), loadFloats(scales + key)), toCode);
-    };
-    Floats offsets = splat(0);
-    Words codeSums = splatWord(0);
-    PAGEWISE_UNROLL
-    for (int key = 0; key < kBlockKeys; key += 2 * kLanes) {
-      const Words codes = roundToPairs(scaled(key), scaled(key + kLanes));
-      store(packed[row].words + key / 2, codes);
-      if constexpr (kMinima) {
-        offsets = mulAdd(loadFloats(weights + key), loadFloats(minima + key), offsets);
-        offsets = mulAdd(loadFloats(weights + key + kLanes), loadFloats(minima + key + kLanes), offsets);
-      } else {
-        // Centring with the rounded weights cancels their error against the codes' middle.
-        codeSums = dotPairs(codeSums, codes, splatWord(0x00010001));
-      }
-    }
-    packed[row].offset = kMinima ? sumOf(offsets) : sumOf(toFloats(codeSums)) * (step * -Tile::kMiddle);
-  }
-}
 
 // One strip of a page's V. A line is a word row of four keys.
 template <class IntegerDot, KvType kType>
@@ -115,33 +51,28 @@ struct TurnedStrip {
 
 // `panels` is [page][kPanels].
 template <class Panel, int kRows, int kPanels>
-PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, const WeightCodes* packed,
+PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, const WeightCodes& packed,
                                    int firstRow, int firstStrip, int firstPage, int endPage) {
-  packed += firstRow;
   Words sums[kRows][kPanels * kPanelVectors];
   forEachVector(sums, [](Words& sum, int, int) { sum = splatWord(0); });
-  const float* words = packed->words + firstPage * kPageTokens / 2;
-  for (int page = firstPage; page < endPage; ++page, words += kPageTokens / 2) {
+  const float* words = packed.words[firstRow] + firstPage * kPageTokens / 2;
+  int page = firstPage;
+  do {
     PAGEWISE_UNROLL_LINES
     for (int line = 0; line < kStripLines; ++line) {
-      multiplyLine(sums, panels + page * kPanels, line, words + line * Panel::kStepsPerLine,
-                   sizeof(WeightCodes) / sizeof(float));
+      multiplyLine(sums, panels + page * kPanels, line, words + line * Panel::kStepsPerLine, kWeightWords);
     }
-  }
-  const size_t stride = block.outputStride;
-  float* outputs = block.outputs + firstRow * stride + firstStrip * kPanelLanes;
-  const float* rescales = block.rescales + firstRow;
-  forEachVector(sums, [&](Words sum, int row, int column) {
-    float* output = outputs + row * stride + column;
-    const Floats added = mulAdd(toFloats(sum), splat(packed[row].step), splat(packed[row].offset));
-    store(output, mulAdd(loadFloats(output), splat(rescales[row]), added));
+    words += kPageTokens / 2;
+  } while (++page < endPage);
+  addToOutputs(block, firstRow, firstStrip, sums, [&](Words sum, int row) {
+    return mulAdd(toFloats(sum), splat(packed.steps[row]), splat(packed.offsets[row]));
   });
 }
 
 // Adds the block's values, which open(strip, slot) makes readable. `slot` is below 2 * kBlockPages.
 template <class Dot, KvType kType, class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
-  auto* packed = reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
+  auto& packed = *reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
   const Tiling<kMaxRows> tiling(block);
   Prefetcher prefetcher(block.later, block.valueDim / kPanelLanes * tiling.groups());
   for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {
@@ -206,8 +137,8 @@ template <class Dot, int kIndex = 0>
 constexpr Target withIntegerValues(Target target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
   if constexpr (infoOf(kType).quantised) {
-    target.values[kIndex] = {Dot::kInstruction, accumulateCodes<Dot, kType>};
-    target.valuesInKeys[kIndex] = {Dot::kInstruction, accumulateCodesInKeys<Dot, kType>};
+    target.values[kIndex] = {Dot::kInstruction, weigh, accumulateCodes<Dot, kType>};
+    target.valuesInKeys[kIndex] = {Dot::kInstruction, weigh, accumulateCodesInKeys<Dot, kType>};
   }
   if constexpr (kIndex + 1 < kKvTypeCount) return withIntegerValues<Dot, kIndex + 1>(target);
   return target;

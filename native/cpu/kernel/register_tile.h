@@ -50,7 +50,7 @@ struct FloatDot {
   static Floats broadcast(const float* word) { return splat(*word); }
   static Floats add(Floats sum, Floats a, Floats b) { return mulAdd(a, b, sum); }
   static void pack(const float* values, int count, float* words) {
-    if (words != values) std::memcpy(words, values, count * sizeof(float));
+    std::memcpy(words, values, count * sizeof(float));
   }
 };
 
@@ -104,6 +104,17 @@ PAGEWISE_INLINE void forEachVector(Sum (&sums)[kRows][kVectors], Visit visit) {
   for (int row = 0; row < kRows; ++row) {
     PAGEWISE_UNROLL
     for (int vector = 0; vector < kVectors; ++vector) visit(sums[row][vector], row, vector * kLanes);
+  }
+}
+
+// Reduces the vector ofRow(row) across its lanes, for four rows at a time, and calls use(first row, results).
+template <Floats (*kCombine)(Floats, Floats), class OfRow, class Use>
+PAGEWISE_INLINE void reduceRows(int rows, OfRow ofRow, Use use) {
+  for (int first = 0; first < rows; first += 4) {
+    Floats values[4];
+    PAGEWISE_UNROLL
+    for (int i = 0; i < 4; ++i) values[i] = i == 0 || first + i < rows ? ofRow(first + i) : values[0];
+    use(first, reduceFour<kCombine>(values));
   }
 }
 
@@ -188,9 +199,10 @@ class Tiling {
   int longGroups_;
 };
 
-// A panel of operands, converted already. Its bytes are in the first-level cache.
+// A panel of operands, converted already, which many rows read from the first-level cache.
+template <class Product = FloatDot>
 struct StagedPanel {
-  using Dot = FloatDot;
+  using Dot = Product;
   static constexpr int kStepsPerLine = 1;
 
   const std::byte* data;
@@ -200,5 +212,13 @@ struct StagedPanel {
     return loadFloats(data + line * kLineBytes + vector * kVectorBytes);
   }
 };
+
+// With one step to a line, a page holds the operands as they are.
+template <class Panel>
+PAGEWISE_INLINE StagedPanel<typename Panel::Dot> stagePanel(const Panel& panel, int lines, std::byte* to) {
+  if constexpr (Panel::kStepsPerLine == 1) return {panel.data};
+  stageLines(panel, lines, to);
+  return {to};
+}
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -68,37 +68,61 @@ inline void maskScores(float* scores, KeyRange visible) {
   for (int key = visible.end; key < kBlockKeys; ++key) scores[key] = hidden;
 }
 
-// Turns scores into weights. The rows' maxima come first, so that no exponential waits for a reduction.
-inline void weigh(const Block& block) {
+// Raises the rows' running maxima to cover the block, and sets `rescales`.
+PAGEWISE_INLINE void raiseMaxima(const Block& block) {
   const int rows = block.rows;
+  float* const scores = block.scores;
   float* const maxima = block.maxima;
   float* const rescales = block.rescales;
-  for (int row = 0; row < rows; ++row) {
-    float* scores = block.scores + row * kBlockKeys;
-    const KeyRange visible = block.visible[row];
-    if (block.softcap != 0) capScores(scores, visible, block.softcap);
-    if (visible.end - visible.begin < kBlockKeys) maskScores(scores, visible);
-    Floats largest = splat(maxima[row]);
-    PAGEWISE_UNROLL
-    for (int key = 0; key < kBlockKeys; key += kLanes) largest = max(largest, loadFloats(scores + key));
-    const float maximum = maxOf(largest);
-    rescales[row] = maxima[row] - maximum;
-    maxima[row] = maximum;
+  const bool isWhole = block.visible[rows - 1].begin == 0 && block.visible[0].end == kBlockKeys;
+  for (int row = 0; row < rows && (block.softcap != 0 || !isWhole); ++row) {
+    if (block.softcap != 0) capScores(scores + row * kBlockKeys, block.visible[row], block.softcap);
+    maskScores(scores + row * kBlockKeys, block.visible[row]);
   }
-  for (int row = 0; row < rows; row += kLanes) store(rescales + row, powerOfTwo(loadFloats(rescales + row)));
-  for (int row = 0; row < rows; ++row) {
-    float* scores = block.scores + row * kBlockKeys;
-    float* sums = block.sums + row * kMaxLanes;
-    const Floats maximum = splat(maxima[row]);
-    Floats sum = mul(loadFloats(sums), splat(rescales[row]));
+  float peaks[kMostRows + kMaxLanes];
+  reduceRows<max>(
+      rows,
+      [&](int row) {
+        const float* own = scores + row * kBlockKeys;
+        Floats largest = loadFloats(own);
+        PAGEWISE_UNROLL
+        for (int key = kLanes; key < kBlockKeys; key += kLanes) largest = max(largest, loadFloats(own + key));
+        return largest;
+      },
+      [&](int row, Floats largest) { store(peaks + row, largest); });
+  // What follows the last row's maximum belongs to another head, and must stay as it is.
+  store(peaks + rows, splat(kNoMaximum));
+  for (int row = 0; row < rows; row += kLanes) {
+    const Floats before = loadFloats(maxima + row);
+    const Floats after = max(loadFloats(peaks + row), before);
+    store(rescales + row, powerOfTwo(sub(before, after)));
+    store(maxima + row, after);
+  }
+}
+
+// weighRow(scores, maximum, sum) turns a row's scores into weights, and returns `sum` with them added. The
+// rows' maxima come first, so that no exponential waits for a reduction.
+template <class WeighRow>
+PAGEWISE_INLINE void weighRows(const Block& block, WeighRow weighRow) {
+  raiseMaxima(block);
+  const float* const maxima = block.maxima;
+  const float* const rescales = block.rescales;
+  float* scores = block.scores;
+  float* sums = block.sums;
+  for (int row = 0, rows = block.rows; row < rows; ++row, scores += kBlockKeys, sums += kMaxLanes)
+    store(sums, weighRow(scores, splat(maxima[row]), mul(loadFloats(sums), splat(rescales[row]))));
+}
+
+inline void weigh(const Block& block) {
+  weighRows(block, [](float* scores, Floats maximum, Floats sum) {
     PAGEWISE_UNROLL
     for (int key = 0; key < kBlockKeys; key += kLanes) {
       const Floats weights = powerOfTwo(sub(loadFloats(scores + key), maximum));
       store(scores + key, weights);
       sum = add(sum, weights);
     }
-    store(sums, sum);
-  }
+    return sum;
+  });
 }
 
 inline float total(const float* sums) { return sumOf(loadFloats(sums)); }

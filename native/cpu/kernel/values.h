@@ -1,48 +1,59 @@
-// P·V. Each output is one chain of multiply-adds in key order. A key that a row cannot see has weight zero
-// and changes nothing, provided that its value is finite, so stale slots are cleared when a panel is opened.
+// P·V. A block adds one chain of multiply-adds, in key order, to each output. A key that a row cannot see has
+// weight zero and changes nothing, provided that its value is finite, so stale slots are cleared when a panel
+// is opened.
 #pragma once
 
 #include "cpu/kernel/float_panels.h"
 #include "cpu/kernel/prefetcher.h"
+#include "cpu/kernel/softmax.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // Scratch for one strip of one page: enough for its values in f32.
 constexpr size_t kStripBytes = kPageTokens * kLineBytes;
 
-// `panels` is [page][kPanels].
+// Rescales a tile of the outputs, and adds valueOf(sum, row) to it.
+template <class Sum, int kRows, int kVectors, class ValueOf>
+PAGEWISE_INLINE void addToOutputs(const Block& block, int firstRow, int firstStrip,
+                                  Sum (&sums)[kRows][kVectors], ValueOf valueOf) {
+  const size_t stride = block.outputStride;
+  float* outputs = block.outputs + firstRow * stride + firstStrip * kPanelLanes;
+  const float* rescales = block.rescales + firstRow;
+  PAGEWISE_UNROLL
+  for (int row = 0; row < kRows; ++row, outputs += stride) {
+    const Floats rescale = splat(rescales[row]);
+    Floats added[kVectors];
+    PAGEWISE_UNROLL
+    for (int i = 0; i < kVectors; ++i) added[i] = valueOf(sums[row][i], firstRow + row);
+    PAGEWISE_UNROLL
+    for (int i = 0; i < kVectors; ++i)
+      store(outputs + i * kLanes, mulAdd(loadFloats(outputs + i * kLanes), rescale, added[i]));
+  }
+}
+
+// `panels` is [page][kPanels]. There is at least one page.
 template <class Panel, int kRows, int kPanels>
 PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int firstRow, int firstStrip,
                                     int firstPage, int endPage) {
   constexpr int kWordsPerPage = kPageTokens / Panel::Dot::kDepth;
   constexpr int kLines = linesFor<Panel>(kPageTokens);
-  const size_t stride = block.outputStride;
-  float* outputs = block.outputs + firstRow * stride + firstStrip * kPanelLanes;
-  const float* rescales = block.rescales + firstRow;
-
   Floats sums[kRows][kPanels * kPanelVectors];
-  forEachVector(sums, [&](Floats& sum, int row, int column) {
-    sum = mul(loadFloats(outputs + row * stride + column), splat(rescales[row]));
-  });
+  forEachVector(sums, [](Floats& sum, int, int) { sum = splat(0); });
   const float* weights = block.scores + firstRow * kBlockKeys + firstPage * kWordsPerPage;
-  for (int page = firstPage; page < endPage; ++page, weights += kWordsPerPage) {
+  int page = firstPage;
+  do {
     PAGEWISE_UNROLL_LINES
     for (int line = 0; line < kLines; ++line) {
       multiplyLine(sums, panels + page * kPanels, line, weights + line * Panel::kStepsPerLine, kBlockKeys);
     }
-  }
-  forEachVector(sums, [&](Floats sum, int row, int column) { store(outputs + row * stride + column, sum); });
+    weights += kWordsPerPage;
+  } while (++page < endPage);
+  addToOutputs(block, firstRow, firstStrip, sums, [](Floats sum, int /*row*/) { return sum; });
 }
 
 // Adds the block's values, which open(panel, page, strip, scratch) makes readable.
 template <class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addValues(const Block& block, Open open) {
-  if constexpr (Panel::Dot::kDepth > 1) {
-    for (int row = 0; row < block.rows; ++row) {
-      float* weights = block.scores + row * kBlockKeys;
-      Panel::Dot::pack(weights, kBlockKeys, weights);
-    }
-  }
   const Tiling<kMaxRows> tiling(block);
   const int strips = (block.valueDim + kPanelLanes - 1) / kPanelLanes;
   Prefetcher prefetcher(block.later, strips * tiling.groups());
@@ -97,20 +108,17 @@ PAGEWISE_INLINE void openStrip(Panel& panel, const Block& block, int page, int s
 
 template <class Panel>
 void accumulateValues(const Block& block) {
-  if constexpr (Panel::kDirectRows < INT32_MAX) {
-    if (block.rows > Panel::kDirectRows) {
-      return addValues<StagedPanel, rowsFor(1)>(block,
-                                                [&](StagedPanel& staged, int page, int strip, std::byte* to) {
-                                                  Panel panel;
-                                                  alignas(kLineBytes) std::byte patch[kStripBytes];
-                                                  openStrip(panel, block, page, strip, patch);
-                                                  stageLines(panel, linesFor<Panel>(kPageTokens), to);
-                                                  staged.data = to;
-                                                });
-    }
+  if (block.rows <= Panel::kDirectRows) {
+    return addValues<Panel, Panel::kMaxRows>(block, [&](Panel& panel, int page, int strip, std::byte* to) {
+      openStrip(panel, block, page, strip, to);
+    });
   }
-  addValues<Panel, Panel::kMaxRows>(block, [&](Panel& panel, int page, int strip, std::byte* scratch) {
-    openStrip(panel, block, page, strip, scratch);
+  using Staged = StagedPanel<typename Panel::Dot>;
+  addValues<Staged, rowsFor(1)>(block, [&](Staged& staged, int page, int strip, std::byte* to) {
+    Panel panel;
+    alignas(kLineBytes) std::byte patch[kStripBytes];
+    openStrip(panel, block, page, strip, Panel::kStepsPerLine == 1 ? to : patch);
+    staged = stagePanel(panel, linesFor<Panel>(kPageTokens), to);
   });
 }
 

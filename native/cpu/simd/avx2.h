@@ -55,6 +55,16 @@ inline float reduce(Floats value) {
 inline float sumOf(Floats value) { return reduce<add>(value); }
 inline float maxOf(Floats value) { return reduce<max>(value); }
 inline float minOf(Floats value) { return reduce<min>(value); }
+template <Floats (*kCombine)(Floats, Floats)>
+inline Floats reduceFour(const Floats (&values)[4]) {
+  const auto two = [](Floats a, Floats b) {
+    return kCombine(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+  };
+  const Floats low = two(values[0], values[1]);
+  const Floats high = two(values[2], values[3]);
+  const Floats four = kCombine(_mm256_shuffle_ps(low, high, 0x44), _mm256_shuffle_ps(low, high, 0xee));
+  return kCombine(four, _mm256_permute2f128_ps(four, four, 1));
+}
 
 inline Words splatWord(uint32_t word) { return _mm256_set1_epi32(static_cast<int>(word)); }
 inline Words loadWords(const void* from) { return _mm256_loadu_si256(static_cast<const Words*>(from)); }

@@ -49,6 +49,17 @@ inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
 inline float sumOf(Floats value) { return _mm512_reduce_add_ps(value); }
 inline float maxOf(Floats value) { return _mm512_reduce_max_ps(value); }
 inline float minOf(Floats value) { return _mm512_reduce_min_ps(value); }
+template <Floats (*kCombine)(Floats, Floats)>
+inline Floats reduceFour(const Floats (&values)[4]) {
+  const auto two = [](Floats a, Floats b) {
+    return kCombine(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
+  };
+  const Floats low = two(values[0], values[1]);
+  const Floats high = two(values[2], values[3]);
+  Floats four = kCombine(_mm512_shuffle_ps(low, high, 0x44), _mm512_shuffle_ps(low, high, 0xee));
+  four = kCombine(four, _mm512_shuffle_f32x4(four, four, 0x4e));
+  return kCombine(four, _mm512_shuffle_f32x4(four, four, 0xb1));
+}
 
 inline Words splatWord(uint32_t word) { return _mm512_set1_epi32(static_cast<int>(word)); }
 inline Words loadWords(const void* from) { return _mm512_loadu_si512(from); }
@@ -70,10 +81,11 @@ inline Words dotPairs(Words sum, Words a, Words b) {
 }
 
 inline Words roundToPairs(Floats first, Floats second) {
-  const Words order = _mm512_broadcast_i32x4(_mm_setr_epi32(0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a));
-  const Words packed = _mm512_packs_epi32(_mm512_cvtps_epi32(first), _mm512_cvtps_epi32(second));
-  return _mm512_shuffle_epi8(_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed),
-                             order);
+  const Floats rounder = splat(0x1.8p23F);
+  const Words order =
+      _mm512_setr_epi32(0x040000, 0x060002, 0x0c0008, 0x0e000a, 0x140010, 0x160012, 0x1c0018, 0x1e001a,
+                        0x240020, 0x260022, 0x2c0028, 0x2e002a, 0x340030, 0x360032, 0x3c0038, 0x3e003a);
+  return _mm512_permutex2var_epi16(asWords(add(first, rounder)), order, asWords(add(second, rounder)));
 }
 
 inline Words loadByteSquares(const std::byte* from, size_t stride) {
@@ -100,7 +112,7 @@ inline void transpose(Floats (&rows)[kLanes]) {
 }
 
 inline void prefetch(const void* line) {
-  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
+  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T0);
   asm volatile("");  // as in avx2.h
 }
 

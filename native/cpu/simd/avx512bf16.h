@@ -6,15 +6,20 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // Adds both products of each lane's pairs of bf16. Subnormals count as zero.
-inline Floats dotBf16(Floats sum, Words a, Words b) {
+inline Floats dotBf16(Floats sum, Floats a, Floats b) {
   return _mm512_dpbf16_ps(sum, reinterpret_cast<__m512bh>(a), reinterpret_cast<__m512bh>(b));
 }
 
-// Rounds 32 floats to bf16, to nearest even. VCVTNE2PS2BF16 does this in one instruction, but could not be
-// tested without the hardware: Bochs 2.8 converts one of its operands twice.
-inline Words packBf16(Floats first, Floats second) {
+// Rounds 32 floats to bf16, to nearest even. VCVTNE2PS2BF16 would make a prefill under 1% quicker, and could
+// not be tested without the hardware: Bochs 2.8 converts one of its operands twice.
+inline Floats packBf16(Floats first, Floats second) {
   const auto round = [](Floats values) { return reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(values)); };
-  return _mm512_inserti64x4(_mm512_castsi256_si512(round(first)), round(second), 1);
+  return asFloats(_mm512_inserti64x4(_mm512_castsi256_si512(round(first)), round(second), 1));
 }
+
+// x - floor(x), and 0 for an infinity.
+inline Floats fractionOf(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+// value * 2^floor(x)
+inline Floats timesPowerOfTwo(Floats value, Floats x) { return _mm512_scalef_ps(value, x); }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

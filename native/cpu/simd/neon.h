@@ -52,6 +52,11 @@ inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
 inline float sumOf(Floats value) { return vaddvq_f32(value); }
 inline float maxOf(Floats value) { return vmaxvq_f32(value); }
 inline float minOf(Floats value) { return vminvq_f32(value); }
+template <Floats (*kCombine)(Floats, Floats)>
+inline Floats reduceFour(const Floats (&values)[4]) {
+  const auto two = [](Floats a, Floats b) { return kCombine(vuzp1q_f32(a, b), vuzp2q_f32(a, b)); };
+  return two(two(values[0], values[1]), two(values[2], values[3]));
+}
 
 inline Words splatWord(uint32_t word) { return vdupq_n_u32(word); }
 inline Words loadWords(const void* from) {

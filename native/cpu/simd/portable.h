@@ -93,6 +93,11 @@ inline float reduce(Floats value) {
 inline float sumOf(Floats value) { return reduce<add>(value); }
 inline float maxOf(Floats value) { return reduce<max>(value); }
 inline float minOf(Floats value) { return reduce<min>(value); }
+// Lane i has the result for values[i % 4], combined in an order that does not depend on i.
+template <Floats (*kCombine)(Floats, Floats)>
+inline Floats reduceFour(const Floats (&values)[4]) {
+  return build([&](int i) { return reduce<kCombine>(values[i]); });
+}
 
 inline Words splatWord(uint32_t word) {
   return build([=](int) { return word; });

@@ -10,14 +10,13 @@ namespace {
 
 struct Bf16Dot {
   using Sum = Floats;
-  using Operand = Words;
+  using Operand = Floats;
   static constexpr const char* kInstruction = "vdpbf16ps";
   static constexpr int kDepth = 2;
 
-  static Words broadcast(const float* word) { return asWords(splat(*word)); }
-  static Floats add(Floats sum, Words a, Words b) { return dotBf16(sum, a, b); }
+  static Floats broadcast(const float* word) { return splat(*word); }
+  static Floats add(Floats sum, Floats a, Floats b) { return dotBf16(sum, a, b); }
 
-  // Works in place too.
   static void pack(const float* values, int count, float* words) {
     int i = 0;
     for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
@@ -36,15 +35,34 @@ struct PairPanel {
   using Dot = Bf16Dot;
   static constexpr KvType kType = KvType::kBf16;
   static constexpr int kStepsPerLine = 1;
-  static constexpr int kDirectRows = INT32_MAX;
+  static constexpr int kDirectRows = kStreamingRows;
   static constexpr int kMaxRows = rowsFor(1);
 
   const std::byte* data;
   const std::byte* ahead;
 
   void prefetchLine(int line) const { prefetch(ahead + line * kLineBytes); }
-  Words load(int line, int /*step*/, int /*vector*/) const { return loadWords(data + line * kLineBytes); }
+  Floats load(int line, int /*step*/, int /*vector*/) const { return loadFloats(data + line * kLineBytes); }
 };
+
+// The weights leave as pairs of bf16, and the sum is theirs, so that their rounding largely cancels.
+void weighPairs(const Block& block) {
+  weighRows(block, [](float* scores, Floats maximum, Floats sum) {
+    const auto weight = [&](int key) {
+      // 2^x over [0, 1], within 9e-5 relative: a fortieth of what the rounding may cost.
+      constexpr float kMinimax[] = {1, 0.695116818F, 0.227644816F, 0.0770671964F};
+      const Floats x = sub(loadFloats(scores + key), maximum);
+      return timesPowerOfTwo(polynomial(fractionOf(x), kMinimax), x);
+    };
+    PAGEWISE_UNROLL
+    for (int key = 0; key < kBlockKeys; key += 2 * kLanes) {
+      const Floats pairs = packBf16(weight(key), weight(key + kLanes));
+      store(scores + key / 2, pairs);
+      sum = dotBf16(sum, pairs, asFloats(splatWord(0x3f803f80)));
+    }
+    return sum;
+  });
+}
 
 void accumulatePairsInKeys(const Block& block) {
   addValues<PairPanel, rowsFor(1)>(block, [&](PairPanel& panel, int page, int strip, std::byte* to) {
@@ -61,8 +79,8 @@ constexpr Target bf16Target() {
   constexpr int kIndex = static_cast<int>(KvType::kBf16);
   Target target{};
   target.keys[kIndex] = floatKeyKernel<PairPanel>();
-  target.values[kIndex] = {Bf16Dot::kInstruction, accumulateValues<PairPanel>};
-  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, accumulatePairsInKeys};
+  target.values[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulateValues<PairPanel>};
+  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulatePairsInKeys};
   return target;
 }
 
