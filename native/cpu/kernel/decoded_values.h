@@ -22,7 +22,7 @@ struct QuantValuePanel {
   using Tile = QuantTile<kType>;
   static constexpr int kStepsPerLine = 4;
   static constexpr int kDirectRows = kQuantDirectRows;
-  static constexpr int kMaxRows = kQuantDirectRows;
+  static constexpr int kMaxRows = kQuantTileRows;
 
   const std::byte* tile;
   const std::byte* ahead;

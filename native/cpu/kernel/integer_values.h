@@ -108,8 +108,8 @@ template <class Dot, KvType kType>
 void accumulateCodes(const Block& block) {
   using Strip = CodeStrip<Dot, kType>;
   if (block.rows <= kQuantDirectRows) {
-    return addCodes<Dot, kType, Strip, kQuantDirectRows>(block, block.valuesAt,
-                                                         [](Strip strip, int /*slot*/) { return strip; });
+    return addCodes<Dot, kType, Strip, kQuantTileRows>(block, block.valuesAt,
+                                                       [](Strip strip, int /*slot*/) { return strip; });
   }
   addCodes<Dot, kType, StagedCodePanel<Dot, false>, rowsFor(1)>(
       block, block.valuesAt, [&](Strip strip, int slot) { return stageStrip(block, strip, slot); });

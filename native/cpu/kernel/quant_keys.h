@@ -26,8 +26,8 @@ struct PairDot {
   }
   static void pack(const float* values, Floats toCode, float* words) {
     for (int i = 0; i < kQuantBlock; i += 2 * kLanes) {
-      store(words + i / 2,
-            roundToPairs(mul(loadFloats(values + i), toCode), mul(loadFloats(values + i + kLanes), toCode)));
+      store(words + i / 2, pairLowHalves(codesOf(loadFloats(values + i), toCode),
+                                         codesOf(loadFloats(values + i + kLanes), toCode)));
     }
   }
 };
@@ -43,12 +43,10 @@ struct QuadDot : Bytes {
   static Words broadcast(const float* word) { return asWords(splat(*word)); }
   static Words operand(Words codes, int /*step*/) { return codes; }
   static void pack(const float* values, Floats toCode, float* words) {
-    float rounded[kQuantBlock];
-    for (int i = 0; i < kQuantBlock; i += kLanes) {
-      store(rounded + i, PAGEWISE_TARGET::add(mul(loadFloats(values + i), toCode), splat(kRounder)));
-    }
+    uint32_t rounded[kQuantBlock];
+    for (int i = 0; i < kQuantBlock; i += kLanes) store(rounded + i, codesOf(loadFloats(values + i), toCode));
     uint8_t codes[kQuantBlock];
-    for (int i = 0; i < kQuantBlock; ++i) codes[i] = static_cast<uint8_t>(bitsOf(rounded[i]));
+    for (int i = 0; i < kQuantBlock; ++i) codes[i] = static_cast<uint8_t>(rounded[i]);
     std::memcpy(words, codes, sizeof codes);
   }
 };
@@ -81,7 +79,7 @@ void packQuantQuery(const Block& block, int row, const float* query) {
     Dot::pack(query, toCode, packed->words);
     Floats codes = splat(0);
     for (int i = 0; i < kQuantBlock; i += kLanes) {
-      codes = add(codes, sub(add(mul(loadFloats(query + i), toCode), splat(kRounder)), splat(kRounder)));
+      codes = add(codes, sub(asFloats(codesOf(loadFloats(query + i), toCode)), splat(kRounder)));
     }
     packed->scale = largest * (1 / Dot::kLargestCode) * block.scale;
     if constexpr (infoOf(kType).storesMinimum) {
@@ -189,7 +187,7 @@ void scoreQuantKeys(const Block& block) {
   const auto tile = [&]<class Read>(auto rows, auto width, const Read* panels, int firstRow, int page) {
     scoreCodeTile<Read, decltype(rows)::value, decltype(width)::value>(block, panels, firstRow, page);
   };
-  if (block.rows <= kQuantDirectRows) return scorePages<Panel, kQuantDirectRows, kWidest>(block, open, tile);
+  if (block.rows <= kQuantDirectRows) return scorePages<Panel, kQuantTileRows, kWidest>(block, open, tile);
 
   const int tileCount = block.keyDim / kQuantBlock;
   const auto stage = [&](int page, int slot) {

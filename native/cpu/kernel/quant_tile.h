@@ -5,11 +5,18 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// Up to this many rows, codes are unpacked in the registers that are left. More rows share one conversion.
-constexpr int kQuantDirectRows = lesser(4, rowsFor(1));
+// In a register tile of up to this many rows, codes are unpacked in the registers that are left.
+constexpr int kQuantTileRows = kLanes == kPanelLanes ? rowsFor(1) : lesser(4, rowsFor(1));
+// More rows than this share one conversion.
+constexpr int kQuantDirectRows = kLanes == kPanelLanes ? 2 * kQuantTileRows : kQuantTileRows;
 
 PAGEWISE_INLINE Floats magnitude(Floats value) {
   return asFloats(bitAnd(asWords(value), splatWord(0x7fffffff)));
+}
+
+// Rounds the products to integers, which are the low 16 bits of the result.
+PAGEWISE_INLINE Words codesOf(Floats values, Floats toCode) {
+  return asWords(mulAdd(values, toCode, splat(kRounder)));
 }
 
 template <KvType kType>

@@ -106,19 +106,23 @@ PAGEWISE_INLINE void openStrip(Panel& panel, const Block& block, int page, int s
   }
 }
 
-template <class Panel>
-void accumulateValues(const Block& block) {
-  if (block.rows <= Panel::kDirectRows) {
-    return addValues<Panel, Panel::kMaxRows>(block, [&](Panel& panel, int page, int strip, std::byte* to) {
-      openStrip(panel, block, page, strip, to);
-    });
-  }
+// As addValues, but many rows share one conversion of each strip.
+template <class Panel, class Open>
+PAGEWISE_INLINE void addStrips(const Block& block, Open open) {
+  if (block.rows <= Panel::kDirectRows) return addValues<Panel, Panel::kMaxRows>(block, open);
   using Staged = StagedPanel<typename Panel::Dot>;
   addValues<Staged, rowsFor(1)>(block, [&](Staged& staged, int page, int strip, std::byte* to) {
     Panel panel;
-    alignas(kLineBytes) std::byte patch[kStripBytes];
-    openStrip(panel, block, page, strip, Panel::kStepsPerLine == 1 ? to : patch);
+    alignas(kLineBytes) std::byte scratch[kStripBytes];
+    open(panel, page, strip, Panel::kStepsPerLine == 1 ? to : scratch);
     staged = stagePanel(panel, linesFor<Panel>(kPageTokens), to);
+  });
+}
+
+template <class Panel>
+void accumulateValues(const Block& block) {
+  addStrips<Panel>(block, [&](Panel& panel, int page, int strip, std::byte* scratch) {
+    openStrip(panel, block, page, strip, scratch);
   });
 }
 

@@ -60,13 +60,13 @@ PAGEWISE_NOINLINE void packWeights(const Block& block, size_t tileAt, WeightCode
         const float* weights = scores + row * kBlockKeys;
         const Floats toCode = splat(toCodes[row]);
         const auto scaled = [&](int key) {
-          return mul(mul(loadFloats(weights + key), loadFloats(scales + key)), toCode);
+          return codesOf(mul(loadFloats(weights + key), loadFloats(scales + key)), toCode);
         };
         Floats offsets = splat(0);
         Words codeSums = splatWord(0);
         PAGEWISE_UNROLL
         for (int key = 0; key < kBlockKeys; key += 2 * kLanes) {
-          const Words codes = roundToPairs(scaled(key), scaled(key + kLanes));
+          const Words codes = pairLowHalves(scaled(key), scaled(key + kLanes));
           store(packed.words[row] + key / 2, codes);
           if constexpr (kMinima) {
             offsets = mulAdd(loadFloats(weights + key), loadFloats(minima + key), offsets);

@@ -86,11 +86,11 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-inline Words roundToPairs(Floats first, Floats second) {
-  const Words order =
-      _mm256_broadcastsi128_si256(_mm_setr_epi32(0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a));
-  const Words packed = _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
-  return _mm256_shuffle_epi8(_mm256_permute4x64_epi64(packed, 0xd8), order);
+inline Words pairLowHalves(Words first, Words second) {
+  const Words order = _mm256_set1_epi64x(0x0d0c050409080100);
+  const Words pairs =
+      _mm256_blend_epi32(_mm256_shuffle_epi8(first, order), _mm256_shuffle_epi8(second, order), 0xcc);
+  return _mm256_permute4x64_epi64(pairs, 0xd8);
 }
 
 // Loads a square of 4 by 4 bytes for every four lanes, `stride` apart, and transposes each. Only

@@ -80,12 +80,16 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-inline Words roundToPairs(Floats first, Floats second) {
-  const Floats rounder = splat(0x1.8p23F);
+// `picks` numbers the 16-bit halves through both vectors. Only ../kernel/halves_in_keys.h needs it.
+inline Words pickHalves(Words first, Words second, Words picks) {
+  return _mm512_permutex2var_epi16(first, picks, second);
+}
+
+inline Words pairLowHalves(Words first, Words second) {
   const Words order =
       _mm512_setr_epi32(0x040000, 0x060002, 0x0c0008, 0x0e000a, 0x140010, 0x160012, 0x1c0018, 0x1e001a,
                         0x240020, 0x260022, 0x2c0028, 0x2e002a, 0x340030, 0x360032, 0x3c0038, 0x3e003a);
-  return _mm512_permutex2var_epi16(asWords(add(first, rounder)), order, asWords(add(second, rounder)));
+  return pickHalves(first, second, order);
 }
 
 inline Words loadByteSquares(const std::byte* from, size_t stride) {

@@ -82,10 +82,10 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return vaddq_u32(sum, vreinterpretq_u32_s32(pairs));
 }
 
-inline Words roundToPairs(Floats first, Floats second) {
-  const int16x8_t packed = vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(first)), vcvtnq_s32_f32(second));
-  const uint32x4_t order = {0x05040100, 0x07060302, 0x0d0c0908, 0x0f0e0b0a};
-  return vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_s16(packed), vreinterpretq_u8_u32(order)));
+inline Words pairLowHalves(Words first, Words second) {
+  const uint8x16x2_t bytes = {{vreinterpretq_u8_u32(first), vreinterpretq_u8_u32(second)}};
+  const uint32x4_t order = {0x09080100, 0x0d0c0504, 0x19181110, 0x1d1c1514};
+  return vreinterpretq_u32_u8(vqtbl2q_u8(bytes, vreinterpretq_u8_u32(order)));
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

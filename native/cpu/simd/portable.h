@@ -137,11 +137,10 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   });
 }
 
-// Rounds to 16-bit integers, which the values must fit. Each four, a b c d, become the pairs (a, c) and (b,
-// d), to meet the even and the odd bytes of a word of codes.
-inline Words roundToPairs(Floats first, Floats second) {
-  const Floats rounder = splat(0x1.8p23F);
-  const Words fours[] = {asWords(add(first, rounder)), asWords(add(second, rounder))};
+// Keeps 16 bits of each lane. Each four, a b c d, become the pairs (a, c) and (b, d), to meet the even and
+// the odd bytes of a word of codes.
+inline Words pairLowHalves(Words first, Words second) {
+  const Words fours[] = {first, second};
   return build(
       [&](int i) { return (fours[i / 2].lanes[i % 2] & 0xffff) | fours[i / 2].lanes[i % 2 + 2] << 16; });
 }

@@ -3,7 +3,7 @@
 #include "cpu/simd/avx512bf16.h"
 
 #include "cpu/kernel/float_keys.h"
-#include "cpu/kernel/values_in_keys.h"
+#include "cpu/kernel/halves_in_keys.h"
 
 namespace pagewise::cpu::avx512bf16 {
 namespace {
@@ -64,23 +64,12 @@ void weighPairs(const Block& block) {
   });
 }
 
-void accumulatePairsInKeys(const Block& block) {
-  addValues<PairPanel, rowsFor(1)>(block, [&](PairPanel& panel, int page, int strip, std::byte* to) {
-    transposeStrip<KvType::kBf16>(block, page, strip, to);
-    for (size_t pair = 0; pair < kPageTokens / 2; ++pair) {
-      const std::byte* keys = to + 2 * pair * kLineBytes;
-      store(to + pair * kLineBytes, bitOr(shiftRight(loadWords(keys), 16), loadWords(keys + kLineBytes)));
-    }
-    panel = {to, to};
-  });
-}
-
 constexpr Target bf16Target() {
   constexpr int kIndex = static_cast<int>(KvType::kBf16);
   Target target{};
   target.keys[kIndex] = floatKeyKernel<PairPanel>();
   target.values[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulateValues<PairPanel>};
-  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulatePairsInKeys};
+  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulateHalvesInKeys<PairPanel>};
   return target;
 }
 
