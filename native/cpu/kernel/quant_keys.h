@@ -179,15 +179,18 @@ PAGEWISE_NOINLINE void scoreCodeTile(const Block& block, const Panel* panels, in
 
 template <class Dot, KvType kType>
 void scoreQuantKeys(const Block& block) {
-  // Integer sums have little latency to hide, and wider tiles would double the code.
+  // Integer sums have little latency to hide. Wider tiles only help to stream, where the registers allow
+  // them.
   constexpr int kWidest = 2;
+  constexpr int kWidestDirect = kLanes == kPanelLanes ? kMaxPanels : kWidest;
   using Panel = CodePanel<Dot, kType>;
   using Staged = StagedCodePanel<Dot, Panel::kMinima>;
   const auto open = [&](int page, int /*slot*/) { return Panel{block.pages[page], block.ahead[page]}; };
   const auto tile = [&]<class Read>(auto rows, auto width, const Read* panels, int firstRow, int page) {
     scoreCodeTile<Read, decltype(rows)::value, decltype(width)::value>(block, panels, firstRow, page);
   };
-  if (block.rows <= kQuantDirectRows) return scorePages<Panel, kQuantTileRows, kWidest>(block, open, tile);
+  if (block.rows <= kQuantDirectRows)
+    return scorePages<Panel, kQuantTileRows, kWidestDirect>(block, open, tile);
 
   const int tileCount = block.keyDim / kQuantBlock;
   const auto stage = [&](int page, int slot) {

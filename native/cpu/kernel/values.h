@@ -51,6 +51,21 @@ PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int
   addToOutputs(block, firstRow, firstStrip, sums, [](Floats sum, int /*row*/) { return sum; });
 }
 
+// A tile reads one page's strips at a time, but memory is quicker when four pages are read at once. So the
+// panels, which are [page][strip], trade what they prefetch.
+template <class Panel>
+PAGEWISE_INLINE void prefetchAcrossPages(Panel* panels) {
+  PAGEWISE_UNROLL
+  for (int page = 1; page < kBlockPages; ++page) {
+    PAGEWISE_UNROLL
+    for (int strip = 0; strip < page; ++strip) {
+      const std::byte* own = panels[page * kBlockPages + strip].ahead;
+      panels[page * kBlockPages + strip].ahead = panels[strip * kBlockPages + page].ahead;
+      panels[strip * kBlockPages + page].ahead = own;
+    }
+  }
+}
+
 // Adds the block's values, which open(panel, page, strip, scratch) makes readable.
 template <class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addValues(const Block& block, Open open) {
@@ -65,6 +80,9 @@ PAGEWISE_INLINE void addValues(const Block& block, Open open) {
         const int slot = page * kPanels + i;
         open(panels[slot], page, strip + i, block.stage + slot * kStripBytes);
       }
+    }
+    if constexpr (kPanels == kBlockPages && requires { panels->ahead; }) {
+      if (block.endPage - block.firstPage == kBlockPages) prefetchAcrossPages(panels);
     }
     tiling.template overRows<kPanels>([&](auto rows, int firstRow, int firstPage, int endPage) {
       prefetcher.advance(kPanels);
