@@ -36,9 +36,17 @@ void scoreScattered(const Block& block, const std::byte* const* keys) {
         });
       }
     }
-    forEachVector(sums, [&](Floats sum, int row, int lane) {
-      block.scores[row * kBlockKeys + first + lane / kLanes] = sumOf(sum) * block.scale;
-    });
+    PAGEWISE_UNROLL
+    for (int row = 0; row < kRows; row += 4) {
+      PAGEWISE_UNROLL
+      for (int i = 0; i < kKeys; ++i) {
+        const Floats four[] = {sums[row][i], sums[row + 1][i], sums[row + 2][i], sums[row + 3][i]};
+        float totals[kLanes];
+        store(totals, mul(reduceFour<add>(four), splat(block.scale)));
+        PAGEWISE_UNROLL
+        for (int j = 0; j < 4; ++j) block.scores[(row + j) * kBlockKeys + first + i] = totals[j];
+      }
+    }
   }
 }
 
