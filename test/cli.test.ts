@@ -1,11 +1,11 @@
-import { spawnSync } from 'node:child_process';
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 
-const cli = (...args: string[]) =>
-  spawnSync(process.execPath, [fileURLToPath(new URL('../dist/cli.js', import.meta.url)), ...args], {
-    encoding: 'utf8',
-  });
+const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
+const cli = (...args: string[]) => spawnSync(process.execPath, [CLI, ...args], { encoding: 'utf8' });
 
 test('pagewise bench counts the work and the bytes of a shape', () => {
   const { stdout } = cli(
@@ -21,6 +21,13 @@ test('pagewise bench counts the work and the bytes of a shape', () => {
   expect(gflops * minimum * 1e6).toBeCloseTo(2 * 96 * 4 * 105);
   expect(gbps * minimum * 1e6).toBeCloseTo(15 * 2 * 96 * 2);
   expect(ofPeak * machine.peak).toBeCloseTo(gflops);
+});
+
+test('pagewise bench ends quietly when its reader has gone', async () => {
+  const child = spawn(process.execPath, [CLI, ...'bench --shape 1/1/8 --isa portable --passes 1'.split(' ')]);
+  child.stdout.destroy();
+  const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, 'exit')]);
+  expect({ stderr, status }).toEqual({ stderr: '', status: 0 });
 });
 
 test.each([
