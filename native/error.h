@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -42,6 +43,17 @@ std::string concat(const Parts&... parts) {
 template <class... Parts>
 [[noreturn]] void fail(ErrorCode code, const Parts&... parts) {
   throw Error(code, concat(parts...));
+}
+
+// Null, or what `work` threw.
+template <class Work>
+std::exception_ptr failureOf(const Work& work) {
+  try {
+    work();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
 }
 
 // For clean-up that must go on, and has nobody to tell. A device that has failed also fails the next call.

@@ -27,7 +27,7 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
     return mustCopy || overlap(std::as_bytes(tensor), out) || overlap(std::as_bytes(tensor), selectedOut);
   };
 
-  const auto checked = [&](const char* name, Tensor tensor) {
+  const auto checked = [&](const char* name, Tensor tensor, int rotation = 0) {
     constexpr size_t kPiece = Workers::kBytesPerTask / sizeof(float);
     float* copy = needsCopy(tensor) ? copies_.emplace_back(new float[tensor.size()]).get() : nullptr;
     const float* values = copy == nullptr ? tensor.data() : copy;
@@ -36,11 +36,13 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
       const size_t count = std::min(kPiece, tensor.size() - first);
       if (copy != nullptr) std::copy_n(tensor.data() + first, count, copy + first);
       const KvTypeInfo range = infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32);
-      checkValues(*layer.kernel.target, name, values, first, count, range.largest, range.name);
+      // A rotation adds up that many columns.
+      checkValues(*layer.kernel.target, name, values, first, count,
+                  range.largest / static_cast<float>(std::max(1, rotation)), range.name);
     });
     return values;
   };
-  q_ = checked("q", input.q);
+  q_ = checked("q", input.q, layer.kernel.keyRotation);
   if (input.indexQ) sparse_.indexQ = checked("index.q", *input.indexQ);
   if (input.indexWeights) sparse_.indexWeights = checked("index.weights", *input.indexWeights);
   if (input.selectedOut) sparse_.selectedOut = input.selectedOut->data();

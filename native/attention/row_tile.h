@@ -7,7 +7,7 @@
 
 namespace pagewise {
 
-constexpr int kTileRows = cpu::kMostRows;
+using cpu::kTileRows;
 
 // A thread's working memory. Its size depends on the layer alone.
 struct Scratch {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "error.h"
+
 namespace pagewise {
 
 int Match::exactTokens() const {
@@ -158,14 +160,16 @@ Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool
   Node* node = closestChild(parent, label);
   if (node == nullptr || !node->label.startsWith(label)) {
     // The entry that `identify` fills, made while a failure still changes nothing.
-    if (label.isFull()) byContent_.try_emplace(label.hash(parent.root->pathHash));
+    const uint64_t content = label.hash(parent.root->pathHash);
+    const bool isFirst = label.isFull() && byContent_.try_emplace(content).second;
     if (node != nullptr && label.startsWith(node->label)) {
       // No sibling starts with the shorter label, so the longer one sorts in the same place.
       node->label = label;
       node->wasReused = false;
       for (int group = 0; group < model_.tokenGroups(); ++group) setPage(*node, group, kNoPage);
-    } else {
-      node = addChild(parent, label);
+    } else if (const auto failure = failureOf([&] { node = addChild(parent, label); })) {
+      if (isFirst) byContent_.erase(content);
+      std::rethrow_exception(failure);
     }
     identify(*node);
   }

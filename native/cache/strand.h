@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <deque>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -10,17 +9,6 @@
 #include "cpu/thread_pool.h"
 
 namespace pagewise {
-
-// Null, or what `work` threw.
-template <class Work>
-std::exception_ptr failureOf(const Work& work) {
-  try {
-    work();
-    return nullptr;
-  } catch (...) {
-    return std::current_exception();
-  }
-}
 
 // Runs jobs on the pool one at a time, in order. Jobs must not throw.
 class Strand {

@@ -9,7 +9,7 @@ namespace pagewise::cpu {
 constexpr int kBlockPages = 4;
 constexpr int kBlockKeys = kBlockPages * kPageTokens;
 constexpr int kMaxLanes = 16;
-constexpr int kMostRows = 192;  // in a block
+constexpr int kTileRows = 192;  // the most that a block has
 
 // A row's running maximum before it has seen a key. Finite, so that subtracting it never gives NaN.
 constexpr float kNoMaximum = -0x1.fffffep127F;
@@ -52,7 +52,7 @@ struct Block {
   float* scores;    // [rows][kBlockKeys]: logits in base 2, then their weights
   float* maxima;    // [rows], running; kMaxLanes more must be there
   float* sums;      // [rows][kMaxLanes], running, not yet added across the lanes
-  float* rescales;  // [rows]: what this block's new maximum does to earlier sums
+  float* rescales;  // [rows], in whole vectors: what this block's new maximum does to earlier sums
   float* outputs;   // [rows][outputStride], running
   size_t outputStride;
   std::byte* stage;  // kStageBytes of scratch, aligned to a line

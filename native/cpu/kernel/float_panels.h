@@ -10,7 +10,7 @@ struct FloatPanel {
   using Dot = FloatDot;
   static constexpr KvType kType = kStored;
   static constexpr int kStepsPerLine = 32 / infoOf(kType).bits;
-  // With more rows than this, converting a panel once beats converting it in every register tile.
+  // With more rows than this, a panel is converted once, if it needs that, and read without prefetching.
   static constexpr int kDirectRows = kType == KvType::kF32 ? kStreamingRows : 3 * rowsFor(1);
   static constexpr int kMaxRows = rowsFor(1);
 

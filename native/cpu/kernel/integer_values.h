@@ -72,7 +72,9 @@ PAGEWISE_NOINLINE void addCodeTile(const Block& block, const Panel* panels, cons
 // Adds the block's values, which open(strip, slot) makes readable. `slot` is below 2 * kBlockPages.
 template <class Dot, KvType kType, class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
-  auto& packed = *reinterpret_cast<WeightCodes*>(block.stage + 2 * kStripBytes * kBlockPages);
+  constexpr size_t kPackedAt = 2 * kStripBytes * kBlockPages;
+  static_assert(kPackedAt + sizeof(WeightCodes) <= kStageBytes);
+  auto& packed = *reinterpret_cast<WeightCodes*>(block.stage + kPackedAt);
   const Tiling<kMaxRows> tiling(block);
   Prefetcher prefetcher(block.later, block.valueDim / kPanelLanes * tiling.groups());
   for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {

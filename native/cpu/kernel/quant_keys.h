@@ -182,7 +182,7 @@ void scoreQuantKeys(const Block& block) {
   // Integer sums have little latency to hide. Wider tiles only help to stream, where the registers allow
   // them.
   constexpr int kWidest = 2;
-  constexpr int kWidestDirect = kLanes == kPanelLanes ? kMaxPanels : kWidest;
+  constexpr int kWidestDirect = kVectorIsLine ? kMaxPanels : kWidest;
   using Panel = CodePanel<Dot, kType>;
   using Staged = StagedCodePanel<Dot, Panel::kMinima>;
   const auto open = [&](int page, int /*slot*/) { return Panel{block.pages[page], block.ahead[page]}; };

@@ -25,6 +25,7 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 constexpr int kPanelVectors = kPanelLanes / kLanes;
+constexpr bool kVectorIsLine = kPanelVectors == 1;  // with AVX-512, which also has registers to spare
 constexpr size_t kVectorBytes = kLanes * sizeof(float);
 constexpr int kMaxPanels = 4;
 constexpr float kRounder = 0x1.8p23F;  // a sum of this size has no fraction bits
@@ -199,7 +200,7 @@ class Tiling {
   int longGroups_;
 };
 
-// A panel of operands, converted already, which many rows read from the first-level cache.
+// A panel of operands, ready to multiply, which many rows read from the caches.
 template <class Product = FloatDot>
 struct StagedPanel {
   using Dot = Product;

@@ -75,11 +75,14 @@ PAGEWISE_INLINE void raiseMaxima(const Block& block) {
   float* const maxima = block.maxima;
   float* const rescales = block.rescales;
   const bool isWhole = block.visible[rows - 1].begin == 0 && block.visible[0].end == kBlockKeys;
-  for (int row = 0; row < rows && (block.softcap != 0 || !isWhole); ++row) {
-    if (block.softcap != 0) capScores(scores + row * kBlockKeys, block.visible[row], block.softcap);
-    maskScores(scores + row * kBlockKeys, block.visible[row]);
+  if (block.softcap != 0) {
+    for (int row = 0; row < rows; ++row)
+      capScores(scores + row * kBlockKeys, block.visible[row], block.softcap);
   }
-  float peaks[kMostRows + kMaxLanes];
+  if (!isWhole) {
+    for (int row = 0; row < rows; ++row) maskScores(scores + row * kBlockKeys, block.visible[row]);
+  }
+  float peaks[kTileRows + kMaxLanes];
   reduceRows<max>(
       rows,
       [&](int row) {

@@ -81,7 +81,7 @@ PAGEWISE_INLINE void addValues(const Block& block, Open open) {
         open(panels[slot], page, strip + i, block.stage + slot * kStripBytes);
       }
     }
-    if constexpr (kPanels == kBlockPages && requires { panels->ahead; }) {
+    if constexpr (kVectorIsLine && kPanels == kBlockPages && requires { panels->ahead; }) {
       if (block.endPage - block.firstPage == kBlockPages) prefetchAcrossPages(panels);
     }
     tiling.template overRows<kPanels>([&](auto rows, int firstRow, int firstPage, int endPage) {

@@ -10,9 +10,9 @@ constexpr int kWeightWords = kBlockKeys / 2;
 
 // For one tile, which adds step * Σ weight code * value code + offset to each of a row's outputs.
 struct WeightCodes {
-  float words[kMostRows][kWeightWords];
-  float steps[kMostRows + kMaxLanes];
-  float offsets[kMostRows + kMaxLanes];
+  float words[kTileRows][kWeightWords];
+  float steps[kTileRows + kMaxLanes];
+  float offsets[kTileRows + kMaxLanes];
 };
 
 template <KvType kType>
@@ -37,7 +37,7 @@ PAGEWISE_NOINLINE void packWeights(const Block& block, size_t tileAt, WeightCode
   // The rows' steps come first, so that no rounding waits for a reduction.
   const int rows = block.rows;
   const float* const scores = block.scores;
-  float toCodes[kMostRows + kMaxLanes];
+  float toCodes[kTileRows + kMaxLanes];
   reduceRows<max>(
       rows,
       [&](int row) {

@@ -80,7 +80,7 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-// `picks` numbers the 16-bit halves through both vectors. Only ../kernel/halves_in_keys.h needs it.
+// `picks` numbers the 16-bit halves through both vectors. The other sets need no such operation.
 inline Words pickHalves(Words first, Words second, Words picks) {
   return _mm512_permutex2var_epi16(first, picks, second);
 }

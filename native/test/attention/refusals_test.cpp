@@ -68,6 +68,16 @@ TEST_CASE("logits that overflow f32 are an error, not NaN in the output") {
   }
 }
 
+TEST_CASE("a query that its rotation would take past f32 is refused") {
+  LayerSpec spec = specOf({1, 1, 32, 32}, KvType::kQ8_0, KvType::kQ8_0);
+  spec.kv.hadamard = true;
+  Tensors tensors = randomTensors(spec, 3, 2);
+  std::fill_n(tensors.q.begin(), 4, 3e38F);
+  forEachIsa([&](const cpu::Isa& isa) {
+    checkFails(ErrorCode::kRange, "q[0] is too large", [&] { attendOnce(spec, isa, tensors); });
+  });
+}
+
 TEST_CASE("tensors of the wrong length are refused") {
   const LayerSpec spec = specOf({2, 1, 8, 8}, KvType::kF32, KvType::kF32);
   const auto refuse = [&](Floats Tensors::* tensor, size_t size, const char* text) {
