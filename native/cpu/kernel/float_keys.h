@@ -52,7 +52,7 @@ void scoreFloatKeys(const Block& block) {
     std::byte* to = block.stage + slot * kLineBytes * block.keyDim;
     return stagePanel(open(page, slot), linesFor<Panel>(block.keyDim), to);
   };
-  scorePages<StagedPanel<typename Panel::Dot>, rowsFor(1)>(block, stage, tile);
+  scorePages<StagedPanel<typename Panel::Dot>, kGroupRows>(block, stage, tile);
 }
 
 template <class Dot>

@@ -11,8 +11,9 @@ struct FloatPanel {
   static constexpr KvType kType = kStored;
   static constexpr int kStepsPerLine = 32 / infoOf(kType).bits;
   // With more rows than this, a panel is converted once, if it needs that, and read without prefetching.
-  static constexpr int kDirectRows = kType == KvType::kF32 ? kStreamingRows : 3 * rowsFor(1);
-  static constexpr int kMaxRows = rowsFor(1);
+  static constexpr int kDirectRows = kType == KvType::kF32 ? kStreamingRows : 3 * kGroupRows;
+  // A taller tile saves conversions, but is narrower, and so reads fewer pages at once.
+  static constexpr int kMaxRows = kType == KvType::kF32 ? kGroupRows : rowsFor(1);
 
   const std::byte* data;
   const std::byte* ahead;

@@ -113,13 +113,13 @@ void accumulateCodes(const Block& block) {
     return addCodes<Dot, kType, Strip, kQuantTileRows>(block, block.valuesAt,
                                                        [](Strip strip, int /*slot*/) { return strip; });
   }
-  addCodes<Dot, kType, StagedCodePanel<Dot, false>, rowsFor(1)>(
+  addCodes<Dot, kType, StagedCodePanel<Dot, false>, kGroupRows>(
       block, block.valuesAt, [&](Strip strip, int slot) { return stageStrip(block, strip, slot); });
 }
 
 template <class Dot, KvType kType>
 void accumulateCodesInKeys(const Block& block) {
-  addCodes<Dot, kType, StagedCodePanel<Dot, false>, rowsFor(1)>(
+  addCodes<Dot, kType, StagedCodePanel<Dot, false>, kGroupRows>(
       block, 0, [&](CodeStrip<Dot, kType> strip, int slot) {
         if constexpr (kType == KvType::kQ8_0) {
           return stageStrip(block, TurnedStrip<Dot>{strip.tile + strip.half * kStripLines * kLineBytes},

@@ -207,7 +207,7 @@ void scoreQuantKeys(const Block& block) {
     }
     return Staged{first};
   };
-  scorePages<Staged, rowsFor(1), kWidest>(block, stage, tile);
+  scorePages<Staged, kGroupRows, kWidest>(block, stage, tile);
 }
 
 // A target that has the key kernels of the quantised types, and nothing else.

@@ -6,9 +6,9 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // In a register tile of up to this many rows, codes are unpacked in the registers that are left.
-constexpr int kQuantTileRows = kVectorIsLine ? rowsFor(1) : lesser(4, rowsFor(1));
+constexpr int kQuantTileRows = kVectorIsLine ? rowsFor(1) : lesser(4, kGroupRows);
 // More rows than this share one conversion.
-constexpr int kQuantDirectRows = kVectorIsLine ? 3 * kQuantTileRows : kQuantTileRows;
+constexpr int kQuantDirectRows = kVectorIsLine ? 3 * kGroupRows : kQuantTileRows;
 
 PAGEWISE_INLINE Floats magnitude(Floats value) {
   return asFloats(bitAnd(asWords(value), splatWord(0x7fffffff)));

@@ -40,7 +40,10 @@ constexpr Number lesser(Number a, Number b) {
 
 // The most rows in a register tile that is `panels` wide. Few rows take more panels, so that a decode also
 // has enough independent sums to hide the latency.
-constexpr int rowsFor(int panels) { return lesser(6, kAccumulators / (panels * kPanelVectors)); }
+constexpr int rowsFor(int panels) { return lesser(8, kAccumulators / (panels * kPanelVectors)); }
+
+// Rows that do not fit one tile go in groups of up to this many, which leaves room for the widest tiles.
+constexpr int kGroupRows = lesser(6, rowsFor(1));
 
 struct FloatDot {
   using Sum = Floats;
@@ -159,7 +162,7 @@ class Tiling {
  public:
   explicit Tiling(const Block& block)
       : block_(block),
-        groups_((block.rows + kRows - 1) / kRows),
+        groups_(block.rows <= kRows ? 1 : (block.rows - 1) / lesser(kRows, kGroupRows) + 1),
         shortRows_(block.rows / groups_),
         longGroups_(block.rows % groups_) {}
 

@@ -129,7 +129,7 @@ template <class Panel, class Open>
 PAGEWISE_INLINE void addStrips(const Block& block, Open open) {
   if (block.rows <= Panel::kDirectRows) return addValues<Panel, Panel::kMaxRows>(block, open);
   using Staged = StagedPanel<typename Panel::Dot>;
-  addValues<Staged, rowsFor(1)>(block, [&](Staged& staged, int page, int strip, std::byte* to) {
+  addValues<Staged, kGroupRows>(block, [&](Staged& staged, int page, int strip, std::byte* to) {
     Panel panel;
     alignas(kLineBytes) std::byte scratch[kStripBytes];
     open(panel, page, strip, Panel::kStepsPerLine == 1 ? to : scratch);

@@ -48,7 +48,7 @@ PAGEWISE_NOINLINE void transposeStrip(const Block& block, int page, int strip, s
 
 template <KvType kType>
 void accumulateValuesInKeys(const Block& block) {
-  addValues<StagedPanel<>, rowsFor(1)>(block, [&](StagedPanel<>& panel, int page, int strip, std::byte* to) {
+  addValues<StagedPanel<>, kGroupRows>(block, [&](StagedPanel<>& panel, int page, int strip, std::byte* to) {
     transposeStrip<kType>(block, page, strip, to);
     panel.data = to;
   });

@@ -36,7 +36,7 @@ struct PairPanel {
   static constexpr KvType kType = KvType::kBf16;
   static constexpr int kStepsPerLine = 1;
   static constexpr int kDirectRows = kStreamingRows;
-  static constexpr int kMaxRows = rowsFor(1);
+  static constexpr int kMaxRows = kGroupRows;
 
   const std::byte* data;
   const std::byte* ahead;
