@@ -116,7 +116,7 @@ inline void transpose(Floats (&rows)[kLanes]) {
 }
 
 inline void prefetch(const void* line) {
-  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T0);
+  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
   asm volatile("");  // as in avx2.h
 }
 
