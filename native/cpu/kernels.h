@@ -21,7 +21,7 @@ struct KeyRange {
 
 // Up to this many rows, a block takes about as long to read as to multiply, so the products prefetch a line
 // for each that they use. With more rows that would come in bursts, which stall.
-constexpr int kStreamingRows = 12;
+constexpr int kStreamingRows = 18;
 
 // Stretches of memory to prefetch a few lines at a time, between register tiles.
 struct Stretches {
