@@ -128,9 +128,10 @@ class TileRunner {
     const auto keyBytes = static_cast<ptrdiff_t>(block.valuesAt);
     const auto valueBytes = static_cast<ptrdiff_t>(headBytes_) - keyBytes;
     const bool streams = tile_.rows <= cpu::kStreamingRows;
-    // Each product prefetches for the other if that leaves no gaps, so that lines stay in the first-level
-    // cache.
-    const bool alternates = streams && valueBytes > 0 && (valueBytes == keyBytes || tile_.kvHeads.size() > 1);
+    // Each product prefetches for the other, one K's length ahead, if that leaves no gaps. With a V that is
+    // longer than K, that would be too late.
+    const bool adjoins = valueBytes == keyBytes || tile_.kvHeads.size() > 1;
+    const bool alternates = streams && adjoins && valueBytes > 0 && valueBytes <= keyBytes;
     block.later = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
                    static_cast<int>(headBytes_)};
 
