@@ -1,14 +1,9 @@
 // One forward pass: ONNX Runtime and the cache take turns over the plan's stages.
-import type { KvCache, Sequence, Step } from '../index.js';
+import type { KvCache, Step } from '../index.js';
+import type { ForwardRow } from '../model/engine.js';
 import { LOGITS, OWN_POSITIONS, POSITIONS, TOKENS } from './graph/names.js';
 import type { Plan, Stage, StateSlot } from './graph/plan.js';
 import type { Session, Value, Values } from './session.js';
-
-export interface ForwardRow {
-  sequence: Sequence;
-  tokens: Int32Array;
-  wantsLogits: boolean;
-}
 
 interface Span {
   start: number;
@@ -96,10 +91,7 @@ export class Forward {
     this.#lastUses = lastUses(plan);
   }
 
-  /**
-   * Commits the rows' tokens, and returns the last token's logits for each row that wants them. If it throws,
-   * or `abandoned` turns true and it returns nothing, every sequence is as it was.
-   */
+  /** As `Engine.run`. */
   async run(rows: readonly ForwardRow[], abandoned: () => boolean): Promise<Map<ForwardRow, Float32Array>> {
     const values = indices(this.#plan, rows);
     let end = 0;

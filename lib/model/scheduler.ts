@@ -1,6 +1,7 @@
 // Continuous batching: before each forward pass, admits, preempts and deals out the prompt tokens.
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
-import type { Forward, ForwardRow } from './forward.js';
+import type { Engine, ForwardRow } from './engine.js';
 import { Job } from './job.js';
 import { type Event, type ModelStats, type Report, type Request, sendError } from './protocol.js';
 
@@ -8,14 +9,12 @@ import { type Event, type ModelStats, type Report, type Request, sendError } fro
 const HEADROOM_TOKENS = 16;
 /** A shorter prefix is quicker to compute twice than to wait a pass for. */
 const WORTH_SHARING_TOKENS = 16;
+/** After a pass that blocked the event loop, a busy store gets this share of the pass's time for its calls. */
+const STORE_SHARE = 0.1;
 
 interface Limits {
   chunkTokens: number;
   maxSequences: number;
-  /** The most tokens in one pass, of prompts and outputs together. */
-  stepTokens: number;
-  /** Whether sequences may share a pass. */
-  packs: boolean;
   hasState: boolean;
   /** What one sequence of this length needs. */
   bytesFor(tokens: number): number;
@@ -27,7 +26,7 @@ interface Row extends ForwardRow {
 
 export class Scheduler {
   readonly #cache: KvCache;
-  readonly #forward: Forward;
+  readonly #engine: Engine;
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
   readonly #hasStore: boolean;
@@ -42,12 +41,12 @@ export class Scheduler {
   #crowded = false;
   readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0 };
 
-  constructor(cache: KvCache, forward: Forward, limits: Limits, report: (report: Report) => void) {
-    this.#cache = cache;
-    this.#forward = forward;
+  constructor(engine: Engine, limits: Limits, report: (report: Report) => void) {
+    this.#cache = engine.cache;
+    this.#engine = engine;
     this.#limits = limits;
     this.#report = report;
-    this.#hasStore = cache.stats().store !== undefined;
+    this.#hasStore = engine.cache.stats().store !== undefined;
   }
 
   stats(): ModelStats {
@@ -112,18 +111,33 @@ export class Scheduler {
 
   async #work(): Promise<void> {
     // Lets the requests that were sent together arrive, so that they start together.
-    await new Promise(setImmediate);
+    await setImmediate();
     while (this.#waiting.length + this.#running.size > 0) {
+      this.#endCancelled();
       this.#admit();
       const rows = this.#fit(this.#deal());
       if (this.#events.length > 0) this.#flush();
+      const started = performance.now();
       await this.#pass(rows);
-      for (const job of this.#running.keys()) {
-        if (job.cancelled) this.#end(job, { kind: 'ended', id: job.request.id });
-      }
+      this.#endCancelled();
       this.#flush();
+      if (!this.#engine.yields) await this.#yieldAfter(performance.now() - started);
     }
     this.#working = undefined;
+  }
+
+  #endCancelled(): void {
+    for (const job of this.#running.keys()) {
+      if (job.cancelled) this.#end(job, { kind: 'ended', id: job.request.id });
+    }
+  }
+
+  /** Lets commands in. A prefetch or a save is many calls in a row, and each would otherwise wait a pass. */
+  async #yieldAfter(passMs: number): Promise<void> {
+    await setImmediate();
+    const until = performance.now() + STORE_SHARE * passMs;
+    const storeIsBusy = () => this.#fetching.size > 0 || this.#cache.stats().store?.queued;
+    while (this.#hasStore && performance.now() + 1 < until && storeIsBusy()) await setTimeout(1);
   }
 
   /** The one place where a request meets the cache: at first, and again after each preemption. */
@@ -184,7 +198,7 @@ export class Scheduler {
     }));
     const shares = new Map(lacking.filter(({ count }) => count === 1).map(({ job }) => [job, 1]));
     const prompts = lacking.filter(({ count }) => count > 1);
-    let left = Math.min(this.#limits.chunkTokens, this.#limits.stepTokens - shares.size);
+    let left = Math.min(this.#limits.chunkTokens, this.#engine.stepTokens - shares.size);
     const [oldest] = prompts;
     let kept = Math.min(Math.ceil(left / 2), oldest?.count ?? 0);
     for (const prompt of prompts.sort((a, b) => a.count - b.count)) {
@@ -238,9 +252,9 @@ export class Scheduler {
   async #pass(rows: readonly Row[]): Promise<void> {
     const [first, second] = rows;
     if (!first) return;
-    if (!second || this.#limits.packs) {
+    if (!second || this.#engine.unpackedBecause === undefined) {
       try {
-        const logits = await this.#forward.run(rows, () => rows.every(({ job }) => job.cancelled));
+        const logits = await this.#engine.run(rows, () => rows.every(({ job }) => job.cancelled));
         this.#counts.steps++;
         for (const row of rows) this.#advance(row.job, logits.get(row));
         return;
@@ -288,7 +302,7 @@ export class Scheduler {
 
   #flush(): void {
     this.#fetchNext();
-    this.#report({ events: this.#events, stats: this.stats() });
+    this.#report({ kind: 'report', events: this.#events, stats: this.stats() });
     this.#events = [];
   }
 }

@@ -1,4 +1,4 @@
-// What passes between the main thread and the worker.
+// What passes between a Model and the worker that runs its engine.
 import {
   type CacheOptions,
   type CacheStats,
@@ -7,24 +7,23 @@ import {
   PagewiseError,
   type Reuse,
 } from '../index.js';
+import type { Store } from '../store/store.js';
+import type { EncodeOptions, TokenizerInfo } from './engine.js';
 import type { Sampling } from './sampler.js';
-import type { StoreLink } from './store-bridge.js';
 
+/** The first thing sent to a worker. */
 export interface Settings {
   path: string;
   cache: Omit<CacheOptions, 'layers' | 'store'>;
-  store: StoreLink | undefined;
+  /** The store itself stays with the caller. */
+  store: Pick<Store, 'maxBytes'> | undefined;
   chunkTokens: number;
   maxSequences: number;
 }
 
-export interface WorkerData extends Settings {
-  gate: Int32Array;
-}
-
 export interface ModelInfo {
   readonly vocabSize: number;
-  /** The positions that the graph's tables cover. */
+  /** The most positions that the model has. */
   readonly contextLength: number;
   /** The longest sequence that the cache can hold when it holds no other. */
   readonly cacheLength: number;
@@ -58,18 +57,70 @@ export type FinishReason = 'stop' | 'length';
 export type Event =
   | { kind: 'opened'; id: number; reuse: Reuse }
   | { kind: 'token'; id: number; token: number }
-  | { kind: 'ended'; id: number; reason?: FinishReason; logits?: Float32Array; error?: SentError };
+  | {
+      kind: 'ended';
+      id: number;
+      reason?: FinishReason;
+      logits?: Float32Array;
+      encoded?: Int32Array;
+      error?: SentError;
+    };
+
+export interface StoreCall {
+  kind: 'call';
+  id: number;
+  method: Exclude<keyof Store, 'maxBytes'>;
+  key: string;
+  record?: Uint8Array;
+}
+
+export interface StoreAnswer {
+  kind: 'answer';
+  id: number;
+  result?: unknown;
+  error?: SentError;
+}
 
 export type Command =
-  { kind: 'submit'; request: Request } | { kind: 'cancel' | 'flush'; id: number } | { kind: 'close' };
+  | { kind: 'submit'; request: Request }
+  | { kind: 'cancel' | 'flush'; id: number }
+  | { kind: 'encode'; id: number; text: string; options: Required<EncodeOptions> }
+  | { kind: 'close' }
+  | StoreAnswer;
 
 export interface Report {
+  kind: 'report';
   events: Event[];
   stats: ModelStats;
 }
 
-/** The worker's first message. */
-export type Loaded = { info: ModelInfo; stats: ModelStats } | { error: SentError };
+/** Token `i` is the bytes from `offsets[i]` to `offsets[i + 1]`. */
+export interface Vocabulary {
+  info: TokenizerInfo;
+  bytes: Uint8Array;
+  offsets: Uint32Array;
+}
+
+export interface Loaded {
+  kind: 'loaded';
+  info: ModelInfo;
+  stats: ModelStats;
+  vocabulary: Vocabulary | undefined;
+}
+
+/** From the worker. The first is `loaded` or `refused`. */
+export type Message = Loaded | { kind: 'refused'; error: SentError } | Report | StoreCall;
+
+/** The caller's end of a worker, which runs in this process or in a child. */
+export interface Host {
+  /** Does nothing once the worker has gone. */
+  send(message: Settings | Command): void;
+  listen(listener: (message: Message) => void): void;
+  /** Whether the worker keeps this process alive. */
+  hold(held: boolean): void;
+  /** Resolves after the last message, with the error for whatever is still pending. */
+  readonly gone: Promise<PagewiseError>;
+}
 
 /** Cloning an error would lose its code. */
 export interface SentError {

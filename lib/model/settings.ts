@@ -3,8 +3,8 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CACHE_FIELDS, type CacheOptions } from '../cache.js';
 import * as check from '../checks.js';
+import { type Store, toStore } from '../store/store.js';
 import type { Settings } from './protocol.js';
-import { offerStore } from './store-bridge.js';
 
 export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
   /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
@@ -15,7 +15,7 @@ export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
   maxQueue?: number;
 }
 
-const MODEL_FIELDS = [
+export const MODEL_FIELDS = [
   ...CACHE_FIELDS.filter((field) => field !== 'layers'),
   'chunkTokens',
   'maxSequences',
@@ -34,15 +34,23 @@ function toSendable(options: object): Settings['cache'] {
   return options;
 }
 
-export function toSettings(path: unknown, options: unknown): Settings & { maxQueue: number } {
+export interface CheckedOptions extends Omit<Settings, 'path' | 'store'> {
+  store: Store | undefined;
+  maxQueue: number;
+}
+
+export function toPath(path: unknown): string {
+  return path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path));
+}
+
+export function toOptions(options: unknown): CheckedOptions {
   const given = check.fields('options', options, MODEL_FIELDS);
   const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, ...cache } = given;
   return {
-    path: path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path)),
     cache: toSendable(cache),
     chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
     maxSequences: check.integer('maxSequences', maxSequences, 1),
     maxQueue: check.integer('maxQueue', maxQueue, 0),
-    store: store === undefined ? undefined : offerStore(store),
+    store: store === undefined ? undefined : toStore(store),
   };
 }

@@ -1,11 +1,11 @@
-import { once } from 'node:events';
-import type { Worker } from 'node:worker_threads';
 import { PagewiseError, type Reuse, type Tokens } from '../index.js';
 import {
   type Command,
   type Event,
   type FinishReason,
+  type Host,
   type Loaded,
+  type Message,
   type ModelInfo,
   type ModelStats,
   type Report,
@@ -18,8 +18,9 @@ import {
   toGenerateRequest,
   toLogitsRequest,
 } from './requests.js';
-import { type ModelOptions, toSettings } from './settings.js';
-import { startWorker } from './thread.js';
+import type { CheckedOptions } from './settings.js';
+import { offerStore } from './store-bridge.js';
+import { Tokenizer } from './tokenizer.js';
 
 /** Token ids as they are generated. The request starts, or is refused, with the first `next`. */
 export interface Generation extends AsyncIterableIterator<number> {
@@ -32,7 +33,7 @@ export interface Generation extends AsyncIterableIterator<number> {
 /** A request's events that have not been read yet. */
 class Inbox {
   readonly events: Event[] = [];
-  /** Otherwise it is a flush, which takes no place in the queue. */
+  /** Otherwise it is a flush or a text to encode, which takes no place in the queue. */
   isRequest = true;
   wake = (): void => {};
 
@@ -43,10 +44,12 @@ class Inbox {
   }
 }
 
-/** A decoder with its cache, on a thread of its own. Its calls may overlap. */
+/** A decoder with its cache, on a thread or in a process of its own. Its calls may overlap. */
 export class Model implements AsyncDisposable {
   readonly info: ModelInfo;
-  readonly #worker: Worker;
+  /** The one in the model's file. An ONNX file has none. */
+  readonly tokenizer: Tokenizer | undefined;
+  readonly #host: Host;
   readonly #exited: Promise<unknown>;
   readonly #maxPending: number;
   /** The requests that the worker has not ended yet. */
@@ -56,17 +59,20 @@ export class Model implements AsyncDisposable {
   #closed: PagewiseError | undefined;
 
   /** @internal */
-  constructor(worker: Worker, info: ModelInfo, stats: ModelStats, maxPending: number) {
+  constructor(host: Host, { info, stats, vocabulary }: Loaded, maxPending: number) {
     this.info = info;
-    this.#worker = worker;
+    this.tokenizer =
+      vocabulary &&
+      new Tokenizer(vocabulary, async (text, options) => {
+        const { encoded } = await this.#ask((id) => ({ kind: 'encode', id, text, options }));
+        return encoded as Int32Array;
+      });
+    this.#host = host;
     this.#stats = stats;
     this.#maxPending = maxPending;
-    worker.on('message', (report: Report) => this.#receive(report));
-    worker.on('error', (error) => {
-      this.#closed = new PagewiseError('CLOSED', `the model's thread failed: ${error.message}`);
-    });
-    this.#exited = new Promise((resolve) => worker.once('exit', resolve)).then(() => {
-      this.#closed ??= new PagewiseError('CLOSED', "the model's thread has exited");
+    host.listen((message) => message.kind === 'report' && this.#receive(message));
+    this.#exited = host.gone.then((error) => {
+      this.#closed ??= error;
       for (const inbox of this.#pending.values()) inbox.wake();
       this.#pending.clear();
     });
@@ -109,14 +115,10 @@ export class Model implements AsyncDisposable {
 
   /** Resolves when the requests that have ended are in the store, or have been given up. */
   async flush(): Promise<void> {
-    if (this.#closed) throw this.#closed;
-    const { id, inbox } = this.#expectEvents();
-    this.#send({ kind: 'flush', id });
-    inbox.isRequest = false;
-    while (this.#pending.has(id)) await inbox.changed();
+    await this.#ask((id) => ({ kind: 'flush', id }));
   }
 
-  /** Fails the pending requests with `CLOSED`, flushes, and resolves once the thread and its memory are gone. */
+  /** Fails the pending requests with `CLOSED`, flushes, and resolves once the worker and its memory are gone. */
   async close(): Promise<void> {
     if (!this.#closed) this.#send({ kind: 'close' });
     this.#closed ??= new PagewiseError('CLOSED', 'the model is closed');
@@ -163,6 +165,19 @@ export class Model implements AsyncDisposable {
     }
   }
 
+  /** Sends a command that one event answers. */
+  async #ask(command: (id: number) => Command): Promise<Event & { kind: 'ended' }> {
+    if (this.#closed) throw this.#closed;
+    const { id, inbox } = this.#expectEvents();
+    inbox.isRequest = false;
+    this.#send(command(id));
+    while (this.#pending.has(id)) await inbox.changed();
+    const [event] = inbox.events;
+    if (event?.kind !== 'ended') throw this.#closed;
+    if (event.error) throw receiveError(event.error);
+    return event;
+  }
+
   #expectEvents(): { id: number; inbox: Inbox } {
     const [id, inbox] = [this.#nextId++, new Inbox()];
     this.#pending.set(id, inbox);
@@ -182,24 +197,23 @@ export class Model implements AsyncDisposable {
   }
 
   #send(command: Command): void {
-    if (!this.#closed) this.#worker.postMessage(command);
+    if (!this.#closed) this.#host.send(command);
   }
 
   /** An idle model does not keep the process alive. */
   #holdProcess(): void {
-    if (this.#pending.size > 0 || this.#stats.store?.queued || this.#closed) this.#worker.ref();
-    else this.#worker.unref();
+    this.#host.hold(Boolean(this.#pending.size > 0 || this.#stats.store?.queued || this.#closed));
   }
 }
 
-/**
- * Loads an ONNX decoder from a file, or from a folder with a model.onnx. A graph that it does not understand
- * is refused with `UNSUPPORTED`, naming the node.
- */
-export async function loadModel(path: string | URL, options: ModelOptions = {}): Promise<Model> {
-  const { maxQueue, ...settings } = toSettings(path, options);
-  const worker = startWorker(settings);
-  const [loaded] = (await once(worker, 'message')) as [Loaded];
-  if ('error' in loaded) throw receiveError(loaded.error);
-  return new Model(worker, loaded.info, loaded.stats, settings.maxSequences + maxQueue);
+/** Has the host's worker load the file. If that fails, the worker has gone by the time this rejects. */
+export async function startModel(host: Host, path: string, options: CheckedOptions): Promise<Model> {
+  const { maxQueue, store, ...settings } = options;
+  if (store) offerStore(store, host);
+  host.send({ ...settings, path, store: store && { maxBytes: store.maxBytes } });
+  const first = await Promise.race([new Promise<Message>((resolve) => host.listen(resolve)), host.gone]);
+  if (first instanceof Error) throw first;
+  if (first.kind === 'loaded') return new Model(host, first, settings.maxSequences + maxQueue);
+  const gone = await host.gone;
+  throw first.kind === 'refused' ? receiveError(first.error) : gone;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Sampler, type Sampling } from '../../lib/onnx/sampler.js';
+import { Sampler, type Sampling } from '../../lib/model/sampler.js';
 
 const DEFAULTS: Sampling = {
   temperature: 1,

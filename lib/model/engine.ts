@@ -1,0 +1,78 @@
+// What an engine gives the scheduler. All of it lives on the thread that owns the cache.
+import type { CacheOptions, KvCache, Layer, Sequence } from '../index.js';
+
+export interface ForwardRow {
+  sequence: Sequence;
+  tokens: Int32Array;
+  wantsLogits: boolean;
+}
+
+export interface EncodeOptions {
+  /** Whether the text of a control token, such as `<|im_end|>`, becomes that token. Default true. */
+  parseSpecial?: boolean;
+  /** Whether to add what the model expects around a whole text, such as its BOS token. Default false. */
+  addSpecial?: boolean;
+}
+
+export interface TokenizerInfo {
+  /** The model's Jinja template. */
+  readonly chatTemplate: string | undefined;
+  readonly bosToken: number | undefined;
+  readonly eosToken: number | undefined;
+  /** Whether `addSpecial` puts the BOS token first. */
+  readonly addsBos: boolean;
+  /** Every token that ends a reply. */
+  readonly stopTokens: readonly number[];
+  /** The tokens that only `parseSpecial` makes from text. */
+  readonly controlTokens: readonly number[];
+}
+
+export interface EngineTokenizer {
+  readonly info: TokenizerInfo;
+  encode(text: string, options: Required<EncodeOptions>): Int32Array;
+  /** A token's bytes, which may be part of a character. A control token gives its text. */
+  piece(token: number): Uint8Array;
+}
+
+export interface Engine {
+  /** The one from `makeCache`. */
+  readonly cache: KvCache;
+  readonly vocabSize: number;
+  readonly contextLength: number;
+  /** The most tokens in one pass, of prompts and outputs together. */
+  readonly stepTokens: number;
+  /** The most rows in one pass. */
+  readonly maxSequences: number;
+  /** Why each pass must have a single row, if it must. */
+  readonly unpackedBecause: string | undefined;
+  /** Whether `run` lets the event loop turn. Otherwise the scheduler does, between passes. */
+  readonly yields?: boolean;
+  readonly tokenizer?: EngineTokenizer;
+  /**
+   * Commits the rows' tokens, and returns the last token's logits for each row that wants them, which need
+   * last only until the next pass. If it throws, or `abandoned` turns true and it returns nothing, every
+   * sequence is as it was.
+   */
+  run(rows: readonly ForwardRow[], abandoned: () => boolean): Promise<Map<ForwardRow, Float32Array>>;
+  /** Called after the cache has closed. */
+  close(): void | Promise<void>;
+}
+
+export interface EngineSettings {
+  /** Absolute. */
+  path: string;
+  /** The caller's, not checked until `makeCache`. */
+  cache: Omit<CacheOptions, 'layers' | 'store'>;
+  /** How many the dense layers may use. */
+  threads: number;
+  chunkTokens: number;
+  maxSequences: number;
+}
+
+/**
+ * Makes the model's cache, with the caller's options and store. `stateFormat` names whatever else the stored
+ * bytes depend on, such as the version of the library that wrote a recurrent state.
+ */
+export type MakeCache = (layers: readonly Layer[], stateFormat?: string) => KvCache;
+
+export type LoadEngine = (settings: EngineSettings, makeCache: MakeCache) => Promise<Engine>;

@@ -1,0 +1,48 @@
+import { fork } from 'node:child_process';
+import type { Socket } from 'node:net';
+import { PagewiseError } from '../errors.js';
+import { entryOf, flagsFor } from './entry.js';
+import type { Host, Message } from './protocol.js';
+
+/** How much of the end of the child's stderr goes into the error. */
+const LAST_WORDS_LENGTH = 2000;
+
+/**
+ * Runs an engine's worker file in a child process, for an engine that may abort, or whose libraries must not
+ * meet another copy of themselves. `env` is added to this process's environment.
+ */
+export function processHost(entry: URL, env: NodeJS.ProcessEnv = {}): Host {
+  const relay = entryOf('relay', import.meta.url);
+  const child = fork(relay, [entry.href], {
+    execArgv: flagsFor(relay),
+    env: { ...process.env, ...env },
+    serialization: 'advanced',
+    stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    // Ctrl-C signals the terminal's whole process group, and the caller may want to flush and close first.
+    detached: true,
+  });
+  // A child that could not be started may have no streams.
+  const stderr = child.stderr as Socket | undefined;
+  let lastWords = '';
+  stderr?.setEncoding('utf8').on('data', (text: string) => {
+    lastWords = (lastWords + text).slice(-LAST_WORDS_LENGTH);
+  });
+
+  const gone = new Promise<PagewiseError>((resolve) => {
+    const fail = (what: string) => resolve(new PagewiseError('MODEL_FAILED', `the model's process ${what}`));
+    child.on('error', (error) => fail(`did not start: ${error.message}`));
+    child.once('close', (status, signal) => {
+      const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
+      fail(lastWords.trim() ? `${how}: ${lastWords.trim()}` : how);
+    });
+  });
+  return {
+    // A message that is lost was for a child that has died, which `gone` reports.
+    send: (message) => child.connected && child.send(message, () => {}),
+    listen: (listener) => child.on('message', (message) => listener(message as Message)),
+    hold: (held) => {
+      for (const handle of [child, child.channel, stderr]) handle?.[held ? 'ref' : 'unref']();
+    },
+    gone,
+  };
+}
