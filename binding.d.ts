@@ -28,6 +28,8 @@ export interface NativeAttentionLayer {
   /** 0 for none. */
   window: number;
   /** 0 for none. */
+  attentionChunk: number;
+  /** 0 for none. */
   softcap: number;
   /** Empty for none. */
   sinks: Float32Array;
@@ -126,16 +128,21 @@ export interface NativeGroup {
   stateBytes: number;
 }
 
+/** A `tokenStride` of 0 leaves no gaps. */
+export type NativeTensor =
+  Float32Array | { data: Float32Array | Uint16Array; type: 'f32' | 'f16' | 'bf16'; tokenStride: number };
+
 type Optional = Float32Array | undefined;
-export type Stored = [k: Optional, v: Optional, indexK: Optional];
+export type Stored = [k: NativeTensor | undefined, v: NativeTensor | undefined, indexK: Optional];
 export type Queried = [
-  q: Float32Array,
+  q: NativeTensor,
   selected: Int32Array | undefined,
   indexQ: Optional,
   indexWeights: Optional,
+  lastTokens: Int32Array | undefined,
 ];
 /** An asynchronous call writes these from other threads, so nothing else may reach their buffers meanwhile. */
-export type Outputs = [out: Float32Array, selectedOut: Int32Array | undefined];
+export type Outputs = [out: NativeTensor, selectedOut: Int32Array | undefined];
 type Tensors = [...Stored, ...Queried, ...Outputs];
 
 export interface Binding {

@@ -3,41 +3,41 @@ import * as check from './checks.js';
 import type { AttentionLayer } from './layer-types.js';
 import { ATTENTION_FIELDS, defaultsOf, toAttentionLayer } from './layers.js';
 import { MACHINE_FIELDS, type MachineOptions, toMachine } from './machine.js';
-import { ATTEND_FIELDS, type AttendInput, computeInto, outLength, toTensors } from './tensors.js';
+import { type Tensor, toTensor } from './tensor-view.js';
+import { type AttendInput, compute, computeLater, TENSOR_FIELDS } from './tensors.js';
 
 /** With fewer queries than keys, the queries are the last tokens. */
-export interface AttentionOptions extends AttendInput, Omit<AttentionLayer, 'sharesKvWith'>, MachineOptions {
-  k: Float32Array;
+export interface AttentionOptions<In extends Tensor = Float32Array, Out extends Tensor = Float32Array>
+  extends Omit<AttendInput<In, Out>, 'lastTokens'>,
+    Omit<AttentionLayer, 'sharesKvWith'>,
+    MachineOptions {
+  k: In;
   /** Default true. */
   causal?: boolean;
 }
 
-const FIELDS = ['causal', ...ATTEND_FIELDS, ...ATTENTION_FIELDS, ...MACHINE_FIELDS] as const;
+const FIELDS = ['causal', ...TENSOR_FIELDS, ...ATTENTION_FIELDS, ...MACHINE_FIELDS] as const;
 
-function toCall(options: AttentionOptions) {
+function toCall(options: AttentionOptions<Tensor, Tensor>) {
   const given = check.fields('options', options, FIELDS);
   const { causal = true } = given;
   const layer = toAttentionLayer('', given, defaultsOf('f32'));
-  const tensors = toTensors(given);
-  check.floats('k', given.k);
-  return {
-    ...tensors,
-    settings: { layer, causal: check.boolean('causal', causal), ...toMachine(given) },
-    length: outLength(tensors.queried, layer),
-  };
+  toTensor('k', given.k);
+  return { given, settings: { layer, causal: check.boolean('causal', causal), ...toMachine(given) } };
 }
 
 /** Attention with no cache, computed off the event loop. K and V are kept in f32 unless told otherwise. */
-export async function attention(options: AttentionOptions): Promise<Float32Array> {
-  const { settings, stored, queried, length, ...outs } = toCall(options);
-  return computeInto(outs, length, (...outputs) =>
-    addon.attention(settings, ...stored, ...queried, ...outputs),
-  );
+export async function attention<Out extends Tensor = Float32Array>(
+  options: AttentionOptions<Tensor, Out>,
+): Promise<NoInfer<Out>> {
+  const { given, settings } = toCall(options);
+  return computeLater<Out>(given, settings.layer, (...tensors) => addon.attention(settings, ...tensors));
 }
 
 /** The same as `attention`, but blocks. */
-export function attentionSync(options: AttentionOptions): Float32Array {
-  const { settings, stored, queried, length, out = new Float32Array(length), selectedOut } = toCall(options);
-  addon.attentionSync(settings, ...stored, ...queried, out, selectedOut);
-  return out;
+export function attentionSync<Out extends Tensor = Float32Array>(
+  options: AttentionOptions<Tensor, Out>,
+): NoInfer<Out> {
+  const { given, settings } = toCall(options);
+  return compute<Out>(given, settings.layer, (...tensors) => addon.attentionSync(settings, ...tensors));
 }

@@ -96,6 +96,12 @@ export function floats(name: string, value: unknown): Float32Array {
   return value;
 }
 
+/** The bits of f16 or bf16 values. */
+export function halves(name: string, value: unknown): Uint16Array {
+  if (!types.isUint16Array(value)) throw wrongType(name, 'a Uint16Array', value);
+  return value;
+}
+
 export function optionalFloats(name: string, value: unknown): Float32Array | undefined {
   return value === undefined ? undefined : floats(name, value);
 }

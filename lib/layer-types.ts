@@ -52,6 +52,8 @@ export interface AttentionLayer {
   scale?: number;
   /** How many keys a token sees, itself included. */
   window?: number;
+  /** Llama 4: positions are cut into chunks of this many, and a token sees only its own chunk. */
+  attentionChunk?: number;
   /** Logits become `softcap * tanh(logit / softcap)`. */
   softcap?: number;
   /** One extra softmax logit per query head. */

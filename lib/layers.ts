@@ -28,6 +28,7 @@ export const ATTENTION_FIELDS = [
   'valueDim',
   'scale',
   'window',
+  'attentionChunk',
   'softcap',
   'sinks',
   'valueInKey',
@@ -91,7 +92,7 @@ export function toAttentionLayer(
   const keyDim = check.integer(`${prefix}keyDim`, given.keyDim, 1);
   const { valueDim = defaults.valueDim ?? keyDim, scale = 1 / Math.sqrt(keyDim) } = given;
   const { valueInKey = defaults.valueInKey ?? false, bidirectionalMedia = false } = given;
-  const { window, softcap, sinks, sharesKvWith, rope, sparse = false, indexer } = given;
+  const { window, attentionChunk, softcap, sinks, sharesKvWith, rope, sparse = false, indexer } = given;
   const storage = overridden(prefix, given, defaults);
   if (valueInKey && given.valueType === undefined) storage.valueType = storage.keyType;
   return {
@@ -101,6 +102,8 @@ export function toAttentionLayer(
     valueDim: check.integer(`${prefix}valueDim`, valueDim, 1),
     scale: check.finite(`${prefix}scale`, scale),
     window: window === undefined ? 0 : check.integer(`${prefix}window`, window, 1),
+    attentionChunk:
+      attentionChunk === undefined ? 0 : check.integer(`${prefix}attentionChunk`, attentionChunk, 1),
     softcap: softcap === undefined ? 0 : toSoftcap(`${prefix}softcap`, softcap),
     sinks: Float32Array.from(
       sinks === undefined ? [] : check.finiteValues(`${prefix}sinks`, check.floats(`${prefix}sinks`, sinks)),

@@ -3,15 +3,15 @@ import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
 import type { Owner } from './sequence.js';
+import type { Tensor } from './tensor-view.js';
 import {
   ATTEND_FIELDS,
   type AttendInput,
-  computeInto,
-  outLength,
+  compute,
+  computeLater,
   STORE_FIELDS,
   type StoreInput,
   toStored,
-  toTensors,
 } from './tensors.js';
 
 /** Read `previous` and write all of `next`. Both are detached when the step ends. */
@@ -52,30 +52,35 @@ export class Step implements Disposable {
     this.#owner = owner;
   }
 
+  /** @internal */
+  static handleOf(step: Step): StepHandle {
+    return step.#handle;
+  }
+
   /** Stores `k` and `v`, then attends off the event loop. The inputs are free again as soon as it returns. */
-  async attend(layer: number, input: AttendInput): Promise<Float32Array> {
+  async attend<Out extends Tensor = Float32Array>(
+    layer: number,
+    input: AttendInput<Tensor, Out>,
+  ): Promise<NoInfer<Out>> {
     const shape = this.#shapeOf(layer);
-    const { stored, queried, ...outs } = toTensors(check.fields('input', input, ATTEND_FIELDS));
-    return computeInto(outs, outLength(queried, shape), (...outputs) =>
-      addon.attend(this.#handle, layer, ...stored, ...queried, ...outputs),
+    return computeLater<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+      addon.attend(this.#handle, layer, ...tensors),
     );
   }
 
   /** The same as `attend`, but blocks, and copies only a `k` or `v` that is in shared memory. */
-  attendSync(layer: number, input: AttendInput): Float32Array {
+  attendSync<Out extends Tensor = Float32Array>(
+    layer: number,
+    input: AttendInput<Tensor, Out>,
+  ): NoInfer<Out> {
     const shape = this.#shapeOf(layer);
-    const {
-      stored,
-      queried,
-      out = new Float32Array(outLength(queried, shape)),
-      selectedOut,
-    } = toTensors(check.fields('input', input, ATTEND_FIELDS));
-    addon.attendSync(this.#handle, layer, ...stored, ...queried, out, selectedOut);
-    return out;
+    return compute<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+      addon.attendSync(this.#handle, layer, ...tensors),
+    );
   }
 
   /** Stores without attending. */
-  store(layer: number, input: StoreInput): void {
+  store(layer: number, input: StoreInput<Tensor>): void {
     const stored = toStored(check.fields('input', input, STORE_FIELDS));
     addon.store(this.#handle, check.integer('layer', layer, 0), ...stored);
   }

@@ -1,13 +1,14 @@
 // The tensors of one call. Each holds the tokens of the call's rows one after another.
 import { types } from 'node:util';
-import type { Outputs, Queried, Stored } from '../binding.js';
+import type { NativeAttentionLayer, NativeTensor, Outputs, Queried, Stored } from '../binding.js';
 import * as check from './checks.js';
+import { blankLike, copyTokens, elementsOf, type Tensor, tokenStrideOf, toTensor } from './tensor-view.js';
 
-export interface StoreInput {
+export interface StoreInput<In extends Tensor = Float32Array> {
   /** `[tokens, kvHeads, keyDim]`, already rotated. */
-  k: Float32Array;
+  k: In;
   /** `[tokens, kvHeads, valueDim]`. Left out with `valueInKey`. */
-  v?: Float32Array;
+  v?: In;
   /** For a layer with an indexer. */
   index?: Pick<IndexInput, 'k'>;
 }
@@ -22,87 +23,125 @@ export interface IndexInput {
 }
 
 /** A layer that shares KV takes neither `k` nor `v`. */
-export interface AttendInput extends Partial<StoreInput> {
+export interface AttendInput<In extends Tensor = Float32Array, Out extends Tensor = Float32Array>
+  extends Partial<StoreInput<In>> {
   /** `[tokens, queryHeads, keyDim]`, already rotated. */
-  q: Float32Array;
+  q: In;
   /** For a sparse layer: `[tokens, width]` of distinct positions at or before the token, padded with -1. */
   selected?: Int32Array;
   index?: IndexInput;
   /** `[tokens, queryHeads, valueDim]`, to fill in place of a new array. */
-  out?: Float32Array;
+  out?: Out;
   /**
    * `[tokens, width]`, to fill with an indexer's selection, ascending and padded with -1. The width is `topK`,
    * or `(topBlocks + 1) * blockSize - 1`.
    */
   selectedOut?: Int32Array;
+  /**
+   * For each row of the step, how many of its last tokens attend; by default all. `k`, `v` and `index.k` still
+   * hold every token, and the other tensors only those that attend.
+   */
+  lastTokens?: ArrayLike<number>;
 }
 
 export const STORE_FIELDS = ['k', 'v', 'index'] as const;
-export const ATTEND_FIELDS = ['q', ...STORE_FIELDS, 'selected', 'out', 'selectedOut'] as const;
+export const TENSOR_FIELDS = ['q', ...STORE_FIELDS, 'selected', 'out', 'selectedOut'] as const;
+export const ATTEND_FIELDS = [...TENSOR_FIELDS, 'lastTokens'] as const;
 
 type Given = { readonly [Name in (typeof ATTEND_FIELDS)[number]]?: unknown };
-type Outs = { out: Float32Array | undefined; selectedOut: Int32Array | undefined };
+type Shape = Pick<NativeAttentionLayer, 'queryHeads' | 'keyDim' | 'valueDim'>;
+
+interface Tensors {
+  stored: Stored;
+  queried: Queried;
+  out: NativeTensor | undefined;
+  selectedOut: Int32Array | undefined;
+}
 
 function indexOf({ index = {} }: Given): { q?: unknown; k?: unknown; weights?: unknown } {
   return check.fields('index', index, ['q', 'k', 'weights']);
 }
 
 /** Another thread could change shared values after they are checked, and a wrong one would stay in the cache. */
-function toKeep(name: string, value: unknown): Float32Array | undefined {
-  const tensor = check.optionalFloats(name, value);
-  return tensor && types.isSharedArrayBuffer(tensor.buffer) ? new Float32Array(tensor) : tensor;
+function unshared(tensor: NativeTensor): NativeTensor {
+  if (!types.isSharedArrayBuffer(elementsOf(tensor).buffer)) return tensor;
+  const copy = blankLike(tensor);
+  elementsOf(copy).set(elementsOf(tensor));
+  return copy;
 }
 
 export function toStored(given: Given): Stored {
-  return [toKeep('k', given.k), toKeep('v', given.v), toKeep('index.k', indexOf(given).k)];
+  const toKeep = (name: string, value: unknown) =>
+    value === undefined ? value : unshared(toTensor(name, value));
+  const indexK = check.optionalFloats('index.k', indexOf(given).k);
+  return [toKeep('k', given.k), toKeep('v', given.v), indexK && (unshared(indexK) as Float32Array)];
 }
 
-/** From q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
-export function outLength([q]: Queried, layer: { keyDim: number; valueDim: number } | undefined): number {
-  // The addon says what is wrong with such a layer.
-  if (layer === undefined || layer.keyDim < 8 || layer.valueDim > check.MAX_HEAD_DIM) return 0;
-  return Math.floor(q.length / layer.keyDim) * layer.valueDim;
-}
-
-export function toTensors(given: Given): Outs & { stored: Stored; queried: Queried } {
+function toTensors(given: Given): Tensors {
   const index = indexOf(given);
+  const { out, lastTokens } = given;
   return {
     queried: [
-      check.floats('q', given.q),
+      toTensor('q', given.q),
       check.optionalInts('selected', given.selected),
       check.optionalFloats('index.q', index.q),
       check.optionalFloats('index.weights', index.weights),
+      lastTokens === undefined ? lastTokens : check.integers('lastTokens', lastTokens),
     ],
     stored: toStored(given),
-    out: check.optionalFloats('out', given.out),
+    out: out === undefined ? out : toTensor('out', out),
     selectedOut: check.optionalInts('selectedOut', given.selectedOut),
   };
 }
 
-function deliver(
-  name: string,
-  from: Float32Array | Int32Array | undefined,
-  to: Float32Array | Int32Array | undefined,
-): void {
-  if (from === undefined || to === undefined) return;
-  if (to.length !== from.length) {
-    throw new RangeError(
-      `${name} must keep its length, ${from.length}, until the call ends, got ${to.length}`,
-    );
-  }
-  to.set(from);
+/** Sized from q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
+function newOutput([q]: Queried, layer: Shape | undefined): Float32Array {
+  // The addon says what is wrong with such a layer.
+  if (layer === undefined || layer.keyDim < 8 || layer.valueDim > check.MAX_HEAD_DIM)
+    return new Float32Array(0);
+  const { length } = elementsOf(q);
+  const vectors = Math.floor(length / layer.keyDim);
+  const stride = tokenStrideOf(q);
+  const held = stride === 0 ? vectors : Math.min(vectors, Math.ceil(length / stride) * layer.queryHeads);
+  return new Float32Array(held * layer.valueDim);
 }
 
-/** Runs asynchronous work on arrays that no caller can transfer or shrink meanwhile, then fills the caller's. */
-export async function computeInto(
-  { out, selectedOut }: Outs,
-  length: number,
-  work: (...outputs: Outputs) => Promise<void>,
-): Promise<Float32Array> {
-  const result = new Float32Array(out?.length ?? length);
+/** Runs the work, and returns the caller's `out` or else a new array. */
+export function compute<Out extends Tensor>(
+  given: Given,
+  layer: Shape | undefined,
+  work: (...tensors: [...Stored, ...Queried, ...Outputs]) => void,
+): Out {
+  const { stored, queried, out = newOutput(queried, layer), selectedOut } = toTensors(given);
+  work(...stored, ...queried, out, selectedOut);
+  return (given.out ?? out) as Out;
+}
+
+function checkLength(name: string, before: { length: number }, now: { length: number }): void {
+  if (now.length === before.length) return;
+  throw new RangeError(
+    `${name} must keep its length, ${before.length}, until the call ends, got ${now.length}`,
+  );
+}
+
+/** The same, on outputs that no caller can transfer or shrink meanwhile. The caller's are filled at the end. */
+export async function computeLater<Out extends Tensor>(
+  given: Given,
+  layer: Shape | undefined,
+  work: (...tensors: [...Stored, ...Queried, ...Outputs]) => Promise<void>,
+): Promise<Out> {
+  const { stored, queried, out, selectedOut } = toTensors(given);
+  const result = out === undefined ? newOutput(queried, layer) : blankLike(out);
+  const returned = (given.out ?? result) as Out;
   const selection = selectedOut && new Int32Array(selectedOut.length);
-  await work(result, selection);
-  deliver('out', result, out);
-  deliver('selectedOut', selection, selectedOut);
-  return out ?? result;
+  await work(...stored, ...queried, result, selection);
+  if (out && layer) {
+    checkLength('out', elementsOf(result), elementsOf(out));
+    copyTokens(result, out, layer.queryHeads * layer.valueDim);
+  }
+  if (selectedOut && selection) {
+    checkLength('selectedOut', selection, selectedOut);
+    selectedOut.set(selection);
+  }
+  return returned;
 }

@@ -25,6 +25,7 @@ const LAYOUTS: Record<string, Layer[]> = {
     { ...full, sharesKvWith: 1 },
   ],
   'windows alone': [windowOf(33), windowOf(1)],
+  chunks: [{ ...full, attentionChunk: 24 }, { ...full, attentionChunk: 37, sharesKvWith: 0 }, full],
   'media that sees ahead': [{ ...windowOf(24), bidirectionalMedia: true }, full],
   'MLA and quantised keys': [
     { ...full, keyDim: 64, valueDim: 32, valueInKey: true },

@@ -7,6 +7,7 @@
 
 #include "attention/attend.h"
 #include "attention/kv_rows.h"
+#include "cpu/thread_pool.h"
 #include "cuda/memory.h"
 #include "cuda/queue.h"
 #include "error.h"
@@ -61,7 +62,7 @@ void timeWorkload(const Workload& load) {
 
   const test::Tensors context = test::randomTensors(spec, load.keys, 1, load.keys);
   const Run whole{table.data(), 0, load.keys};
-  writeRows(layer, pages, {&whole, 1}, context.k.data(), context.v.data(), workers);
+  writeRows(layer, pages, {&whole, 1}, context.k, context.v, workers);
   const int tokens = load.prefill ? load.keys : 1;
   std::vector<Run> runs;
   cuda::Queue queue;
@@ -78,13 +79,8 @@ void timeWorkload(const Workload& load) {
   for (int pass = 0; pass < kPasses; ++pass) {
     float kernelMs = 0;
     const auto start = std::chrono::steady_clock::now();
-    writeRows(layer, pages, runs, batch.k.data(), batch.v.data(), workers);
-    attend({.layer = &layer,
-            .pages = pages,
-            .runs = runs,
-            .q = batch.q.data(),
-            .out = out.data(),
-            .kernelMs = &kernelMs},
+    writeRows(layer, pages, runs, batch.k, batch.v, workers);
+    attend({.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out, .kernelMs = &kernelMs},
            workers);
     rest.push_back(
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() -

@@ -37,6 +37,8 @@ function describe(layer: NativeLayer): unknown[] {
           floats([indexer.normEpsilon, ...indexer.normGain, ...indexer.invFreq]),
         ]
       : [],
+    // Only when set, so that other layers keep their keys.
+    ...(layer.attentionChunk === 0 ? [] : [{ attentionChunk: layer.attentionChunk }]),
   ];
 }
 

@@ -47,9 +47,8 @@ class TileRunner {
     for (int row = 0; row < rowCount_; ++row) {
       if (tile_.kind == TileKind::kPrefix) softmax_.copy(softmax_.total(row), part(row, tile_.part));
       if (tile_.kind == TileKind::kFinish) {
-        prefetchAhead(call_.out, row, layer_.kv.valueDim);
-        softmax_.finish(row, rows_[row].token->index, rows_[row].head,
-                        call_.out + vectorOf(row) * layer_.kv.valueDim);
+        prefetchAhead(call_.out, row);
+        softmax_.finish(row, rows_[row].token->index, rows_[row].head, call_.out);
       }
     }
   }
@@ -60,28 +59,25 @@ class TileRunner {
     int head;
   };
 
-  size_t vectorOf(int row) const {
-    return size_t{1} * rows_[row].token->index * layer_.queryHeads + rows_[row].head;
-  }
-
   Partial& part(int row, int index) const {
     const size_t part = rows_[row].token->firstPart + index;
     return parts_[(part * layer_.queryHeads + rows_[row].head) * stride_];
   }
 
   // A tile's rows lie a token apart, which is too far for the CPU to foresee.
-  __attribute__((always_inline)) void prefetchAhead(const float* tensor, int row, int dim) const {
+  template <class Float>
+  __attribute__((always_inline)) void prefetchAhead(const TensorView<Float>& tensor, int row) const {
     constexpr int kRowsAhead = 4;
     if (row + kRowsAhead >= rowCount_) return;
-    const float* vector = tensor + vectorOf(row + kRowsAhead) * dim;
-    for (size_t i = 0; i < dim * sizeof(float); i += cpu::kLineBytes)
-      __builtin_prefetch(vector + i / sizeof(float));
+    const std::byte* vector = tensor.at(rows_[row + kRowsAhead].token->index, rows_[row + kRowsAhead].head);
+    for (size_t i = 0; i < tensor.dim * tensor.elementBytes(); i += cpu::kLineBytes)
+      __builtin_prefetch(vector + i);
   }
 
   void attendSegments() {
     for (int row = 0; row < rowCount_; ++row) {
-      prefetchAhead(call_.q, row, layer_.kv.keyDim);
-      softmax_.packQuery(row, call_.q + vectorOf(row) * layer_.kv.keyDim);
+      prefetchAhead(call_.q, row);
+      softmax_.packQuery(row, call_.q, rows_[row].token->index, rows_[row].head);
     }
     const Segments segments = layer_.segments();
     const bool separate = tile_.kind == TileKind::kSegments;
@@ -172,8 +168,11 @@ class TileRunner {
 
 }  // namespace
 
-void attend(const AttendCall& call, const Workers& workers) {
+void attend(AttendCall call, const Workers& workers) {
   const Layer& layer = *call.layer;
+  if (std::ranges::all_of(call.runs, [](const Run& run) { return run.count == 0; })) return;
+  call.q = call.q.shaped(layer.queryHeads, layer.kv.keyDim);
+  call.out = call.out.shaped(layer.queryHeads, layer.kv.valueDim);
   if (layer.isSparse()) return attendSparse(call, workers);
   if (layer.onGpu()) return attendOnGpu(call);
   const Plan plan = makePlan(layer, call.runs, call.causal, {workers.threads});
@@ -181,8 +180,8 @@ void attend(const AttendCall& call, const Workers& workers) {
   thread_local cpu::AlignedBuffer<Partial> buffer;
   Partial* parts = buffer.reserve(RowTile::partialStride(layer) * plan.parts * layer.queryHeads);
   const auto runAll = [&](const std::vector<Tile>& tiles, int threads) {
-    workers.pool->forEach(tiles.size(), threads,
-                          [&](size_t i) { TileRunner(call, plan, parts, tiles[i]).run(); });
+    workers.executor->forEach(tiles.size(), threads,
+                              [&](size_t i) { TileRunner(call, plan, parts, tiles[i]).run(); });
   };
   runAll(plan.tiles, plan.threads);
   runAll(plan.laterTiles, plan.laterThreads);

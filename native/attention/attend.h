@@ -5,6 +5,7 @@
 
 #include "attention/batch.h"
 #include "attention/layer.h"
+#include "attention/tensor.h"
 
 namespace pagewise {
 
@@ -20,8 +21,8 @@ struct AttendCall {
   const Layer* layer;
   LayerPages pages;
   std::span<const Run> runs;
-  const float* q;  // [tokens, queryHeads, keyDim]
-  float* out;      // [tokens, queryHeads, valueDim]
+  Tensor q;       // [tokens, queryHeads, keyDim]
+  OutTensor out;  // [tokens, queryHeads, valueDim]
   bool causal = true;
   const std::atomic<bool>* cancelled = nullptr;
   SparseTensors sparse = {};
@@ -29,7 +30,7 @@ struct AttendCall {
 };
 
 // Attends over pages that already hold the runs' keys and values. Throws ABORTED soon after `cancelled` is
-// set, and a range error if the logits or the output overflow f32.
-void attend(const AttendCall& call, const Workers& workers);
+// set, and a range error if the logits or the output overflow.
+void attend(AttendCall call, const Workers& workers);
 
 }  // namespace pagewise

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/executor.h"
 #include "cpu/kv_type.h"
-#include "cpu/thread_pool.h"
 
 namespace pagewise {
 
@@ -45,7 +45,7 @@ struct Run {
 };
 
 struct Workers {
-  cpu::ThreadPool* pool;
+  cpu::Executor* executor;
   int threads;
 
   // Work of fewer bytes than this takes less time than handing it to another thread.
@@ -53,7 +53,7 @@ struct Workers {
 
   template <class Task>
   void forEach(size_t count, const Task& task) const {
-    pool->forEach(count, threads, task);
+    executor->forEach(count, threads, task);
   }
 };
 

@@ -33,11 +33,19 @@ class GpuCall {
     for (const Tile& tile : plan_.laterTiles) addTile(tile);
   }
 
-  void run() const {
+  // The call's tokens are those of its tensors from `firstToken` on. Returns their output as dense f32.
+  std::vector<float> run(int firstToken) const {
     const KvShape& kv = layer_.kv;
     const size_t vectors = tokens_.size() * layer_.queryHeads;
     std::vector<float> sinks(layer_.sinks.size());
     std::ranges::transform(layer_.sinks, sinks.begin(), toBase2);
+    std::vector<float> q(vectors * kv.keyDim);
+    for (size_t i = 0; i < vectors; ++i) {
+      float* to = &q[i * kv.keyDim];
+      const float* from = loadHead(*layer_.kernel.target, call_.q, firstToken + i / layer_.queryHeads,
+                                   static_cast<int>(i % layer_.queryHeads), to);
+      if (from != to) std::copy_n(from, kv.keyDim, to);
+    }
     cuda::Queue queue;
     cuda::Attention work{
         .tiles = queue.put(std::span(tiles_)),
@@ -45,7 +53,7 @@ class GpuCall {
         .tables = queue.put(std::span(tables_)),
         .pages = call_.pages.base,
         .pageStride = call_.pages.stride,
-        .q = queue.put(std::span(call_.q, vectors * kv.keyDim)),
+        .q = queue.put<float>(q),
         .sinks = queue.put<float>(sinks),
         .parts =
             queue.scratch<float>(size_t{1} * plan_.parts * layer_.queryHeads * cuda::partFloats(kv.valueDim)),
@@ -68,7 +76,9 @@ class GpuCall {
     };
     checkCancelled(call_.cancelled);
     call_.kernelMs == nullptr ? launch() : void(*call_.kernelMs = queue.time(launch));
-    queue.download(std::as_writable_bytes(std::span(call_.out, vectors * kv.valueDim)), work.out);
+    std::vector<float> out(vectors * kv.valueDim);
+    queue.download(std::as_writable_bytes(std::span(out)), work.out);
+    return out;
   }
 
  private:
@@ -105,11 +115,14 @@ class GpuCall {
   std::unordered_map<const PageId*, int64_t> tableOf_;
 };
 
-void checkFinite(const Layer& layer, const float* out, int firstToken, int tokens) {
-  for (int token = firstToken; token < firstToken + tokens; ++token) {
-    for (int head = 0; head < layer.queryHeads; ++head, out += layer.kv.valueDim) {
-      if (!layer.kernel.target->allWithin(out, layer.kv.valueDim, std::numeric_limits<float>::max()))
+void storeResult(const AttendCall& call, std::span<const float> result, int firstToken) {
+  const Layer& layer = *call.layer;
+  const float* values = result.data();
+  for (int token = firstToken; values != result.data() + result.size(); ++token) {
+    for (int head = 0; head < layer.queryHeads; ++head, values += layer.kv.valueDim) {
+      if (!layer.kernel.target->allWithin(values, layer.kv.valueDim, std::numeric_limits<float>::max()))
         failOverflow(token, head);
+      storeHead(*layer.kernel.target, values, call.out, token, head);
     }
   }
 }
@@ -132,12 +145,7 @@ int gpuTileRows(const KvShape& kv) {
   return rowWarps * cuda::kWarpRows;
 }
 
-void attendOnGpu(const AttendCall& call) {
-  GpuCall(call).run();
-  int tokens = 0;
-  for (const Run& run : call.runs) tokens += run.count;
-  checkFinite(*call.layer, call.out, 0, tokens);
-}
+void attendOnGpu(const AttendCall& call) { storeResult(call, GpuCall(call).run(0), 0); }
 
 // Each token becomes the last of a sequence of its own, whose table has a slot for each of its keys.
 void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens) {
@@ -157,13 +165,12 @@ void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> toke
   const size_t outSize = size_t{1} * layer.queryHeads * layer.kv.valueDim;
   AttendCall slice = call;
   slice.runs = runs;
-  slice.q += size_t{1} * tokens.front().index * layer.queryHeads * layer.kv.keyDim;
-  slice.out += tokens.front().index * outSize;
-  GpuCall(slice).run();
+  const int first = tokens.front().index;
+  std::vector<float> result = GpuCall(slice).run(first);
   for (const Selection& token : tokens) {
-    if (token.keys.empty()) std::fill_n(call.out + token.index * outSize, outSize, 0.0F);
+    if (token.keys.empty()) std::fill_n(&result[(token.index - first) * outSize], outSize, 0.0F);
   }
-  checkFinite(layer, slice.out, tokens.front().index, static_cast<int>(tokens.size()));
+  storeResult(call, result, first);
 }
 
 }  // namespace pagewise

@@ -7,6 +7,7 @@
 
 #include "attention/gpu_attend.h"
 #include "attention/one_shot.h"
+#include "cpu/thread_pool.h"
 #include "cuda/driver.h"
 #include "error.h"
 

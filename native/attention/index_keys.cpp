@@ -54,15 +54,15 @@ void deriveBlockKey(const Layer& layer, LayerPages pages, const PageId* table, i
 
 }  // namespace
 
-void writeIndexKeys(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* keys,
-                    const Workers& workers) {
-  const size_t dim = layer.indexer->dim;
+void writeIndexKeys(const Layer& layer, LayerPages pages, std::span<const Run> runs,
+                    std::span<const float> keys, const Workers& workers) {
+  const Tensor view = Tensor(keys).shaped(1, layer.indexer->dim);
   const KvTypeInfo type = infoOf(layer.indexType());
-  size_t at = 0;
+  size_t token = 0;
   for (const Run& run : runs) {
-    checkValues(*layer.kernel.target, "index.k", keys, at, run.count * dim, type.largest, type.name);
-    for (int position = run.start; position < run.end(); ++position, at += dim) {
-      encode(layer, keys + at,
+    checkValues(*layer.kernel.target, "index.k", view, token, run.count, type.largest, type.name);
+    for (int position = run.start; position < run.end(); ++position, ++token) {
+      encode(layer, view.floatsAt(token),
              pages.at(run.pages[position / kPageTokens]) + layer.indexKeyAt(position % kPageTokens));
     }
     deriveBlockKeys(layer, pages, run, workers);

@@ -9,8 +9,8 @@
 namespace pagewise {
 
 // `keys` is [tokens, dim]. Throws a range error for a value that is not finite or too large for its type.
-void writeIndexKeys(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* keys,
-                    const Workers& workers);
+void writeIndexKeys(const Layer& layer, LayerPages pages, std::span<const Run> runs,
+                    std::span<const float> keys, const Workers& workers);
 
 // For QSA: makes the key of each block that ends within the run, from the stored keys of its tokens.
 void deriveBlockKeys(const Layer& layer, LayerPages pages, const Run& run, const Workers& workers);

@@ -56,14 +56,13 @@ class RowCodec {
   }
 
   // Writes tokens [index, index + count) of a batch's tensor into one page.
-  void writeTokens(const float* tensor, size_t index, int count, int heads, std::byte* page, int slot) const {
-    const size_t dim = format_.dim;
-    const size_t tokenSize = heads * dim;
-    checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index * tokenSize,
-                count * tokenSize, largest(), becomesHalves_ ? "q8_0 on the GPU" : infoOf(format_.type).name);
-    for (int head = 0; head < heads; ++head) {
+  void writeTokens(const Tensor& tensor, size_t index, int count, std::byte* page, int slot) const {
+    checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index, count, largest(),
+                becomesHalves_ ? "q8_0 on the GPU" : infoOf(format_.type).name);
+    float widened[kMaxHeadDim];
+    for (int head = 0; head < tensor.heads; ++head) {
       for (int i = 0; i < count; ++i)
-        write(tensor + (index + i) * tokenSize + head * dim, page, head, slot + i);
+        write(loadHead(target_, tensor, index + i, head, widened), page, head, slot + i);
     }
   }
 
@@ -143,8 +142,8 @@ void scatterOnGpu(const KvShape& kv, LayerPages pages, std::span<const Piece> pi
 
 }  // namespace
 
-void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
-               const float* v, const Workers& workers) {
+void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,
+               const Tensor& v, const Workers& workers) {
   const std::vector<Piece> pieces = piecesOf(runs);
   if (pieces.empty()) return;
 
@@ -153,20 +152,20 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
   // The CPU encodes for the GPU too, so both store the same bits, and only those cross the bus.
   std::vector<std::byte> encoded(layer.onGpu() ? (pieces.back().index + pieces.back().count) * tokenBytes
                                                : 0);
-  const auto write = [&](const Piece& piece, cpu::Role role, const float* tensor) {
+  const auto write = [&](const Piece& piece, cpu::Role role, const Tensor& tensor) {
     if (!layer.onGpu())
       return RowCodec(layer, role)
-          .writeTokens(tensor, piece.index, piece.count, kv.kvHeads, pages.at(piece.page), piece.slot);
+          .writeTokens(tensor, piece.index, piece.count, pages.at(piece.page), piece.slot);
     RowCodec(layer, role, piece.count)
-        .writeTokens(tensor, piece.index, piece.count, kv.kvHeads, &encoded[piece.index * tokenBytes], 0);
+        .writeTokens(tensor, piece.index, piece.count, &encoded[piece.index * tokenBytes], 0);
   };
   // A single token still touches a line in each of its page's panels.
   const size_t tasks =
       std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
   workers.forEach(tasks, [&](size_t task) {
     for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
-      write(pieces[i], cpu::Role::kKey, k);
-      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, v);
+      write(pieces[i], cpu::Role::kKey, k.shaped(kv.kvHeads, kv.keyDim));
+      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, v.shaped(kv.kvHeads, kv.valueDim));
     }
   });
   if (layer.onGpu()) scatterOnGpu(kv, pages, pieces, encoded);
@@ -174,9 +173,8 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
 
 void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
                 const Workers& workers) {
-  writeRows(layer, pages, runs, input.k.value_or(Tensor{}).data(), input.v.value_or(Tensor{}).data(),
-            workers);
-  if (input.indexK) writeIndexKeys(layer, pages, runs, input.indexK->data(), workers);
+  writeRows(layer, pages, runs, input.k.value_or(Tensor{}), input.v.value_or(Tensor{}), workers);
+  if (input.indexK) writeIndexKeys(layer, pages, runs, *input.indexK, workers);
 }
 
 size_t packedBytes(const Layer& layer) { return layer.kv.pageBytes() / kPageTokens + layer.indexRowBytes(); }

@@ -10,8 +10,8 @@ namespace pagewise {
 
 // Stores the runs' tokens. Throws a range error for a value that is not finite or too large for its type,
 // and may then have written some of the runs' own slots. `v` is unused with valueInKey.
-void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const float* k,
-               const float* v, const Workers& workers);
+void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,
+               const Tensor& v, const Workers& workers);
 
 // The same for all that the layer stores. The input's sizes have been checked.
 void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,

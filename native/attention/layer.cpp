@@ -48,8 +48,11 @@ void checkIndexer(const Indexer& indexer, const std::string& label) {
 void checkSparse(const LayerSpec& spec, const std::string& label) {
   if (spec.sparse && spec.indexer)
     fail(ErrorCode::kUnsupported, label, "sparse cannot go with an indexer, which selects the keys itself");
-  if (spec.window != 0 || spec.bidirectionalMedia) {
-    fail(ErrorCode::kUnsupported, label, spec.window != 0 ? "window" : "bidirectionalMedia",
+  if (spec.reach() != 0 || spec.bidirectionalMedia) {
+    fail(ErrorCode::kUnsupported, label,
+         spec.window != 0           ? "window"
+         : spec.attentionChunk != 0 ? "attentionChunk"
+                                    : "bidirectionalMedia",
          " cannot go with sparse or an indexer, where the selection alone says what a token sees");
   }
   if (spec.indexer) checkIndexer(*spec.indexer, label + "indexer.");
@@ -63,6 +66,12 @@ void checkSpec(const LayerSpec& spec, const std::string& label) {
          kMaxHeads, ", got ", spec.queryHeads);
   }
   if (spec.window < 0) fail(ErrorCode::kRange, label, "window must be positive, got ", spec.window);
+  if (spec.attentionChunk < 0)
+    fail(ErrorCode::kRange, label, "attentionChunk must be positive, got ", spec.attentionChunk);
+  if (spec.attentionChunk != 0 && (spec.window != 0 || spec.bidirectionalMedia)) {
+    fail(ErrorCode::kUnsupported, label, "attentionChunk cannot go with ",
+         spec.window != 0 ? "window" : "bidirectionalMedia");
+  }
   if (!spec.sinks.empty() && std::cmp_not_equal(spec.sinks.size(), spec.queryHeads)) {
     fail(ErrorCode::kRange, label, "sinks must have one value per query head (", spec.queryHeads, "), got ",
          spec.sinks.size());

@@ -64,7 +64,8 @@ struct LayerSpec {
   KvShape kv;
   int queryHeads = 0;
   double scale = 1;
-  int window = 0;  // 0 for none
+  int window = 0;          // 0 for none
+  int attentionChunk = 0;  // a token sees only its own chunk of this many positions; 0 for none
   double softcap = 0;
   std::vector<float> sinks;
   bool bidirectionalMedia = false;
@@ -74,7 +75,12 @@ struct LayerSpec {
   std::optional<Indexer> indexer = {};
 
   bool isSparse() const { return sparse || indexer; }
-  int firstVisible(int position) const { return window == 0 ? 0 : std::max(0, position - window + 1); }
+  // The most keys that a token sees, or 0 for no limit.
+  int reach() const { return std::max(window, attentionChunk); }
+  int firstVisible(int position) const {
+    if (attentionChunk != 0) return position - position % attentionChunk;
+    return window == 0 ? 0 : std::max(0, position - window + 1);
+  }
 };
 
 // On the GPU too, the CPU's target checks and encodes what is stored.
@@ -98,7 +104,7 @@ struct Layer : LayerSpec {
   // Whether q and the decoded K and V must be within f16's range.
   bool multipliesHalves() const { return onGpu() && kv.keyType != KvType::kBf16; }
   // The GPU merges through memory, so it takes longer segments.
-  Segments segments() const { return {window, onGpu() ? 512 : 256}; }
+  Segments segments() const { return {reach(), onGpu() ? 512 : 256}; }
 
   int groupSize() const { return queryHeads / kv.kvHeads; }
 

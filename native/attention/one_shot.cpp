@@ -7,32 +7,23 @@
 #include "error.h"
 
 namespace pagewise {
-namespace {
-
-int tokensIn(const char* name, size_t size, int heads, int dim) {
-  const size_t tokenSize = size_t{1} * heads * dim;
-  if (size == 0 || size % tokenSize != 0 || size / tokenSize > kMaxTokens) {
-    fail(ErrorCode::kRange, name, " must have a length that is a positive multiple of ", tokenSize, " (",
-         heads, " heads x ", dim, "), got ", size);
-  }
-  return static_cast<int>(size / tokenSize);
-}
-
-}  // namespace
 
 OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvInput& input, bool copyQueries,
                  Workers workers)
     : layer_(std::move(layer)),
       causal_(causal),
       workers_(workers),
-      run_{nullptr, 0, tokensIn("q", queries.q.size(), layer_.queryHeads, layer_.kv.keyDim)},
+      run_{nullptr, 0, tokensIn("q", queries.q, layer_.queryHeads, layer_.kv.keyDim)},
       queries_(layer_, queries, run_.count, copyQueries, workers) {
-  const int keys = tokensIn("k", input.k.value_or(Tensor{}).size(), layer_.kv.kvHeads, layer_.kv.keyDim);
+  const int keys = tokensIn("k", input.k.value_or(Tensor{}), layer_.kv.kvHeads, layer_.kv.keyDim);
   checkKvSizes(layer_, input, keys);
   if (causal && run_.count > keys) {
     fail(ErrorCode::kRange, "q must have no more tokens than k (", keys, ") when causal, got ", run_.count);
   }
-  if (!causal && layer_.window != 0) fail(ErrorCode::kRange, "window must be left out when causal is false");
+  if (!causal && layer_.reach() != 0) {
+    fail(ErrorCode::kRange, layer_.window != 0 ? "window" : "attentionChunk",
+         " must be left out when causal is false");
+  }
   if (!causal && layer_.isSparse()) fail(ErrorCode::kRange, "causal must be true with sparse or an indexer");
 
   layer_.kv.tokenMajor = layer_.isSparse() || layer_.onGpu();

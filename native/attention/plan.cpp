@@ -86,9 +86,9 @@ class Planner {
     return {segments_.startOf(layer_.firstVisible(run.start)), run.end()};
   }
 
-  // Only without a window or a selection do runs on the same pages see the same keys.
+  // Only without a window, chunks or a selection do runs on the same pages see the same keys.
   bool mayShare(const Run& run) const {
-    return layer_.window == 0 && !layer_.isSparse() &&
+    return layer_.reach() == 0 && !layer_.isSparse() &&
            int64_t{run.count} * layer_.groupSize() <= kMostSharingRows;
   }
 

@@ -1,5 +1,6 @@
 #include "attention/queries.h"
 
+#include <cstring>
 #include <functional>
 
 #include "error.h"
@@ -16,40 +17,58 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, bool mustCopy,
                  const Workers& workers)
-    : out_(input.out.data()) {
-  checkSize("q", input.q.size(), tokens, layer.queryHeads, layer.kv.keyDim);
-  checkSize("out", input.out.size(), tokens, layer.queryHeads, layer.kv.valueDim);
+    : out_(input.out) {
+  checkSize("q", input.q, tokens, layer.queryHeads, layer.kv.keyDim);
+  checkSize("out", {out_.data, out_.length, out_.type, out_.tokenStride, out_.headStride}, tokens,
+            layer.queryHeads, layer.kv.valueDim);
   checkSparse(layer, input, tokens);
-  const auto out = std::as_bytes(input.out);
+  const auto out = std::as_bytes(out_.bytes());
   const auto selectedOut = std::as_bytes(input.selectedOut.value_or(std::span<int32_t>{}));
   if (overlap(out, selectedOut)) fail(ErrorCode::kRange, "out and selectedOut must not overlap");
-  const auto needsCopy = [&](auto tensor) {
-    return mustCopy || overlap(std::as_bytes(tensor), out) || overlap(std::as_bytes(tensor), selectedOut);
+  const auto needsCopy = [&](std::span<const std::byte> bytes) {
+    return mustCopy || overlap(bytes, out) || overlap(bytes, selectedOut);
   };
 
-  const auto checked = [&](const char* name, Tensor tensor, int rotation = 0) {
-    constexpr size_t kPiece = Workers::kBytesPerTask / sizeof(float);
-    float* copy = needsCopy(tensor) ? copies_.emplace_back(new float[tensor.size()]).get() : nullptr;
-    const float* values = copy == nullptr ? tensor.data() : copy;
-    workers.forEach((tensor.size() + kPiece - 1) / kPiece, [&](size_t piece) {
-      const size_t first = piece * kPiece;
-      const size_t count = std::min(kPiece, tensor.size() - first);
-      if (copy != nullptr) std::copy_n(tensor.data() + first, count, copy + first);
-      const KvTypeInfo range = infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32);
-      // A rotation adds up that many columns.
-      checkValues(*layer.kernel.target, name, values, first, count,
-                  range.largest / static_cast<float>(std::max(1, rotation)), range.name);
-    });
-    return values;
+  const auto take = [&](const char* name, const Tensor& tensor, int heads, int dim, int rotation = 0) {
+    return checked(layer, name, tensor.shaped(heads, dim), tokens, rotation, needsCopy(tensor.bytes()),
+                   workers);
   };
-  q_ = checked("q", input.q, layer.kernel.keyRotation);
-  if (input.indexQ) sparse_.indexQ = checked("index.q", *input.indexQ);
-  if (input.indexWeights) sparse_.indexWeights = checked("index.weights", *input.indexWeights);
+  q_ = take("q", input.q, layer.queryHeads, layer.kv.keyDim, layer.kernel.keyRotation);
+  if (input.indexQ && layer.indexer)
+    sparse_.indexQ = take("index.q", *input.indexQ, layer.indexer->heads, layer.indexer->dim).floatsAt(0);
+  if (input.indexWeights && layer.indexer)
+    sparse_.indexWeights = take("index.weights", *input.indexWeights, layer.indexer->heads, 1).floatsAt(0);
   if (input.selectedOut) sparse_.selectedOut = input.selectedOut->data();
-  if (input.selected && needsCopy(*input.selected))
+  if (input.selected && needsCopy(std::as_bytes(*input.selected)))
     selectedCopy_.assign(input.selected->begin(), input.selected->end());
   if (input.selected)
     sparse_.selected = selectedCopy_.empty() ? input.selected->data() : selectedCopy_.data();
+}
+
+// A copy keeps the tensor's type, and leaves out its gaps.
+Tensor Queries::checked(const Layer& layer, const char* name, const Tensor& tensor, size_t tokens,
+                        int rotation, bool copies, const Workers& workers) {
+  const size_t headBytes = tensor.dim * tensor.elementBytes();
+  const size_t tokenBytes = tensor.heads * headBytes;
+  std::byte* copy = copies ? copies_.emplace_back(new std::byte[tokens * tokenBytes]).get() : nullptr;
+  const KvTypeInfo range = infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32);
+  // A rotation adds up that many columns.
+  const float largest = range.largest / static_cast<float>(std::max(1, rotation));
+  const size_t tokensPerTask = std::max<size_t>(1, Workers::kBytesPerTask / tokenBytes);
+  workers.forEach((tokens + tokensPerTask - 1) / tokensPerTask, [&](size_t task) {
+    const size_t first = task * tokensPerTask;
+    const size_t count = std::min(tokensPerTask, tokens - first);
+    checkValues(*layer.kernel.target, name, tensor, first, count, largest, range.name);
+    if (!copies) return;
+    if (tensor.isDense())
+      return void(std::memcpy(copy + first * tokenBytes, tensor.at(first), count * tokenBytes));
+    for (size_t token = first; token < first + count; ++token) {
+      for (int head = 0; head < tensor.heads; ++head)
+        std::memcpy(copy + token * tokenBytes + head * headBytes, tensor.at(token, head), headBytes);
+    }
+  });
+  return copies ? Tensor(copy, tokens * tensor.tokenSize(), tensor.type).shaped(tensor.heads, tensor.dim)
+                : tensor;
 }
 
 void Queries::checkSparse(const Layer& layer, const QueryInput& input, size_t tokens) {
@@ -60,16 +79,16 @@ void Queries::checkSparse(const Layer& layer, const QueryInput& input, size_t to
                 indexer && indexer->kind == Indexer::Kind::kDsa, "a Float32Array", "has a dsa indexer");
   if (input.selectedOut) checkPresence("selectedOut", true, indexer.has_value(), "", "has an indexer");
   if (input.selected) {
-    if (input.selected->size() % tokens != 0) {
+    sparse_.width = tokens == 0 ? 0 : input.selected->size() / tokens;
+    if (input.selected->size() != tokens * sparse_.width) {
       fail(ErrorCode::kRange, "selected must have a length that is a multiple of the tokens, ", tokens,
            ", got ", input.selected->size());
     }
-    sparse_.width = input.selected->size() / tokens;
   }
   if (!indexer) return;
   sparse_.width = indexer->width();
-  checkSize("index.q", input.indexQ.value_or(Tensor{}).size(), tokens, indexer->heads, indexer->dim);
-  if (input.indexWeights) checkSize("index.weights", input.indexWeights->size(), tokens, indexer->heads, 1);
+  checkSize("index.q", input.indexQ.value_or(std::span<const float>{}), tokens, indexer->heads, indexer->dim);
+  if (input.indexWeights) checkSize("index.weights", *input.indexWeights, tokens, indexer->heads, 1);
   if (input.selectedOut && input.selectedOut->size() != tokens * sparse_.width) {
     fail(ErrorCode::kRange, "selectedOut must have length ", tokens * sparse_.width, " (", tokens,
          " tokens x ", sparse_.width, " keys), got ", input.selectedOut->size());

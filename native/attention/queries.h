@@ -10,11 +10,13 @@ namespace pagewise {
 // What a call passes beside the rows to store.
 struct QueryInput {
   Tensor q;
-  std::span<float> out;
+  OutTensor out;
   std::optional<std::span<const int32_t>> selected = {};
-  std::optional<Tensor> indexQ = {};
-  std::optional<Tensor> indexWeights = {};
+  std::optional<std::span<const float>> indexQ = {};
+  std::optional<std::span<const float>> indexWeights = {};
   std::optional<std::span<int32_t>> selectedOut = {};
+  // For each row of a step, how many of its last tokens attend. The tensors above hold only those tokens.
+  std::optional<std::vector<int>> lastTokens = {};
 };
 
 // A call's checked queries. Inputs that an output overlaps are copied, and with `mustCopy` all of them are.
@@ -29,12 +31,14 @@ class Queries {
   }
 
  private:
+  Tensor checked(const Layer& layer, const char* name, const Tensor& tensor, size_t tokens, int rotation,
+                 bool copies, const Workers& workers);
   void checkSparse(const Layer& layer, const QueryInput& input, size_t tokens);
 
-  const float* q_ = nullptr;
-  float* out_;
+  Tensor q_;
+  OutTensor out_;
   SparseTensors sparse_;
-  std::vector<std::unique_ptr<float[]>> copies_;
+  std::vector<std::unique_ptr<std::byte[]>> copies_;
   std::vector<int32_t> selectedCopy_;
 };
 

@@ -85,12 +85,13 @@ cpu::Block& RowTile::block(int head) {
   return block_;
 }
 
-void RowTile::packQuery(int row, const float* query) {
-  float rotated[kMaxHeadDim];
+void RowTile::packQuery(int row, const Tensor& q, int token, int head) {
+  float scratch[kMaxHeadDim];
+  const float* query = loadHead(*layer_.kernel.target, q, token, head, scratch);
   if (layer_.kernel.keyRotation != 0) {
-    std::copy_n(query, layer_.kv.keyDim, rotated);
-    cpu::hadamard(rotated, layer_.kv.keyDim, layer_.kernel.keyRotation);
-    query = rotated;
+    if (query != scratch) std::copy_n(query, layer_.kv.keyDim, scratch);
+    cpu::hadamard(scratch, layer_.kv.keyDim, layer_.kernel.keyRotation);
+    query = scratch;
   }
   layer_.kernel.keys.packQuery(block(row / block_.rows), row % block_.rows, query);
 }
@@ -113,11 +114,14 @@ void RowTile::copy(const cpu::Partial& from, cpu::Partial& to) const {
   std::memcpy(&to, &from, stride_ * sizeof(cpu::Partial));
 }
 
-void RowTile::finish(int row, int token, int head, float* out) const {
+void RowTile::finish(int row, int token, int head, const OutTensor& out) const {
+  float scratch[kMaxHeadDim];
+  float* values = out.type == KvType::kF32 ? out.floatsAt(token, head) : scratch;
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
-  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, out)) failOverflow(token, head);
-  if (layer_.kernel.valueRotation != 0) cpu::hadamard(out, dim, layer_.kernel.valueRotation);
+  if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, values)) failOverflow(token, head);
+  if (layer_.kernel.valueRotation != 0) cpu::hadamard(values, dim, layer_.kernel.valueRotation);
+  if (values == scratch) storeHead(*layer_.kernel.target, values, out, token, head);
 }
 
 }  // namespace pagewise

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "attention/layer.h"
+#include "attention/tensor.h"
 #include "cpu/aligned_buffer.h"
 
 namespace pagewise {
@@ -47,7 +48,7 @@ class RowTile {
   // The same block every time, pointed at this head's rows.
   cpu::Block& block(int head = 0);
   cpu::KeyRange* visible() const { return scratch_.visible; }
-  void packQuery(int row, const float* query);
+  void packQuery(int row, const Tensor& q, int token, int head);
 
   // The blocks between these two calls add up to the rows' `segment`, or straight to totals that are empty.
   void beginSegment(bool intoTotal);
@@ -59,7 +60,7 @@ class RowTile {
   void copy(const cpu::Partial& from, cpu::Partial& to) const;
 
   // Throws a range error if the result overflows.
-  void finish(int row, int token, int head, float* out) const;
+  void finish(int row, int token, int head, const OutTensor& out) const;
 
  private:
   const Layer& layer_;

@@ -44,7 +44,8 @@ class SparseTile {
 
   void packQueries() {
     for (int row = 0; row < softmax_.block().rows; ++row)
-      softmax_.packQuery(row, call_.q + vectorOf(std::min(row, group_.heads - 1)) * layer_.kv.keyDim);
+      softmax_.packQuery(row, call_.q, group_.token->index,
+                         group_.firstHead + std::min(row, group_.heads - 1));
   }
 
   void attendWhole() {
@@ -74,10 +75,6 @@ class SparseTile {
   }
 
  private:
-  size_t vectorOf(int row) const {
-    return size_t{1} * group_.token->index * layer_.queryHeads + group_.firstHead + row;
-  }
-
   void attendSegment(int begin) {
     checkCancelled(call_.cancelled);
     const KvShape& kv = layer_.kv;
@@ -129,9 +126,11 @@ class SparseTile {
 
   void finish() const {
     for (int row = 0; row < group_.heads; ++row) {
-      float* out = call_.out + vectorOf(row) * layer_.kv.valueDim;
-      keys_.empty() ? void(std::fill_n(out, layer_.kv.valueDim, 0.0F))
-                    : softmax_.finish(row, group_.token->index, group_.firstHead + row, out);
+      const int token = group_.token->index;
+      const int head = group_.firstHead + row;
+      keys_.empty() ? void(std::fill_n(call_.out.at(token, head), rowBytes(call_.out.type, call_.out.dim),
+                                       std::byte{0}))
+                    : softmax_.finish(row, token, head, call_.out);
     }
   }
 

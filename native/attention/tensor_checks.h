@@ -6,19 +6,21 @@
 
 #include "attention/batch.h"
 #include "attention/layer.h"
+#include "attention/tensor.h"
 
 namespace pagewise {
-
-using Tensor = std::span<const float>;
 
 struct KvInput {
   std::optional<Tensor> k;
   std::optional<Tensor> v;
-  std::optional<Tensor> indexK = {};
+  std::optional<std::span<const float>> indexK = {};
 };
 
-// Throws unless `size` is tokens * heads * dim.
-void checkSize(const char* name, size_t size, size_t tokens, int heads, int dim);
+// Throws unless the tensor holds exactly this many tokens. With strides, the last one's gap may be left off.
+void checkSize(const char* name, const Tensor& tensor, size_t tokens, int heads, int dim);
+
+// The tokens that a tensor with no head stride holds. Throws unless they are whole, and at least one.
+int tokensIn(const char* name, const Tensor& tensor, int heads, int dim);
 
 // Throws a type error unless an input is there exactly when the layer `needs` it, as one that `condition`.
 void checkPresence(const char* name, bool isThere, bool needs, const char* kind, const char* condition);
@@ -26,8 +28,8 @@ void checkPresence(const char* name, bool isThere, bool needs, const char* kind,
 // Throws unless exactly the tensors that the layer stores are there, with `tokens` tokens each.
 void checkKvSizes(const Layer& layer, const KvInput& input, size_t tokens);
 
-// Throws unless tensor[first, first + count) is within ±largest, the limit of the type named.
-void checkValues(const cpu::Target& target, const char* name, const float* tensor, size_t first, size_t count,
-                 float largest, const char* type);
+// Throws unless these tokens of a shaped tensor are within ±largest, the limit of the type named.
+void checkValues(const cpu::Target& target, const char* name, const Tensor& tensor, size_t firstToken,
+                 size_t tokens, float largest, const char* type);
 
 }  // namespace pagewise

@@ -1,6 +1,7 @@
 #include "binding/addon.h"
 
 #include "cpu/limits.h"
+#include "cpu/thread_pool.h"
 #include "cuda/driver.h"
 
 namespace pagewise::binding {

@@ -2,17 +2,10 @@
 #include "attention/one_shot.h"
 #include "binding/addon.h"
 #include "cache/strand.h"
+#include "cpu/thread_pool.h"
 
 namespace pagewise::binding {
 namespace {
-
-KvType toKvType(const Napi::Value& value) {
-  const std::string name = toText(value);
-  for (int type = 0; type < kKvTypeCount; ++type) {
-    if (name == infoOf(static_cast<KvType>(type)).name) return static_cast<KvType>(type);
-  }
-  fail(ErrorCode::kRange, "the addon was given an unknown KV type");
-}
 
 OneShot toOneShot(Call call, bool copyQueries) {
   const auto options = call[0].As<Napi::Object>();
@@ -72,6 +65,7 @@ LayerRequest toLayer(const Napi::Object& layer) {
       .queryHeads = toInt(layer["queryHeads"]),
       .scale = toDouble(layer["scale"]),
       .window = toInt(layer["window"]),
+      .attentionChunk = toInt(layer["attentionChunk"]),
       .softcap = toDouble(layer["softcap"]),
       .sinks = toVector<float>(layer["sinks"]),
       .bidirectionalMedia = toBool(layer["bidirectionalMedia"]),

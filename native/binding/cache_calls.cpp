@@ -1,18 +1,10 @@
 // Caches, sequences and steps.
 #include "binding/held_cache.h"
-#include "binding/state_views.h"
 
 namespace pagewise::binding {
 namespace {
 
-struct HeldStep {
-  std::shared_ptr<Step> step;
-  std::shared_ptr<StateViews> views = nullptr;
-};
-
 Sequence& sequenceOf(Call call) { return *SequenceHandle::unwrap(call[0]); }
-HeldStep& heldStep(Call call) { return Handle<HeldStep>::unwrap(call[0]); }
-Step& stepOf(Call call) { return *heldStep(call).step; }
 
 Napi::Value createCache(Call call) {
   const auto options = call[0].As<Napi::Object>();
@@ -117,8 +109,8 @@ void read(Call call) {
   const KvShape& kv = sequenceOf(call).model().attention(layer).kv;
   const std::span<float> k = toSpan<float>(call[4]);
   const std::span<float> v = toSpan<float>(call[5]);
-  checkSize("k", k.size(), range.end - range.begin, kv.kvHeads, kv.keyDim);
-  checkSize("v", v.size(), range.end - range.begin, kv.kvHeads, kv.valueDim);
+  checkSize("k", k, range.end - range.begin, kv.kvHeads, kv.keyDim);
+  checkSize("v", v, range.end - range.begin, kv.kvHeads, kv.valueDim);
   sequenceOf(call).read(layer, range, k.data(), v.data());
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "binding/addon.h"
+#include "binding/state_views.h"
 #include "cache/cache.h"
+#include "cache/step.h"
 
 namespace pagewise::binding {
 
@@ -29,10 +31,17 @@ class HeldCache {
   int64_t reported_ = 0;
 };
 
+struct HeldStep {
+  std::shared_ptr<Step> step;
+  std::shared_ptr<StateViews> views = nullptr;
+};
+
 using SequenceHandle = Handle<std::shared_ptr<Sequence>>;
 
 inline HeldCache& heldCache(Call call) { return Handle<HeldCache>::unwrap(call[0]); }
 inline Cache& cacheOf(Call call) { return *heldCache(call).cache; }
+inline HeldStep& heldStep(Call call) { return Handle<HeldStep>::unwrap(call[0]); }
+inline Step& stepOf(Call call) { return *heldStep(call).step; }
 
 Prompt toPrompt(const Napi::Value& value);
 

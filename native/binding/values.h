@@ -27,6 +27,7 @@ std::span<Element> toSpan(const Napi::Value& value) {
   constexpr napi_typedarray_type kWanted = std::is_same_v<Element, float>      ? napi_float32_array
                                            : std::is_same_v<Element, double>   ? napi_float64_array
                                            : std::is_same_v<Element, int>      ? napi_int32_array
+                                           : std::is_same_v<Element, uint16_t> ? napi_uint16_array
                                            : std::is_same_v<Element, uint64_t> ? napi_biguint64_array
                                                                                : napi_uint8_array;
   napi_typedarray_type type{};
@@ -50,19 +51,43 @@ std::optional<std::span<Element>> toOptionalSpan(const Napi::Value& value) {
   return value.IsUndefined() ? std::nullopt : std::optional(toSpan<Element>(value));
 }
 
+inline KvType toKvType(const Napi::Value& value) {
+  const std::string name = toText(value);
+  for (int type = 0; type < kKvTypeCount; ++type) {
+    if (name == infoOf(static_cast<KvType>(type)).name) return static_cast<KvType>(type);
+  }
+  fail(ErrorCode::kRange, "the addon was given an unknown KV type");
+}
+
+template <class View>
+View toTensor(const Napi::Value& value) {
+  if (value.IsTypedArray()) return toSpan<float>(value);
+  const auto view = value.As<Napi::Object>();
+  const KvType type = toKvType(view["type"]);
+  const size_t stride = std::max(0, toInt(view["tokenStride"]));
+  if (infoOf(type).quantised) fail(ErrorCode::kRange, "the addon was given a quantised tensor");
+  const auto viewOf = [&](auto data) { return View(data.data(), data.size(), type, stride); };
+  return type == KvType::kF32 ? viewOf(toSpan<float>(view["data"])) : viewOf(toSpan<uint16_t>(view["data"]));
+}
+
+inline std::optional<Tensor> toOptionalTensor(const Napi::Value& value) {
+  return value.IsUndefined() ? std::nullopt : std::optional(toTensor<Tensor>(value));
+}
+
 // These read binding.d.ts's Stored and Queried from the arguments, which saves looking up their names.
 inline KvInput toKvInput(const Napi::CallbackInfo& call, size_t at) {
-  return {toOptionalSpan<float>(call[at]), toOptionalSpan<float>(call[at + 1]),
-          toOptionalSpan<float>(call[at + 2])};
+  return {toOptionalTensor(call[at]), toOptionalTensor(call[at + 1]), toOptionalSpan<float>(call[at + 2])};
 }
 
 inline QueryInput toQueryInput(const Napi::CallbackInfo& call, size_t at) {
-  return {.q = toSpan<float>(call[at]),
-          .out = toSpan<float>(call[at + 4]),
-          .selected = toOptionalSpan<int>(call[at + 1]),
-          .indexQ = toOptionalSpan<float>(call[at + 2]),
-          .indexWeights = toOptionalSpan<float>(call[at + 3]),
-          .selectedOut = toOptionalSpan<int>(call[at + 5])};
+  return {
+      .q = toTensor<Tensor>(call[at]),
+      .out = toTensor<OutTensor>(call[at + 5]),
+      .selected = toOptionalSpan<int>(call[at + 1]),
+      .indexQ = toOptionalSpan<float>(call[at + 2]),
+      .indexWeights = toOptionalSpan<float>(call[at + 3]),
+      .selectedOut = toOptionalSpan<int>(call[at + 6]),
+      .lastTokens = call[at + 4].IsUndefined() ? std::nullopt : std::optional(toVector<int>(call[at + 4]))};
 }
 
 template <class Convert>

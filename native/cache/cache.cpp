@@ -42,7 +42,7 @@ Cache::Cache(CacheOptions options) {
   cpu::ThreadPool& pool = cpu::ThreadPool::shared();
   store_ =
       std::make_unique<Store>(Model(std::move(options.layers), cpu::findIsa(options.isa)), options.maxBytes,
-                              Workers{&pool, options.threads > 0 ? options.threads : pool.size()});
+                              pool, options.threads > 0 ? options.threads : pool.size());
   checkpointInterval_ =
       store_->model.needsCheckpoints() ? std::clamp(options.checkpointInterval, 1, kMaxTokens) : 0;
 }

@@ -83,7 +83,9 @@ void Model::makeGroups() {
   for (const ModelLayer& layer : layers_) {
     if (!layer.attention) continue;
     // A window of 1 is kept as 2, so that a sequence always holds the page that it appends to.
-    const int window = layer.attention->window == 0 ? kNoWindow : std::max(2, layer.attention->window);
+    // Chunks are kept as a window of their length: a shift or a truncation moves where the last one starts.
+    const int reach = layer.attention->reach();
+    const int window = reach == 0 ? kNoWindow : std::max(2, reach);
     kept[layer.source] = std::max(kept[layer.source], window);
   }
   std::set<int, std::greater<>> windows(kept.begin(), kept.end());

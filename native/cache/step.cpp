@@ -111,30 +111,54 @@ LayerPages Step::pagesOf(int layer) const {
   return store.pools[placed.group].layerPages(placed);
 }
 
-void Step::write(int layer, const KvInput& input) {
+void Step::write(int layer, const KvInput& input, const Workers& workers) {
   const Store& store = openStore();
   const Layer& target = store.model.attention(layer);
   checkKvSizes(target, input, tokens_);
-  writeInput(target, pagesOf(layer), runs_[store.model.layers()[layer].group], input, store.workers);
+  writeInput(target, pagesOf(layer), runs_[store.model.layers()[layer].group], input, workers);
 }
 
-void Step::store(int layer, const KvInput& input) {
+void Step::store(int layer, const KvInput& input) { store(layer, input, openStore().workers); }
+
+void Step::store(int layer, const KvInput& input, const Workers& workers) {
   pendingLayer(layer);
   const int source = openStore().model.layers()[layer].source;
   if (source != layer) {
     fail(ErrorCode::kRange, "layer must be one that stores KV, got ", layer, ", which shares that of layer ",
          source);
   }
-  write(layer, input);
+  write(layer, input, workers);
   done_[layer] = true;
 }
 
+std::vector<Run> Step::attendingRuns(int layer, const std::optional<std::vector<int>>& lastTokens) const {
+  const std::vector<Run>& all = runs_[openStore().model.layers()[layer].group];
+  if (!lastTokens) return all;
+  if (lastTokens->size() != all.size())
+    fail(ErrorCode::kRange, "lastTokens must have one count per row (", all.size(), "), got ",
+         lastTokens->size());
+  std::vector<Run> runs;
+  for (size_t row = 0; row < all.size(); ++row) {
+    const Run& run = all[row];
+    const int count = (*lastTokens)[row];
+    if (count < 0 || count > run.count)
+      fail(ErrorCode::kRange, "lastTokens[", row, "] must be from 0 to ", run.count, ", got ", count);
+    if (count > 0) runs.push_back({run.pages, run.end() - count, count, run.media});
+  }
+  return runs;
+}
+
 // Checks the inputs, and stores the keys and values.
-Queries Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy) {
-  Queries checked(pendingLayer(layer), queries, tokens_, mustCopy, openStore().workers);
+Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
+                             const Workers& workers) {
+  const Layer& target = pendingLayer(layer);
+  std::vector<Run> runs = attendingRuns(layer, queries.lastTokens);
+  size_t tokens = 0;
+  for (const Run& run : runs) tokens += run.count;
+  Prepared prepared{std::move(runs), Queries(target, queries, tokens, mustCopy, workers)};
   const int source = openStore().model.layers()[layer].source;
   if (source == layer) {
-    write(layer, input);
+    write(layer, input, workers);
   } else if (input.k || input.v || input.indexK) {
     fail(ErrorCode::kType, "k and v must be left out for layer ", layer, ", which shares those of layer ",
          source);
@@ -142,30 +166,33 @@ Queries Step::prepare(int layer, const QueryInput& queries, const KvInput& input
     fail(ErrorCode::kIncompleteStep, "layer ", layer, " shares the KV of layer ", source,
          ", which must run first");
   }
-  return checked;
+  return prepared;
 }
 
 // Runs on any thread, and reads nothing that changes while the step is open.
-void Step::run(int layer, const Queries& queries) const {
+void Step::run(int layer, const Prepared& prepared, const Workers& workers) const {
   checkCancelled(&aborted_);
-  const Store& store = *cache_->store_;
-  const std::vector<Run>& runs = runs_[store.model.layers()[layer].group];
-  pagewise::attend(queries.call(store.model.attention(layer), pagesOf(layer), runs, &aborted_),
-                   store.workers);
+  const Layer& target = cache_->store_->model.attention(layer);
+  pagewise::attend(prepared.queries.call(target, pagesOf(layer), prepared.runs, &aborted_), workers);
 }
 
 void Step::attend(int layer, const QueryInput& queries, const KvInput& input) {
-  const Queries checked = prepare(layer, queries, input, false);
+  attend(layer, queries, input, openStore().workers);
+}
+
+void Step::attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers) {
+  const Prepared prepared = prepare(layer, queries, input, false, workers);
   strand_.drain();
-  run(layer, checked);
+  run(layer, prepared, workers);
   done_[layer] = true;
 }
 
 void Step::attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done) {
-  auto checked = std::make_shared<Queries>(prepare(layer, queries, input, true));
-  strand_.post(*openStore().workers.pool,
-               [this, layer, checked = std::move(checked), done = std::move(done)] {
-                 done(failureOf([&] { run(layer, *checked); }));
+  const Workers workers = openStore().workers;
+  auto prepared = std::make_shared<Prepared>(prepare(layer, queries, input, true, workers));
+  strand_.post(openStore().threadPool,
+               [this, layer, workers, prepared = std::move(prepared), done = std::move(done)] {
+                 done(failureOf([&] { run(layer, *prepared, workers); }));
                });
   done_[layer] = true;
   ++pending_;

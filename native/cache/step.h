@@ -37,6 +37,9 @@ class Step {
 
   void store(int layer, const KvInput& input);
   void attend(int layer, const QueryInput& queries, const KvInput& input);
+  // The same on the caller's threads, in place of the cache's.
+  void store(int layer, const KvInput& input, const Workers& workers);
+  void attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers);
   // Only the outputs are used after this returns. Once `done` has been called, the owner must call `retire`.
   void attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done);
   void retire(int layer, bool failed);
@@ -54,13 +57,21 @@ class Step {
   const Reservation& reservation() const { return *reservation_; }
 
  private:
+  // A layer's checked queries, and the tokens that they belong to.
+  struct Prepared {
+    std::vector<Run> runs;
+    Queries queries;
+  };
+
   static Reservation plan(Cache& cache, const std::vector<StepRow>& rows);
   Store& openStore() const;
   const Layer& pendingLayer(int layer) const;
   LayerPages pagesOf(int layer) const;
-  void write(int layer, const KvInput& input);
-  Queries prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy);
-  void run(int layer, const Queries& queries) const;
+  void write(int layer, const KvInput& input, const Workers& workers);
+  std::vector<Run> attendingRuns(int layer, const std::optional<std::vector<int>>& lastTokens) const;
+  Prepared prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
+                   const Workers& workers);
+  void run(int layer, const Prepared& prepared, const Workers& workers) const;
   void checkComplete(const std::vector<int>& keep) const;
   void finish(std::span<const int> keep);
 

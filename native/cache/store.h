@@ -1,18 +1,20 @@
 #pragma once
 
 #include "cache/evictor.h"
+#include "cpu/thread_pool.h"
 #include "error.h"
 
 namespace pagewise {
 
 // What a cache's sequences work on.
 struct Store {
-  Store(Model layers, size_t maxBytes, Workers workers)
+  Store(Model layers, size_t maxBytes, cpu::ThreadPool& threadPool, int threads)
       : model(std::move(layers)),
         pools(model, maxBytes),
         tree(model, pools),
         evictor(model, pools, tree),
-        workers(workers) {}
+        threadPool(threadPool),
+        workers{&threadPool, threads} {}
 
   // Throws CACHE_FULL unless `bytes` more can be live.
   void checkRoom(size_t bytes, const char* what) const {
@@ -26,6 +28,7 @@ struct Store {
   Pools pools;
   PrefixTree tree;
   Evictor evictor;
+  cpu::ThreadPool& threadPool;
   const Workers workers;
 };
 

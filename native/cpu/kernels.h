@@ -122,6 +122,8 @@ struct Probes {
 };
 
 using Encoder = void (*)(const float* values, int dim, EncodedRow& row);
+// From finite f16 or bf16 values.
+using Widener = void (*)(const std::byte* from, int dim, float* values);
 
 // Arrays are indexed by KvType. K and V are separate entries, so code grows with their sum. An extension of
 // an instruction set fills in only what it improves.
@@ -130,6 +132,7 @@ struct Target {
   ValueKernel values[kKvTypeCount];
   ValueKernel valuesInKeys[kKvTypeCount];
   Encoder encoders[kKvTypeCount];
+  Widener wideners[kKvTypeCount];
   SoftmaxKernel softmax;
   SparseKernel sparse;
   bool (*allWithin)(const float* values, size_t count, float largest);

@@ -7,24 +7,13 @@
 #include <utility>
 
 #include "cpu/cpu_limit.h"
-
-#ifdef PAGEWISE_X86
-#include <immintrin.h>
-#endif
+#include "cpu/spin.h"
 
 namespace pagewise::cpu {
 namespace {
 
 // About twice what it costs to wake a sleeping thread.
 constexpr std::chrono::microseconds kSpinTime{100};
-
-void relax() {
-#if defined(PAGEWISE_X86)
-  _mm_pause();
-#elif defined(PAGEWISE_ARM)
-  asm volatile("yield");
-#endif
-}
 
 // The pool's lock is held for nanoseconds, far less than a sleep in the kernel takes.
 void lockSoon(std::unique_lock<std::mutex>& lock) {
@@ -98,9 +87,7 @@ void ThreadPool::share(size_t count, int threads, Call call, const void* task) {
   lockSoon(lock);
   std::erase(loops_, &loop);
   lock.unlock();
-  for (int spins = 0; loop.helpers.load(std::memory_order_acquire) > 0; ++spins) {
-    spins < 4096 ? relax() : std::this_thread::yield();
-  }
+  spinUntil([&] { return loop.helpers.load(std::memory_order_acquire) == 0; });
   if (loop.failure) std::rethrow_exception(loop.failure);
 }
 

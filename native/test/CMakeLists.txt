@@ -33,7 +33,8 @@ file(GLOB test_sources CONFIGURE_DEPENDS attention/*_test.cpp cache/*_test.cpp c
 add_executable(pagewise_tests support/cases.cpp support/checks.cpp ${test_sources})
 target_link_libraries(pagewise_tests PRIVATE pagewise_doctest pagewise_history pagewise_driver)
 
-add_executable(pagewise_thread_tests EXCLUDE_FROM_ALL cpu/thread_pool_test.cpp cache/concurrency_test.cpp)
+add_executable(pagewise_thread_tests EXCLUDE_FROM_ALL cpu/borrowed_threads_test.cpp cpu/thread_pool_test.cpp
+                                                      cache/concurrency_test.cpp)
 target_link_libraries(pagewise_thread_tests PRIVATE pagewise_doctest pagewise_driver)
 
 if(PAGEWISE_SANITIZE MATCHES fuzzer)

@@ -12,7 +12,7 @@ interface Problem extends AttentionLayer {
 /** Attention in float64, straight from its definition. The queries are the last tokens. */
 export function referenceAttention(problem: Problem) {
   const { q, k, v, queryHeads, kvHeads, keyDim, valueDim = keyDim, scale = keyDim ** -0.5 } = problem;
-  const { window = Infinity, softcap, sinks, causal = true, media = [] } = problem;
+  const { window = Infinity, attentionChunk = Infinity, softcap, sinks, causal = true, media = [] } = problem;
   const queries = q.length / (queryHeads * keyDim);
   const keys = k.length / (kvHeads * keyDim);
   const out = new Float64Array(queries * queryHeads * valueDim);
@@ -20,7 +20,7 @@ export function referenceAttention(problem: Problem) {
     const position = keys - queries + token;
     const span =
       problem.bidirectionalMedia && media.find(({ start, end }) => start <= position && position < end);
-    const first = Math.max(0, position - window + 1);
+    const first = Math.max(position - (position % attentionChunk), position - window + 1);
     const end = span ? span.end : causal ? position + 1 : keys;
     const width = (problem.selected?.length ?? 0) / queries;
     const visible = problem.selected

@@ -20,6 +20,7 @@ constexpr void addTypes(Target& target) {
     target.valuesInKeys[kIndex] = {kFloatInstruction, weigh, accumulateValuesInKeys<kType>};
   }
   target.encoders[kIndex] = encode<kType>;
+  if constexpr (infoOf(kType).bits == 16) target.wideners[kIndex] = widen<kType>;
   target.sparse.gather[kIndex] = gatherRows<kType>;
   target.sparse.scattered[kIndex] = kScattered<kType>;
   if constexpr (kIndex + 1 < kKvTypeCount) addTypes<kIndex + 1>(target);

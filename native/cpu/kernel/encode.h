@@ -1,5 +1,6 @@
-// Rounds f32 to the storage types. Every instruction set gives the same bits, and the quantised types give
-// ggml's: each product and sum below is rounded on its own, as in its reference quantisers.
+// Rounds f32 to the storage types, and widens 16-bit inputs. Every instruction set gives the same bits, and
+// the quantised types give ggml's: each product and sum below is rounded on its own, as in its reference
+// quantisers.
 #pragma once
 
 #include "cpu/kernel/register_tile.h"
@@ -72,6 +73,20 @@ void encode(const float* values, int dim, EncodedRow& row) {
     }
   } else {
     for (int i = 0; i < dim; i += kQuantBlock) quantiseBlock<kType>(values + i, row.blocks[i / kQuantBlock]);
+  }
+}
+
+template <KvType kType>
+void widen(const std::byte* from, int dim, float* values) {
+  int i = 0;
+  for (; i + kLanes <= dim; i += kLanes) {
+    const std::byte* at = from + i * sizeof(uint16_t);
+    store(values + i, kType == KvType::kF16 ? loadHalves(at) : asFloats(shiftLeft(loadShorts(at), 16)));
+  }
+  for (; i < dim; ++i) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, from + i * sizeof bits, sizeof bits);
+    values[i] = kType == KvType::kF16 ? halfToFloat(bits) : floatOf(uint32_t{bits} << 16);
   }
 }
 

@@ -102,8 +102,8 @@ TEST_CASE("a batch with no tokens reads and writes nothing") {
   const Layer layer(specOf({2, 1, 8, 8}, KvType::kF16, KvType::kF16), cpu::defaultIsa(), "");
   const Run empty{nullptr, 0, 0};
   for (const size_t count : {0, 1}) {
-    CHECK_NOTHROW(writeRows(layer, {}, {&empty, count}, nullptr, nullptr, workersOf(2)));
-    CHECK_NOTHROW(attend({&layer, {}, {&empty, count}, nullptr, nullptr}, workersOf(2)));
+    CHECK_NOTHROW(writeRows(layer, {}, {&empty, count}, {}, {}, workersOf(2)));
+    CHECK_NOTHROW(attend({&layer, {}, {&empty, count}, {}, {}}, workersOf(2)));
   }
 }
 

@@ -74,6 +74,19 @@ TEST_CASE("chunks that cross from one segment into the next") {
   }
 }
 
+TEST_CASE("chunked visibility, with edges inside pages, blocks, tiles and segments") {
+  for (const KvType type : kFamilies) {
+    for (const int chunk : {1, 21, 64, 300}) {
+      LayerSpec spec = specOf({3, 1, 32, 32}, type, type);
+      spec.attentionChunk = chunk;
+      const Tensors tensors =
+          options().small ? randomTensors(spec, 322, 8, 296) : randomTensors(spec, 640, 8);
+      checkAttention(spec, tensors,
+                     {{}, {{kMaxTokens}, kManyThreads}, {{1}, 3}, {{7, 64, 1, 129}, kManyThreads}});
+    }
+  }
+}
+
 struct Branch {
   int shared;  // tokens of the trunk
   int stored;  // then its own
@@ -192,9 +205,9 @@ TEST_CASE("pages more than 2^31 elements into the pool (vllm 50427)") {
       const Layer layer(spec, isa, "");
       const Run all{table, 0, 40};
       const Run queries{table, 37, 3};
-      writeRows(layer, pages, {&all, 1}, tensors.k.data(), tensors.v.data(), workersOf(1));
+      writeRows(layer, pages, {&all, 1}, tensors.k, tensors.v, workersOf(1));
       Floats out(tensors.q.size());
-      attend({&layer, pages, {&queries, 1}, tensors.q.data(), out.data()}, workersOf(1));
+      attend({&layer, pages, {&queries, 1}, tensors.q, out}, workersOf(1));
       CHECK(sameBits(out, attendAll(spec, isa, tensors)));
     });
   }

@@ -78,10 +78,12 @@ const GpuTest segments("a decode that is split along the keys has the bits of a 
   check(gpuSpec({4, 4, 64, 64}), 4200, 2, {1});
 });
 
-const GpuTest variants("window, softcap, sinks and media", [] {
+const GpuTest variants("window, chunks, softcap, sinks and media", [] {
   for (const int window : {1, 37, 300}) {
     LayerSpec spec = gpuSpec({4, 2, 64, 64});
     spec.window = window;
+    check(spec, 530, 24, {7});
+    std::swap(spec.window, spec.attentionChunk);
     check(spec, 530, 24, {7});
   }
   LayerSpec spec = gpuSpec({4, 1, 128, 128}, kBf16);

@@ -123,8 +123,9 @@ class ChunkReader {
       QueryInput queries{ones, out};
       KvInput input{ones, ones};
       if (const auto& indexer = model.attention(layer).indexer) {
-        queries.indexQ = input.indexK = Tensor(ones).first(indexer->dim);
-        if (indexer->kind == Indexer::Kind::kDsa) queries.indexWeights = Tensor(ones).first(1);
+        queries.indexQ = input.indexK = std::span<const float>(ones).first(indexer->dim);
+        if (indexer->kind == Indexer::Kind::kDsa)
+          queries.indexWeights = std::span<const float>(ones).first(1);
       }
       refusing([&] { step.attend(layer, queries, input); });
     }

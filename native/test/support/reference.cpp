@@ -12,6 +12,7 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 Span visibleKeys(const LayerSpec& spec, const Tensors& tensors, int token, bool causal) {
   Span keys{spec.window == 0 ? 0 : std::max(0, token + 1 - spec.window), causal ? token + 1 : tensors.tokens};
+  if (spec.attentionChunk != 0) keys.begin = token / spec.attentionChunk * spec.attentionChunk;
   for (const Span& span : tensors.media) {
     if (spec.bidirectionalMedia && span.begin <= token && token < span.end) keys.end = span.end;
   }

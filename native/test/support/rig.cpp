@@ -6,6 +6,7 @@
 
 #include "attention/attend.h"
 #include "attention/kv_rows.h"
+#include "cpu/thread_pool.h"
 
 namespace pagewise::test {
 namespace {
@@ -46,7 +47,7 @@ std::vector<Run> Rig::write(const std::vector<Chunk>& chunks, int threads) {
     if (!kv.valueInKey) append(v, tensors.v, sequence->length, count, size_t{1} * kv.kvHeads * kv.valueDim);
     sequence->length += count;
   }
-  writeRows(layer_, pages(), runs, k.data(), v.data(), workersOf(threads));
+  writeRows(layer_, pages(), runs, k, v, workersOf(threads));
   return runs;
 }
 
@@ -61,14 +62,12 @@ void Rig::step(const std::vector<Chunk>& chunks, int threads) {
     append(q, sequence->tensors->q, sequence->length - sequence->tensors->firstQuery, count,
            size_t{1} * layer_.queryHeads * layer_.kv.keyDim);
     tokens += count;
-    if (layer_.window == 0) continue;
-    std::fill_n(sequence->pages.begin(), std::max(0, sequence->length + 1 - layer_.window) / kPageTokens,
-                kNoPage);
+    std::fill_n(sequence->pages.begin(), layer_.firstVisible(sequence->length) / kPageTokens, kNoPage);
   }
   const std::vector<Run> runs = write(chunks, threads);
   const size_t tokenSize = size_t{1} * layer_.queryHeads * layer_.kv.valueDim;
   Floats out(tokens * tokenSize, std::numeric_limits<float>::quiet_NaN());
-  attend({&layer_, pages(), runs, q.data(), out.data()}, workersOf(threads));
+  attend({&layer_, pages(), runs, q, out}, workersOf(threads));
   int first = 0;
   for (const auto [sequence, count] : chunks) {
     append(sequence->out, out, first, count, tokenSize);
