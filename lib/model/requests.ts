@@ -96,19 +96,21 @@ function toSampling(given: Given, vocabSize: number): Sampling {
   };
 }
 
+export function toSignal(signal: unknown): AbortSignal | undefined {
+  if (signal === undefined || signal instanceof AbortSignal) return signal;
+  throw check.wrongType('signal', 'an AbortSignal', signal);
+}
+
 function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedRequest {
   const { signal, scope = '', checkpoints = [], shift } = given;
   const prompt = integersUpTo('tokens', tokens, info.vocabSize - 1);
   check.integer('tokens.length', prompt.length, 1, info.contextLength);
-  if (signal !== undefined && !(signal instanceof AbortSignal)) {
-    throw check.wrongType('signal', 'an AbortSignal', signal);
-  }
   const open = {
     scope: check.string('scope', scope),
     checkpoints: integersUpTo('checkpoints', checkpoints, prompt.length),
     shift: shift === undefined ? undefined : { minRun: toMinRun(shift) },
   };
-  return { prompt, open, signal };
+  return { prompt, open, signal: toSignal(signal) };
 }
 
 function checkFits(tokens: number, { cacheLength }: ModelInfo): void {

@@ -15,7 +15,7 @@ export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
   maxQueue?: number;
 }
 
-export const MODEL_FIELDS = [
+const MODEL_FIELDS = [
   ...CACHE_FIELDS.filter((field) => field !== 'layers'),
   'chunkTokens',
   'maxSequences',

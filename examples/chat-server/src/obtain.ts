@@ -2,11 +2,10 @@
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import type { ListFileEntry } from '@huggingface/hub';
 import { PagewiseError } from 'pagewise';
 import { loadModel } from 'pagewise/onnx';
+import { download, filesOf, type HubFile } from '../../../lib/model/hub.js';
 import { installBuilder, runBuilder } from './builder.js';
-import { download, filesOf } from './hub.js';
 import type { Settings } from './settings.js';
 
 const REPOSITORY = /^\w[\w.-]*\/\w[\w.-]*$/;
@@ -14,7 +13,7 @@ const SMALL_FILES = /^([^/]+\.json|chat_template\.jinja)$/;
 const PUBLISHED = { int4: 'onnx/model_q4.onnx', fp32: 'onnx/model.onnx' };
 
 /** Returns why the repository's own ONNX file cannot be used, if it cannot. */
-async function downloadPublished(settings: Settings, files: ListFileEntry[], folder: string) {
+async function downloadPublished(settings: Settings, files: HubFile[], folder: string) {
   const graph = PUBLISHED[settings.precision];
   if (!files.some(({ path }) => path === graph)) return `it has no ${graph}`;
   const wanted = files.filter(({ path }) => path.startsWith(graph) || SMALL_FILES.test(path));
@@ -30,7 +29,7 @@ async function downloadPublished(settings: Settings, files: ListFileEntry[], fol
   }
 }
 
-async function exportFromWeights(settings: Settings, files: ListFileEntry[], source: string, target: string) {
+async function exportFromWeights(settings: Settings, files: HubFile[], source: string, target: string) {
   const weights = files.filter(({ path }) => /^[^/]+\.safetensors$/.test(path));
   if (weights.length === 0) throw new Error(`${settings.model} has no safetensors weights to export`);
   const python = settings.python ?? (await installBuilder(join(settings['models-dir'], 'venv')));
@@ -51,11 +50,7 @@ export async function obtainModel(settings: Settings): Promise<string> {
   const folder = join(settings['models-dir'], model, settings.precision);
   if (existsSync(folder)) return folder;
 
-  const files = await filesOf(model).catch((cause: Error) => {
-    throw new Error(`${model} is not a folder, and asking Hugging Face for it failed: ${cause.message}`, {
-      cause,
-    });
-  });
+  const files = await filesOf(model);
   await mkdir(dirname(folder), { recursive: true });
   const scratch = await mkdtemp(`${folder}.partial-`);
   try {

@@ -1,7 +1,6 @@
-import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { getHFHubCachePath } from '@huggingface/hub';
 import { z } from 'zod';
+import { defaultModelsDir } from '../../../lib/model/hub.js';
 
 const whole = (least: number) => z.coerce.number().int().min(least);
 
@@ -12,11 +11,7 @@ const FLAGS = z.object({
     .default('HuggingFaceTB/SmolLM2-135M-Instruct')
     .describe('a repository, or a folder'),
   precision: z.enum(['int4', 'fp32']).default('int4').describe("int4 or fp32, for a repository's weights"),
-  'models-dir': z
-    .string()
-    .min(1)
-    .default(join(getHFHubCachePath(), '..', 'pagewise'))
-    .describe('keeps downloads'),
+  'models-dir': z.string().min(1).default(defaultModelsDir()).describe('keeps downloads'),
   python: z
     .string()
     .min(1)

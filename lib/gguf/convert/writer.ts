@@ -89,7 +89,12 @@ function header(metadata: Metadata, tensors: readonly Tensor[]): Uint8Array {
 }
 
 /** Entries that are `undefined` are left out. */
-export async function writeGguf(path: string, metadata: Metadata, tensors: readonly Tensor[]): Promise<void> {
+export async function writeGguf(
+  path: string,
+  metadata: Metadata,
+  tensors: readonly Tensor[],
+  signal?: AbortSignal,
+): Promise<void> {
   const start = header(metadata, tensors);
   await pipeline(
     async function* () {
@@ -107,5 +112,6 @@ export async function writeGguf(path: string, metadata: Metadata, tensors: reado
       }
     },
     createWriteStream(path, { flush: true }),
+    { signal },
   );
 }

@@ -1,0 +1,61 @@
+// Turns a repository's name into a GGUF file on disk.
+import { basename, join, resolve } from 'node:path';
+import { PagewiseError } from '../../errors.js';
+import { defaultModelsDir, download, filesOf, type HubFile, type TransferOptions } from '../../model/hub.js';
+import { NEEDED_FILES, OPTIONAL_FILES, planConversion } from '../convert/index.js';
+import { chooseGguf, chooseWeights } from './choose.js';
+import type { ModelName } from './name.js';
+import { Shelf } from './shelf.js';
+
+const CONVERTED_TAG = 'Q8_0';
+
+function keepConverted(
+  shelf: Shelf,
+  { repo, tag }: ModelName,
+  files: readonly HubFile[],
+  options: TransferOptions,
+) {
+  const weights = chooseWeights(files);
+  const missing =
+    weights.length === 0
+      ? 'model.safetensors'
+      : NEEDED_FILES.find((name) => !files.some(({ path }) => path === name));
+  if (missing)
+    throw new PagewiseError('UNSUPPORTED', `${repo} has no GGUF model, and no ${missing} to make one from`);
+  if (tag !== undefined && tag.toUpperCase() !== CONVERTED_TAG) {
+    throw new RangeError(
+      `${repo} has no ${tag} file, only safetensors, which are converted to ${CONVERTED_TAG}`,
+    );
+  }
+  const name = `${basename(repo)}-${CONVERTED_TAG}`;
+  const file = `${name}.gguf`;
+  return shelf.keep({ name, file, tags: [undefined, CONVERTED_TAG] }, async (folder, scratch) => {
+    const small = files.filter(({ path }) => [...NEEDED_FILES, ...OPTIONAL_FILES].includes(path));
+    await download(repo, small, scratch, { ...options, progress: false });
+    const convert = await planConversion(scratch);
+    await download(repo, weights, scratch, options);
+    if (options.progress) console.error(`Converting ${repo} to ${CONVERTED_TAG}`);
+    await convert(
+      weights.map(({ path }) => path),
+      join(folder, file),
+      options.signal,
+    );
+  });
+}
+
+export async function obtain(
+  name: ModelName,
+  modelsDir = defaultModelsDir(),
+  options: TransferOptions,
+): Promise<string> {
+  const shelf = new Shelf(resolve(modelsDir, name.repo, 'gguf'));
+  const kept = await shelf.find(name.tag);
+  if (kept) return kept;
+  const files = await filesOf(name.repo, options.signal);
+  const choice = chooseGguf(name, files);
+  if (!choice) return keepConverted(shelf, name, files, options);
+  const file = basename((choice.files[0] as HubFile).path);
+  return shelf.keep({ name: choice.stem, file, tags: [name.tag, choice.tag] }, (folder) =>
+    download(name.repo, choice.files, folder, options),
+  );
+}
