@@ -1,0 +1,65 @@
+// An engine whose next token is the last one plus 1, and which blocks its thread as a native pass does.
+import { writeFileSync, writeSync } from 'node:fs';
+import type { ForwardRow } from '../../../lib/model/engine.js';
+import { serve } from '../../../lib/model/serve.js';
+import { ABORT, DIM, HANG, THROW, VOCAB_SIZE } from './script.js';
+
+function abort(words: string): never {
+  writeSync(2, `${'chatter\n'.repeat(1000)}${words}\n`);
+  process.kill(process.pid, 'SIGABRT');
+  return hang();
+}
+
+function hang(): never {
+  for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+}
+
+function misbehave({ tokens }: ForwardRow): void {
+  if (tokens.includes(ABORT)) abort('assertion failed in a pass');
+  if (tokens.includes(HANG)) {
+    // The process's name tells a test that the pass has begun.
+    writeFileSync(`/proc/${process.pid}/comm`, 'hanging');
+    hang();
+  }
+  if (tokens.includes(THROW)) {
+    setImmediate(() => {
+      throw new Error('nobody catches this');
+    });
+  }
+}
+
+await serve(async ({ path }, makeCache) => {
+  if (path === 'aborts') abort('assertion failed at load');
+  const cache = makeCache([{ queryHeads: 1, kvHeads: 1, keyDim: DIM }], path);
+  return {
+    cache,
+    vocabSize: VOCAB_SIZE,
+    contextLength: 2 ** 24,
+    stepTokens: 4096,
+    maxSequences: 64,
+    unpackedBecause: undefined,
+    tokenizer: {
+      info: {
+        chatTemplate: undefined,
+        bosToken: undefined,
+        eosToken: undefined,
+        addsBos: false,
+        stopTokens: [],
+        controlTokens: [],
+      },
+      encode: (text) => Int32Array.from(Buffer.from(text)),
+      piece: (token) => (token < 256 ? Uint8Array.of(token) : new Uint8Array()),
+    },
+    async run(rows) {
+      rows.forEach(misbehave);
+      const step = cache.begin(rows.map(({ sequence, tokens }) => ({ sequence, tokens })));
+      const values = new Float32Array(DIM * rows.reduce((sum, { tokens }) => sum + tokens.length, 0));
+      step.store(0, { k: values, v: values });
+      step.commit();
+      const logitsOf = ({ tokens }: ForwardRow) =>
+        new Float32Array(VOCAB_SIZE).with((tokens.at(-1) + 1) % 256, 1);
+      return new Map(rows.filter(({ wantsLogits }) => wantsLogits).map((row) => [row, logitsOf(row)]));
+    },
+    close() {},
+  };
+});
