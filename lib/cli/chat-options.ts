@@ -1,0 +1,71 @@
+import { parseArgs } from 'node:util';
+import * as check from '../checks.js';
+import { KV_TYPES } from '../layer-types.js';
+
+const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+
+export const USAGE = `usage: pagewise chat [options] [message ...]
+
+Chats with a GGUF model. Each argument is one turn. With none, each line that you type is one.
+
+  --demo            hold a short sample conversation
+  --model M         a GGUF file, or a Hugging Face repository as owner/name or
+                    owner/name:Q4_K_M (default ${DEFAULT_MODEL})
+  --system TEXT     a system message
+  --max-tokens N    the longest reply (default 1024)
+  --temperature T   default 0, which takes the likeliest token
+  --kv-type TYPE    of keys and values, such as bf16 or q8_0 (default f16)
+  --cache-mib N     default 1024
+  --threads N       default: all that this process may use
+  --models-dir DIR  where downloads are kept (default: pagewise in HF_HOME)`;
+
+const DEMO = ['What is the capital of France?', 'And of Italy?', 'Name one famous building there.'];
+
+const text = { type: 'string' } as const;
+const flag = { type: 'boolean', default: false } as const;
+
+/** What is not a number stays text, for the check to quote. */
+function toNumber(value: string): number | string {
+  return /^\d*\.?\d+$/.test(value) ? Number(value) : value;
+}
+
+export function parseOptions(args: string[]) {
+  const { values, positionals } = parseArgs({
+    args,
+    allowPositionals: true,
+    options: {
+      help: flag,
+      demo: flag,
+      model: { ...text, default: DEFAULT_MODEL },
+      system: text,
+      'max-tokens': { ...text, default: '1024' },
+      temperature: { ...text, default: '0' },
+      'kv-type': { ...text, default: 'f16' },
+      'cache-mib': { ...text, default: '1024' },
+      threads: text,
+      'models-dir': text,
+    },
+  });
+  const count = (name: string, value: string) => check.integer(name, toNumber(value), 1);
+  const type = check.oneOf('--kv-type', values['kv-type'], KV_TYPES);
+  return {
+    help: values.help,
+    messages: [...(values.demo ? DEMO : []), ...positionals],
+    model: values.model,
+    modelsDir: values['models-dir'],
+    system: values.system,
+    load: {
+      keyType: type,
+      valueType: type,
+      maxBytes: count('--cache-mib', values['cache-mib']) * 2 ** 20,
+      threads: values.threads === undefined ? undefined : count('--threads', values.threads),
+      maxSequences: 1,
+    },
+    reply: {
+      maxTokens: count('--max-tokens', values['max-tokens']),
+      temperature: check.finite('--temperature', toNumber(values.temperature)),
+    },
+  };
+}
+
+export type ChatOptions = ReturnType<typeof parseOptions>;

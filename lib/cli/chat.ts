@@ -1,0 +1,91 @@
+// `pagewise chat`: a conversation in the terminal.
+import { createInterface } from 'node:readline';
+import { Conversation, type Turn } from '../chat/conversation.js';
+import { isName } from '../gguf/hub/name.js';
+import { downloadModel, loadModel } from '../gguf/index.js';
+import { type ChatOptions, parseOptions, USAGE } from './chat-options.js';
+
+const PROMPT = '> ';
+/** A shell's status for a program that Ctrl-C ended. */
+const INTERRUPTED = 130;
+
+/** A model's text must not drive the terminal. */
+function print(text: string): void {
+  process.stdout.write(text.replace(/[^\P{Cc}\n\t]/gu, ''));
+}
+
+function describe({ promptTokens, reusedTokens, firstTokenMs, tokensPerSecond, finishReason }: Turn): string {
+  const facts = [
+    `reused ${reusedTokens} of ${promptTokens} tokens`,
+    `first token in ${Math.round(firstTokenMs)} ms`,
+  ];
+  if (tokensPerSecond !== undefined) facts.push(`${tokensPerSecond.toFixed(1)} tokens/s`);
+  if (finishReason === 'length') facts.push('cut short');
+  return `[${facts.join(', ')}]`;
+}
+
+/** Ctrl-C removes what has been downloaded so far. */
+async function fileOf({ model, modelsDir }: ChatOptions): Promise<string> {
+  if (!isName(model)) return model;
+  const download = new AbortController();
+  const interrupt = () => download.abort();
+  process.once('SIGINT', interrupt);
+  try {
+    return await downloadModel(model, { modelsDir, signal: download.signal });
+  } catch (error) {
+    if (download.signal.aborted) process.exit(INTERRUPTED);
+    throw error;
+  } finally {
+    process.off('SIGINT', interrupt);
+  }
+}
+
+type Answer = (message: string, signal?: AbortSignal) => Promise<void>;
+
+/** Ctrl-C takes back the turn in progress, or else ends the conversation, as Ctrl-D does. */
+async function answerTyped(answer: Answer): Promise<void> {
+  const lines = createInterface({ input: process.stdin, output: process.stdout, prompt: PROMPT });
+  let turn: AbortController | undefined;
+  let open = true;
+  lines.on('SIGINT', () => (turn ? turn.abort() : lines.close())).on('close', () => (open = false));
+  lines.prompt();
+  try {
+    for await (const line of lines) {
+      turn = new AbortController();
+      try {
+        if (line.trim() !== '') await answer(line, turn.signal);
+      } catch (error) {
+        // The next message may be shorter.
+        if (!turn.signal.aborted && !(error instanceof RangeError)) throw error;
+        print(`\n[dropped: ${(error as Error).message}]\n\n`);
+      }
+      turn = undefined;
+      if (open) lines.prompt();
+    }
+  } finally {
+    lines.close();
+  }
+  print('\n');
+}
+
+export async function chat(args: string[]): Promise<void> {
+  const options = parseOptions(args);
+  if (options.help) return console.log(USAGE);
+  const model = await loadModel(await fileOf(options), options.load);
+  try {
+    const conversation = new Conversation(model, options.system);
+    const answer: Answer = async (message, signal) => {
+      const turn = await conversation.say(message, { ...options.reply, signal, onText: print });
+      print(`\n${describe(turn)}\n\n`);
+    };
+    const given = options.messages.length > 0;
+    if (!given && process.stdin.isTTY) return await answerTyped(answer);
+    for await (const message of given ? options.messages : createInterface({ input: process.stdin })) {
+      if (message.trim() === '') continue;
+      print(`${PROMPT}${message}\n`);
+      await answer(message);
+    }
+  } finally {
+    await model.close();
+  }
+}
