@@ -66,12 +66,17 @@ target_link_libraries(pagewise_core PUBLIC Threads::Threads)
 # cmake-js sets these variables.
 if(CMAKE_JS_INC)
   file(GLOB binding_sources CONFIGURE_DEPENDS native/binding/*.cpp)
+  # llama.cpp itself is loaded at run time.
+  file(GLOB llama_sources CONFIGURE_DEPENDS native/llama/*.cpp)
+  add_library(pagewise_llama STATIC ${llama_sources})
+  target_link_libraries(pagewise_llama PUBLIC pagewise_core ${CMAKE_DL_LIBS})
+
   add_library(pagewise MODULE ${binding_sources} ${CMAKE_JS_SRC})
   set_target_properties(pagewise PROPERTIES PREFIX "" SUFFIX ".node")
   target_include_directories(pagewise SYSTEM PRIVATE ${CMAKE_JS_INC})
   target_compile_definitions(pagewise PRIVATE NAPI_VERSION=9 NAPI_CPP_EXCEPTIONS
                                               NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
-  target_link_libraries(pagewise PRIVATE pagewise_core pagewise_driver ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
+  target_link_libraries(pagewise PRIVATE pagewise_llama pagewise_core pagewise_driver ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
   if(APPLE)
     target_link_options(pagewise PRIVATE -undefined dynamic_lookup)
   elseif(MSVC)

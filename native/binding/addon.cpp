@@ -67,6 +67,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   define<measureBandwidth>(exports, "measureBandwidth");
   defineAttention(exports);
   defineCache(exports);
+  defineLlama(exports);
   defineTransfers(exports);
   return exports;
 }

@@ -22,13 +22,14 @@ export interface Tensor {
 }
 
 type NumberArray = Uint32Array | Int32Array | Float32Array;
+type TypedNumber = { f32: number } | { u16: number } | { i32: number };
 /** A plain number is a uint32. */
-export type MetadataValue = string | boolean | number | { f32: number } | string[] | boolean[] | NumberArray;
+export type MetadataValue = string | boolean | number | TypedNumber | string[] | boolean[] | NumberArray;
 export type Metadata = Record<string, MetadataValue | undefined>;
 
 const VERSION = 3;
 const ALIGNMENT = 32;
-const VALUE_TYPES = { uint32: 4, int32: 5, float32: 6, boolean: 7, string: 8, array: 9 };
+const VALUE_TYPES = { uint16: 2, uint32: 4, int32: 5, float32: 6, boolean: 7, string: 8, array: 9 };
 
 /** GGUF is little-endian, as is every platform that pagewise runs on. */
 export function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Uint8Array {
@@ -59,6 +60,8 @@ function entry(key: string, value: MetadataValue): Uint8Array[] {
   if (typeof value === 'boolean') return scalar(items([value]));
   if (typeof value === 'number') return scalar(items(Uint32Array.of(value)));
   if ('f32' in value) return scalar(items(Float32Array.of(value.f32)));
+  if ('i32' in value) return scalar(items(Int32Array.of(value.i32)));
+  if ('u16' in value) return scalar([VALUE_TYPES.uint16, bytesOf(Uint16Array.of(value.u16))]);
   const [type, bytes] = items(value);
   return [string(key), uint32(VALUE_TYPES.array), uint32(type), uint64(value.length), bytes];
 }

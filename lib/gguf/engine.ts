@@ -1,0 +1,64 @@
+// The GGUF engine: llama.cpp computes the dense layers, and pagewise the attention.
+import type { EngineTokenizer, LoadEngine } from '../model/engine.js';
+import { checkModelFile } from './file.js';
+import { Forward } from './forward.js';
+import { findLibraries } from './libraries.js';
+import { type EngineFacts, type EngineHandle, native } from './native.js';
+
+function tokenizerOf(engine: EngineHandle): EngineTokenizer | undefined {
+  const info = native.tokenizerInfo(engine);
+  if (info === undefined) return undefined;
+  const { chatTemplate, bosToken, eosToken, addsBos, stopTokens, controlTokens } = info;
+  return {
+    info: {
+      chatTemplate,
+      bosToken,
+      eosToken,
+      addsBos,
+      stopTokens: [...stopTokens],
+      controlTokens: [...controlTokens],
+    },
+    encode: (text, { addSpecial, parseSpecial }) => native.tokenize(engine, text, addSpecial, parseSpecial),
+    piece: (token) => native.tokenPiece(engine, token),
+  };
+}
+
+/**
+ * What stored bytes depend on beside the weights. Conversion to GGUF reorders the columns of some models' keys,
+ * and the layout of a recurrent state is llama.cpp's own.
+ */
+function storedFormat({ layers, llamaVersion }: EngineFacts): string {
+  return layers.some((layer) => 'stateBytes' in layer) ? `gguf, llama.cpp ${llamaVersion}` : 'gguf';
+}
+
+export const loadEngine: LoadEngine = async (settings, makeCache) => {
+  const path = await checkModelFile(settings.path);
+  const { folder, files } = findLibraries();
+  native.loadLlama(folder, files);
+  const { chunkTokens, maxSequences, threads } = settings;
+  const engine = native.openEngine(
+    path,
+    Math.min(chunkTokens + maxSequences, 2 ** 30),
+    maxSequences,
+    threads,
+  );
+  try {
+    const facts = native.describeEngine(engine);
+    const cache = makeCache(facts.layers, storedFormat(facts));
+    const forward = new Forward(engine, facts, cache);
+    return {
+      cache,
+      vocabSize: facts.vocabSize,
+      contextLength: facts.contextLength,
+      stepTokens: facts.stepTokens,
+      maxSequences: facts.maxSequences,
+      unpackedBecause: facts.unpackedBecause,
+      tokenizer: tokenizerOf(engine),
+      run: async (rows, abandoned) => (abandoned() ? new Map() : forward.run(rows)),
+      close: () => native.closeEngine(engine),
+    };
+  } catch (error) {
+    native.closeEngine(engine);
+    throw error;
+  }
+};

@@ -1,0 +1,50 @@
+// The addon's functions for GGUF models, which native/binding/llama_calls.cpp defines.
+import type { StepHandle } from '../../binding.js';
+import { addon } from '../addon.js';
+import type { Layer } from '../index.js';
+
+declare const kind: unique symbol;
+
+export type EngineHandle = { readonly [kind]: 'engine' };
+
+export interface EngineFacts {
+  layers: Layer[];
+  vocabSize: number;
+  contextLength: number;
+  stepTokens: number;
+  maxSequences: number;
+  /** Whether a row that has a graph to itself skips some layers for the tokens that want no logits. */
+  skipsLayersAlone: boolean;
+  llamaVersion: string;
+  unpackedBecause?: string;
+}
+
+/** A step and its rows, which llama.cpp computes together. */
+interface Graph {
+  step: StepHandle;
+  rows: { tokens: Int32Array; start: number; wantsLogits: boolean }[];
+}
+
+interface NativeTokenizerInfo {
+  chatTemplate?: string;
+  bosToken?: number;
+  eosToken?: number;
+  addsBos: boolean;
+  stopTokens: Int32Array;
+  controlTokens: Int32Array;
+}
+
+interface LlamaBinding {
+  /** Comes before the others. */
+  loadLlama(folder: string, files: string[]): void;
+  openEngine(path: string, stepTokens: number, maxSequences: number, threads: number): EngineHandle;
+  closeEngine(engine: EngineHandle): void;
+  describeEngine(engine: EngineHandle): EngineFacts;
+  /** Writes the logits of the rows that want them one after another, and commits nothing. */
+  runPass(engine: EngineHandle, graphs: Graph[], logits: Float32Array): void;
+  tokenizerInfo(engine: EngineHandle): NativeTokenizerInfo | undefined;
+  tokenize(engine: EngineHandle, text: string, addSpecial: boolean, parseSpecial: boolean): Int32Array;
+  tokenPiece(engine: EngineHandle, token: number): Uint8Array;
+}
+
+export const native = addon as typeof addon & LlamaBinding;

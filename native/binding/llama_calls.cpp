@@ -1,0 +1,131 @@
+// GGUF models. lib/gguf/native.ts describes these functions.
+#include "binding/held_cache.h"
+#include "llama/engine.h"
+#include "llama/vocabulary.h"
+
+namespace pagewise::binding {
+namespace {
+
+using EngineHandle = Handle<std::unique_ptr<llama::Engine>>;
+
+llama::Engine& engineOf(Call call) {
+  const std::unique_ptr<llama::Engine>& engine = EngineHandle::unwrap(call[0]);
+  if (engine == nullptr) fail(ErrorCode::kClosed, "the model is closed");
+  return *engine;
+}
+
+llama::Vocabulary vocabularyOf(Call call) { return llama::Vocabulary(engineOf(call).model()); }
+
+void loadLlama(Call call) { llama::loadLibraries(toText(call[0]), toList(call[1], toText)); }
+
+Napi::Value openEngine(Call call) {
+  const llama::Context::Limits limits{toInt(call[1]), toInt(call[2]), toInt(call[3])};
+  return EngineHandle::wrap(call.Env(), std::make_unique<llama::Engine>(toText(call[0]), limits));
+}
+
+void closeEngine(Call call) { EngineHandle::unwrap(call[0]).reset(); }
+
+// As the public API's Layer.
+Napi::Object fromLayer(Napi::Env env, const LayerRequest& request) {
+  auto layer = Napi::Object::New(env);
+  if (request.stateBytes > 0) {
+    layer["stateBytes"] = request.stateBytes;
+    return layer;
+  }
+  const LayerSpec& spec = request.attention;
+  layer["queryHeads"] = spec.queryHeads;
+  layer["kvHeads"] = spec.kv.kvHeads;
+  layer["keyDim"] = spec.kv.keyDim;
+  layer["valueDim"] = spec.kv.valueDim;
+  layer["scale"] = spec.scale;
+  if (spec.kv.valueInKey) layer["valueInKey"] = true;
+  if (spec.window > 0) layer["window"] = spec.window;
+  if (spec.attentionChunk > 0) layer["attentionChunk"] = spec.attentionChunk;
+  if (spec.softcap != 0) layer["softcap"] = spec.softcap;
+  if (!spec.sinks.empty()) layer["sinks"] = fromSpan<float>(env, spec.sinks);
+  if (request.sharesKvWith != kNoLayer) layer["sharesKvWith"] = request.sharesKvWith;
+  if (spec.rope) {
+    auto rope = Napi::Object::New(env);
+    rope["invFreq"] = fromSpan<double>(env, spec.rope->invFreq);
+    rope["layout"] = spec.rope->interleaved ? "interleaved" : "half";
+    rope["offset"] = spec.rope->offset;
+    layer["rope"] = rope;
+  }
+  return layer;
+}
+
+Napi::Object describeEngine(Call call) {
+  const llama::Engine& engine = engineOf(call);
+  auto layers = Napi::Array::New(call.Env());
+  for (const LayerRequest& layer : engine.layers()) layers[layers.Length()] = fromLayer(call.Env(), layer);
+  auto result = Napi::Object::New(call.Env());
+  result["layers"] = layers;
+  result["vocabSize"] = engine.vocabSize();
+  result["contextLength"] = engine.contextLength();
+  result["stepTokens"] = engine.limits().tokens;
+  result["maxSequences"] = engine.limits().sequences;
+  result["skipsLayersAlone"] = engine.skipsLayersAlone();
+  result["llamaVersion"] = llama::kVersion;
+  if (!engine.unpackedBecause().empty()) result["unpackedBecause"] = engine.unpackedBecause();
+  return result;
+}
+
+llama::Row toPassRow(const Napi::Object& row) {
+  const std::span<const int> tokens = toSpan<int>(row["tokens"]);
+  if (tokens.empty()) fail(ErrorCode::kRange, "a row must have at least one token, got none");
+  return {tokens, toInt(row["start"]), toBool(row["wantsLogits"])};
+}
+
+struct PassGraph {
+  std::shared_ptr<Step> step;
+  std::vector<llama::Row> rows;
+};
+
+PassGraph toPassGraph(const Napi::Object& graph) {
+  return {Handle<HeldStep>::unwrap(graph["step"]).step, toList(graph["rows"], toPassRow)};
+}
+
+void runPass(Call call) {
+  llama::Engine& engine = engineOf(call);
+  std::span<float> logits = toSpan<float>(call[2]);
+  for (const auto& [step, rows] : toList(call[1], toPassGraph)) logits = engine.run(*step, rows, logits);
+}
+
+Napi::Value tokenizerInfo(Call call) {
+  const llama::Vocabulary vocabulary = vocabularyOf(call);
+  if (!vocabulary.exists()) return call.Env().Undefined();
+  const llama::Vocabulary::Info info = vocabulary.info();
+  auto result = Napi::Object::New(call.Env());
+  if (info.chatTemplate) result["chatTemplate"] = *info.chatTemplate;
+  if (info.bosToken >= 0) result["bosToken"] = info.bosToken;
+  if (info.eosToken >= 0) result["eosToken"] = info.eosToken;
+  result["addsBos"] = info.addsBos;
+  result["stopTokens"] = fromSpan<int32_t>(call.Env(), info.stopTokens);
+  result["controlTokens"] = fromSpan<int32_t>(call.Env(), info.controlTokens);
+  return result;
+}
+
+Napi::Value tokenize(Call call) {
+  return fromSpan<int32_t>(call.Env(),
+                           vocabularyOf(call).encode(toText(call[1]), toBool(call[2]), toBool(call[3])));
+}
+
+Napi::Value tokenPiece(Call call) {
+  const std::string bytes = vocabularyOf(call).piece(toInt(call[1]));
+  return fromSpan<uint8_t>(call.Env(), {reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace
+
+void defineLlama(Napi::Object exports) {
+  define<loadLlama>(exports, "loadLlama");
+  define<openEngine>(exports, "openEngine");
+  define<closeEngine>(exports, "closeEngine");
+  define<describeEngine>(exports, "describeEngine");
+  define<runPass>(exports, "runPass");
+  define<tokenizerInfo>(exports, "tokenizerInfo");
+  define<tokenize>(exports, "tokenize");
+  define<tokenPiece>(exports, "tokenPiece");
+}
+
+}  // namespace pagewise::binding

@@ -1,0 +1,143 @@
+// With quantised weights, any two attention kernels give logits some percent apart, which would hide a fault
+// or refuse a good model. So each layer's attention is compared by itself, and the hooked graph then goes on
+// from llama.cpp's output. All else is the same arithmetic, and the logits must agree closely.
+#include "llama/check.h"
+
+#include <array>
+#include <cmath>
+
+namespace pagewise::llama {
+namespace {
+
+// llama.cpp rounds queries to f16 and sums values in it, which costs about 1e-3, and more at large scores.
+constexpr double kAttentionTolerance = 3e-2;
+constexpr double kLogitsTolerance = 1e-4;
+constexpr size_t kTrialCacheBytes = size_t{1} << 32;
+
+using Floats = std::vector<float>;
+
+struct Trial {
+  std::vector<Row> rows;
+  // What llama.cpp's own graph gave.
+  std::vector<Floats> attention = {};
+  std::vector<Floats> logits = {};
+};
+
+std::span<float> outputOf(Node& node) {
+  return {static_cast<float*>(node.data), static_cast<size_t>(elementsOf(node))};
+}
+
+void expectClose(std::span<const float> actual, const Floats& expected, double tolerance,
+                 const std::string& what) {
+  double error = 0;
+  double norm = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    error += std::pow(static_cast<double>(actual[i]) - expected.at(i), 2);
+    norm += std::pow(static_cast<double>(expected[i]), 2);
+  }
+  if (!std::isfinite(norm)) refuse("llama.cpp's own result is not finite for ", what);
+  // Below this, a difference is that of f16's subnormal numbers.
+  const double floor = 1e-12 * static_cast<double>(actual.size());
+  if (!(error <= tolerance * tolerance * norm + floor))
+    refuse("pagewise differs from llama.cpp by ", 100 * std::sqrt(error / norm), "% in ", what);
+}
+
+struct Recorder final : Observer {
+  explicit Recorder(Trial& trial) : trial(trial) {}
+
+  bool visit(Node& node) override { return Hook::isAttention(node); }
+  void computed(Node& node) override {
+    trial.attention.emplace_back(outputOf(node).begin(), outputOf(node).end());
+  }
+
+  Trial& trial;
+};
+
+struct Comparer final : Observer {
+  Comparer(Runner& runner, const Trial& trial) : runner(runner), trial(trial) {}
+
+  bool visit(Node& node) override { return runner.hook.visit(node) || Hook::isAttention(node); }
+  void computed(Node& node) override {
+    const Floats& expected = trial.attention.at(site);
+    expectClose(outputOf(node), expected, kAttentionTolerance,
+                concat("the attention of layer ", runner.layout.sites[site++].block));
+    std::ranges::copy(expected, outputOf(node).begin());
+  }
+
+  Runner& runner;
+  const Trial& trial;
+  size_t site = 0;
+};
+
+// Separate passes first. Each sequence is prefilled and then continued, which shows whether anything but
+// keys, values and state is carried from pass to pass.
+std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> text) {
+  std::array<int, 2> lengths{};
+  const auto next = [&](int sequence, int count, bool wantsLogits) {
+    const Row row{text.first(count), lengths[sequence], wantsLogits};
+    text = text.subspan(count);
+    lengths[sequence] += count;
+    return row;
+  };
+  std::vector<Trial> trials;
+  trials.push_back({{next(0, 3, false)}});
+  if (runner.context.limits().sequences == 1) {
+    trials.push_back({{next(0, 2, true)}});
+    return trials;
+  }
+  trials.push_back({{next(0, 1, true)}});
+  // Rows of a recurrent model share a graph only if they have one length.
+  trials.push_back({{next(0, runner.layout.states.empty() ? 3 : 2, false), next(1, 2, true)}});
+  trials.push_back({{next(0, 1, true), next(1, 1, true)}});
+  return trials;
+}
+
+void record(Context& context, Trial& trial) {
+  Recorder recorder(trial);
+  context.decode(trial.rows, recorder);
+  for (size_t row = 0; row < trial.rows.size(); ++row) {
+    const auto logits = trial.rows[row].wantsLogits ? context.logits(row) : std::span<const float>();
+    trial.logits.emplace_back(logits.begin(), logits.end());
+  }
+}
+
+void replay(Runner& runner, const Trial& trial, Step& step) {
+  Comparer comparer(runner, trial);
+  runner.hook.begin(step, trial.rows);
+  runner.context.decode(trial.rows, comparer);
+  for (size_t row = 0; row < trial.rows.size(); ++row) {
+    if (trial.rows[row].wantsLogits)
+      expectClose(runner.context.logits(row), trial.logits[row], kLogitsTolerance, "the logits");
+  }
+  step.commit();
+}
+
+}  // namespace
+
+std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers) {
+  std::array<int32_t, 16> text{};
+  for (size_t i = 0; i < text.size(); ++i)
+    text[i] = static_cast<int32_t>((997 + 389 * i) % runner.context.vocabSize());
+  std::vector<Trial> trials = planTrials(runner, text);
+  runner.context.clear();
+  for (Trial& trial : trials) record(runner.context, trial);
+
+  const auto cache = std::make_shared<Cache>(CacheOptions{layers, kTrialCacheBytes});
+  const std::array sequences{cache->open({}), cache->open({})};
+  for (const Trial& trial : trials) {
+    std::vector<StepRow> rows;
+    rows.reserve(trial.rows.size());
+    for (const Row& row : trial.rows)
+      rows.push_back({sequences[rows.size()], {row.tokens.begin(), row.tokens.end()}});
+    Step step(cache, std::move(rows));
+    try {
+      replay(runner, trial, step);
+    } catch (const Error& error) {
+      if (trial.rows.size() == 1) throw;
+      return error.what();
+    }
+  }
+  return {};
+}
+
+}  // namespace pagewise::llama

@@ -1,0 +1,14 @@
+// The check at load: a few passes through llama.cpp's own graph, and the same through the hooked one.
+#pragma once
+
+#include <string>
+
+#include "llama/runner.h"
+
+namespace pagewise::llama {
+
+// Throws UNSUPPORTED if the two differ on separate sequences. Returns how they differ on sequences that share
+// a pass, or nothing. The runner must not have run a hooked pass yet.
+std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers);
+
+}  // namespace pagewise::llama

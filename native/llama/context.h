@@ -1,0 +1,72 @@
+// A llama.cpp context whose graphs can be seen, and changed, before they run.
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "llama/nodes.h"
+
+namespace pagewise::llama {
+
+template <class Object>
+using Owned = std::unique_ptr<Object, void (*)(Object*)>;
+
+// Consecutive tokens of one sequence.
+struct Row {
+  std::span<const int32_t> tokens;
+  int start = 0;
+  bool wantsLogits = false;  // after the last token
+};
+
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  // Called in order for each node, before it runs. Returning true asks for `computed`, which stops the graph.
+  virtual bool visit(Node& node) = 0;
+  virtual void computed(Node& /*node*/) {}
+};
+
+class Context {
+ public:
+  struct Limits {
+    int tokens;  // in one pass, and in llama.cpp's own cache
+    int sequences;
+    int threads;
+  };
+
+  Context(llama_model* model, ggml_threadpool* pool, Limits limits);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  const Limits& limits() const { return limits_; }
+  int vocabSize() const { return vocabSize_; }
+
+  // Row i continues llama.cpp's sequence firstSequence + i. Throws what the observer throws.
+  void decode(std::span<const Row> rows, Observer& observer, int firstSequence = 0);
+  // Builds the graph and fills its inputs, but computes nothing. The nodes last until the next pass.
+  std::vector<Node*> dryRun(std::span<const Row> rows, int firstSequence = 0);
+  // Of a row of the last pass that wanted them.
+  std::span<const float> logits(size_t row) const;
+
+  // Ends the running pass after the present node, and makes `decode` throw. Only for the thread in `decode`.
+  void abort(std::exception_ptr failure);
+
+  // Empties llama.cpp's cache, after which a sequence may start at any position.
+  void clear();
+  // Adds the cached tokens of one sequence to another.
+  void merge(int from, int to);
+
+ private:
+  static bool onNode(Node* node, bool isAsking, void* self);
+
+  Limits limits_;
+  int vocabSize_;
+  Owned<llama_context> context_;
+  Observer* observer_ = nullptr;
+  std::exception_ptr failure_;
+  std::vector<int32_t> lastTokens_;  // each row's, as an index into the batch
+};
+
+}  // namespace pagewise::llama

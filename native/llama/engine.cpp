@@ -1,0 +1,84 @@
+#include "llama/engine.h"
+
+#include "llama/check.h"
+#include "llama/masks.h"
+
+namespace pagewise::llama {
+namespace {
+
+// llama.cpp's buffers and its own cache grow with a pass, and a longer one is no faster.
+constexpr int kMostTokens = 2048;
+// llama.cpp pads its cache to a multiple of this anyway.
+constexpr int kTokensStep = 256;
+// llama.cpp allocates a state for each sequence that a pass may have, which can be over 100 MiB.
+constexpr int kMostRecurrentSequences = 8;
+constexpr int kMostThreads = sizeof(ggml_threadpool_params::cpumask);
+
+Owned<llama_model> loadModel(const std::string& path) {
+  llama_model_params params = api().llama_model_default_params();
+  ggml_backend_device* noGpus = nullptr;
+  params.devices = &noGpus;
+  params.n_gpu_layers = 0;
+  Owned<llama_model> model(api().llama_model_load_from_file(path.c_str(), params), api().llama_model_free);
+  const std::string errors = takeErrors();
+  if (model == nullptr && errors.find("failed to read") != std::string::npos)
+    refuse("its file is cut short or damaged: ", errors);
+  if (model == nullptr) refuse("llama.cpp did not load it: ", errors);
+  if (api().llama_model_has_encoder(model.get())) refuse("it has an encoder, whose tokens see ahead");
+  if (api().llama_model_is_diffusion(model.get())) refuse("it is a diffusion model, whose tokens see ahead");
+  return model;
+}
+
+}  // namespace
+
+Engine::Engine(const std::string& path, Context::Limits limits)
+    : model_(loadModel(path)), pool_(nullptr, api().ggml_threadpool_free) {
+  limits.threads = std::clamp(limits.threads, 1, kMostThreads);
+  limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
+  ggml_threadpool_params poolParams = api().ggml_threadpool_params_default(limits.threads);
+  pool_.reset(api().ggml_threadpool_new(&poolParams));
+
+  // Read for every model, since some graphs give up their sparse attention when they take several sequences.
+  alone_ =
+      std::make_unique<Runner>(model_.get(), pool_.get(), Context::Limits{limits.tokens, 1, limits.threads});
+  const size_t layerCount = alone_->layout.layers.size();
+  const int most = alone_->layout.states.empty() ? static_cast<int>(api().llama_max_parallel_sequences())
+                                                 : kMostRecurrentSequences;
+  if (!alone_->layout.skipsTokens) alone_.reset();
+
+  // Reading the masks takes two.
+  limits.sequences = std::clamp(limits.sequences, 2, most);
+  packed_ = std::make_unique<Runner>(model_.get(), pool_.get(), limits);
+  if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
+  readMasks(packed_->context, api().llama_model_n_swa(model_.get()), packed_->layout);
+
+  try {
+    if (alone_) checkAgainstLlama(*alone_, layers());
+    unpackedBecause_ = checkAgainstLlama(*packed_, layers());
+  } catch (const Error& error) {
+    // Such as a head size that pages cannot hold. The caller's arguments are not at fault.
+    if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
+    throw;
+  }
+}
+
+int Engine::contextLength() const {
+  return std::min(api().llama_model_n_ctx_train(model_.get()), packed_->layout.longestSequence);
+}
+
+std::span<float> Engine::run(Step& step, std::span<const Row> rows, std::span<float> logits) {
+  Runner& runner = alone_ && rows.size() == 1 ? *alone_ : *packed_;
+  runner.hook.begin(step, rows);
+  runner.context.decode(rows, runner.hook);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (!rows[row].wantsLogits) continue;
+    const std::span<const float> values = runner.context.logits(row);
+    if (logits.size() < values.size())
+      fail(ErrorCode::kRange, "logits must have room for every row that wants them");
+    std::ranges::copy(values, logits.begin());
+    logits = logits.subspan(values.size());
+  }
+  return logits;
+}
+
+}  // namespace pagewise::llama

@@ -1,0 +1,95 @@
+#include "llama/hook.h"
+
+namespace pagewise::llama {
+namespace {
+
+size_t floatsIn(const Node& node) { return api().ggml_nbytes(&node) / sizeof(float); }
+
+// New keys or values, as [heads * dim, tokens].
+Tensor newRows(const Node& rows) {
+  return {rows.data, floatsIn(rows), KvType::kF32, rows.nb[1] / sizeof(float)};
+}
+
+}  // namespace
+
+Hook::Hook(Context& context, const Layout& layout) : context_(context), states_(layout.states) {
+  for (const AttentionSite& site : layout.sites) {
+    const LayerRequest& layer = layout.layers[site.layer];
+    sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey});
+  }
+}
+
+void Hook::begin(Step& step, std::span<const Row> rows) {
+  context_.clear();
+  step_ = &step;
+  tokens_ = 0;
+  outputs_.clear();
+  for (const Row& row : rows) {
+    tokens_ += std::ssize(row.tokens);
+    outputs_.push_back(row.wantsLogits ? 1 : 0);
+  }
+  nextSite_ = 0;
+  writes_ = {};
+  states_.begin(step, rows.size());
+}
+
+bool Hook::isAttention(const Node& node) {
+  return (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 &&
+         (node.op == GGML_OP_FLASH_ATTN_EXT || isReplacedBy(node, attend));
+}
+
+bool Hook::visit(Node& node) {
+  if (isAttention(node)) {
+    if (nextSite_ == sites_.size()) refuse("a pass has more attention nodes than the model has layers");
+    if (node.op == GGML_OP_FLASH_ATTN_EXT) rewrite(node, sites_[nextSite_]);
+    ++nextSite_;
+  }
+  if (computes(node)) {
+    writes_.see(node);
+    states_.visit(node);
+  }
+  return false;
+}
+
+// The node takes the new rows as its K and V, in place of llama.cpp's cache, which is then never written.
+void Hook::rewrite(Node& node, Site& site) {
+  const Node& q = *node.src[kQ];
+  // Rows of one length come as slices along the fourth axis.
+  if (q.ne[3] > 1 && q.nb[3] != q.ne[1] * q.nb[1]) refuse("a pass has queries that are unevenly spaced");
+  if (site.stores) {
+    Node* keys = writes_.latestTo(*node.src[kK]);
+    Node* values = writes_.latestTo(*node.src[kV]);
+    if (keys == nullptr || values == nullptr) refuse("a pass does not cache its keys just before it attends");
+    node.src[kK] = keys->src[0];
+    node.src[kV] = values->src[0];
+    skip(*keys);
+    skip(*values);
+  }
+  replace(node, attend, &site);
+}
+
+void Hook::attend(Node* node, int thread, int threads, void* data) {
+  const Site& site = *static_cast<Site*>(data);
+  Hook& hook = *site.hook;
+  try {
+    hook.threads_.enter(thread, threads, [&] { hook.attendOn(*node, site, threads); });
+  } catch (...) {
+    hook.context_.abort(std::current_exception());
+  }
+}
+
+// On ggml's first thread, which is the one that called `decode` and owns the cache.
+void Hook::attendOn(const Node& node, const Site& site, int threads) {
+  const Node& q = *node.src[kQ];
+  QueryInput queries{
+      .q = {q.data, floatsIn(q), KvType::kF32, q.nb[1] / sizeof(float), q.nb[2] / sizeof(float)},
+      .out = {node.data, floatsIn(node), KvType::kF32},
+  };
+  if (q.ne[1] * q.ne[3] != tokens_) queries.lastTokens = outputs_;
+  KvInput input;
+  if (site.stores) input.k = newRows(*node.src[kK]);
+  if (site.stores && !site.valueInKey) input.v = newRows(*node.src[kV]);
+  step_->attend(site.layer, queries, input, Workers{&threads_, threads});
+}
+
+}  // namespace pagewise::llama

@@ -1,0 +1,49 @@
+// Runs llama.cpp's graph with a step of pagewise's cache in place of its attention and its memory.
+#pragma once
+
+#include "cpu/borrowed_threads.h"
+#include "llama/kv_writes.h"
+#include "llama/state_hook.h"
+
+namespace pagewise::llama {
+
+// llama.cpp runs a graph again when the next pass has the same shape, so a node is rewritten once, and holds
+// nothing that belongs to one pass. A context that has been hooked can no longer run its own graphs.
+class Hook final : public Observer {
+ public:
+  Hook(Context& context, const Layout& layout);
+  Hook(const Hook&) = delete;
+  Hook& operator=(const Hook&) = delete;
+
+  // The rows are the step's. Pass them to the context's `decode` next, with this as the observer.
+  void begin(Step& step, std::span<const Row> rows);
+  bool visit(Node& node) override;
+
+  static bool isAttention(const Node& node);
+
+ private:
+  struct Site {
+    Hook* hook;
+    int layer;
+    bool stores;
+    bool valueInKey;
+  };
+
+  static void attend(Node* node, int thread, int threads, void* data);
+  void rewrite(Node& node, Site& site);
+  void attendOn(const Node& node, const Site& site, int threads);
+
+  Context& context_;
+  std::vector<Site> sites_;
+  StateHook states_;
+  cpu::BorrowedThreads threads_;
+
+  // Of the present pass.
+  Step* step_ = nullptr;
+  int64_t tokens_ = 0;
+  std::vector<int> outputs_;  // by row
+  size_t nextSite_ = 0;
+  KvWrites writes_;
+};
+
+}  // namespace pagewise::llama

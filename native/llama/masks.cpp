@@ -1,0 +1,89 @@
+#include "llama/masks.h"
+
+#include <array>
+
+#include "llama/kv_writes.h"
+
+namespace pagewise::llama {
+namespace {
+
+// Beyond any window.
+constexpr int kFarPosition = 1 << 26;
+constexpr std::array<int32_t, 5> kAnyTokens{};
+
+// The position of a query, those of all the cached keys, and how many of them each layer's mask lets it see.
+struct Sighting {
+  int query;
+  std::vector<int> keys;
+  std::vector<int> visible;
+};
+
+// `token` is the query's index in the pass.
+std::vector<int> countVisible(const std::vector<Node*>& graph, int token, const Layout& layout) {
+  constexpr uint16_t kMinusInfinity = 0xfc00;
+  std::vector<int> counts;
+  for (const Node* node : graph) {
+    if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
+    const int block = layout.sites.at(counts.size()).block;
+    const Node* mask = node->src[kMask];
+    if (mask == nullptr || (mask->flags & GGML_TENSOR_FLAG_INPUT) == 0 || mask->type != GGML_TYPE_F16)
+      refuse("layer ", block, " computes its mask, as sparse attention does");
+    const std::span row(
+        reinterpret_cast<const uint16_t*>(static_cast<char*>(mask->data) + token * mask->nb[1]), mask->ne[0]);
+    const auto visible = std::ranges::count(row, 0);
+    if (visible + std::ranges::count(row, kMinusInfinity) != mask->ne[0])
+      refuse("layer ", block, " adds a bias to its attention scores");
+    counts.push_back(static_cast<int>(visible));
+  }
+  return counts;
+}
+
+// A trial as long as a window would take too long, and a shorter one shows nothing. So this caches only two
+// keys. llama.cpp wants a sequence's positions consecutive, but lets two sequences be merged.
+Sighting sightAcross(Context& context, int key, int query, const Layout& layout) {
+  const auto at = [](int position) {
+    return std::array{Row{std::span(kAnyTokens).first(1), position, true}};
+  };
+  context.clear();
+  context.dryRun(at(key), 0);
+  context.dryRun(at(query - 1), 1);
+  context.merge(1, 0);
+  return {query, {key, query - 1, query}, countVisible(context.dryRun(at(query), 0), 0, layout)};
+}
+
+std::vector<Sighting> sightAll(Context& context, int span, const Layout& layout) {
+  std::vector<Sighting> sightings;
+  context.clear();
+  const std::vector<Node*> graph = context.dryRun(std::array{Row{kAnyTokens, 0, true}});
+  for (int token = 0; token < std::ssize(kAnyTokens); ++token)
+    sightings.push_back({token, {0, 1, 2, 3, 4}, countVisible(graph, token, layout)});
+  sightings.push_back(sightAcross(context, 0, kFarPosition, layout));
+  // Both sides of a window's edge, which are also across a chunk's, and then the whole of a chunk.
+  if (span > 2 && span < kFarPosition) {
+    for (const auto& [key, query] : {std::pair{0, span}, {1, span}, {span, 2 * span - 1}})
+      sightings.push_back(sightAcross(context, key, query, layout));
+  }
+  return sightings;
+}
+
+}  // namespace
+
+void readMasks(Context& context, int span, Layout& layout) {
+  if (layout.sites.empty()) return;
+  const std::vector<Sighting> sightings = sightAll(context, span, layout);
+  for (size_t site = 0; site < layout.sites.size(); ++site) {
+    LayerSpec& spec = layout.layers[layout.sites[site].layer].attention;
+    const auto explains = [&](int window, int chunk) {
+      spec.window = window;
+      spec.attentionChunk = chunk;
+      return std::ranges::all_of(sightings, [&](const Sighting& seen) {
+        const auto sees = [&](int key) { return key >= spec.firstVisible(seen.query) && key <= seen.query; };
+        return std::ranges::count_if(seen.keys, sees) == seen.visible.at(site);
+      });
+    };
+    if (!explains(0, 0) && !explains(span, 0) && !explains(0, span))
+      refuse("layer ", layout.sites[site].block, " has a mask that is neither causal, a window nor chunks");
+  }
+}
+
+}  // namespace pagewise::llama

@@ -1,0 +1,17 @@
+// A context, and the hook that runs its passes on pagewise's cache.
+#pragma once
+
+#include "llama/hook.h"
+
+namespace pagewise::llama {
+
+struct Runner {
+  Runner(llama_model* model, ggml_threadpool* pool, Context::Limits limits)
+      : context(model, pool, limits), layout(readLayout(context)), hook(context, layout) {}
+
+  Context context;
+  Layout layout;
+  Hook hook;
+};
+
+}  // namespace pagewise::llama

@@ -1,0 +1,151 @@
+#include "llama/state_hook.h"
+
+#include <array>
+#include <numeric>
+
+namespace pagewise::llama {
+namespace {
+
+// Longer runs are halved, so that every thread gets some.
+constexpr size_t kLongestRunBytes = 16384;
+
+// Walks over an f32 tensor's elements in order, whatever its strides.
+class Cursor {
+ public:
+  // The innermost axis counts bytes, and takes in every axis that adjoins it.
+  explicit Cursor(const Node& tensor) {
+    for (int axis = 0; axis < 4; ++axis) {
+      if (tensor.ne[axis] == 1) continue;
+      if (axes_ == 1 && tensor.nb[axis] == sizes_[0]) {
+        sizes_[0] *= tensor.ne[axis];
+      } else {
+        sizes_[axes_] = tensor.ne[axis];
+        strides_[axes_++] = tensor.nb[axis];
+      }
+    }
+  }
+
+  size_t adjoiningBytes() const { return sizes_[0]; }
+  size_t offset() const { return offset_; }
+
+  void advance(size_t bytes) {
+    for (size_t axis = 0, carry = bytes; carry > 0 && axis < axes_; ++axis) {
+      const size_t from = index_[axis];
+      const size_t sum = from + carry;
+      // Dividing only for a long jump keeps a convolution's state, with its runs of three floats, fast.
+      carry = sum < sizes_[axis] ? 0 : sum == sizes_[axis] ? 1 : sum / sizes_[axis];
+      index_[axis] = sum - carry * sizes_[axis];
+      offset_ += (index_[axis] - from) * strides_[axis];
+    }
+  }
+
+ private:
+  size_t axes_ = 1;
+  std::array<size_t, 5> sizes_{sizeof(float)};
+  std::array<size_t, 5> strides_{1};
+  std::array<size_t, 5> index_{};
+  size_t offset_ = 0;
+};
+
+}  // namespace
+
+StateHook::StateHook(const std::vector<StateTensor>& tensors) {
+  for (const StateTensor& tensor : tensors) states_.push_back({tensor});
+}
+
+void StateHook::begin(Step& step, size_t rows) {
+  for (State& state : states_) {
+    state.previous.resize(rows);
+    state.next.resize(rows);
+    for (size_t row = 0; row < rows; ++row) {
+      const Step::StateView view = step.state(state.layer, static_cast<int>(row));
+      state.previous[row] = view.previous == nullptr ? nullptr : view.previous + state.offset;
+      state.next[row] = view.next + state.offset;
+    }
+  }
+}
+
+StateHook::State* StateHook::stateOf(const Node& view) {
+  const auto found = std::ranges::find(states_, &rootOf(view), &State::tensor);
+  return found == states_.end() ? nullptr : &*found;
+}
+
+void StateHook::visit(Node& node) {
+  if (states_.empty()) return;
+  if (node.op == GGML_OP_SCALE) {
+    if (State* state = stateOf(node)) state->readInPlace ? replace(node, restore, state) : skip(node);
+  } else if (node.op == GGML_OP_CPY) {
+    State* state = stateOf(node);
+    if (state == nullptr) return;
+    if (node.view_offs + api().ggml_nbytes(&node) > state->next.size() * state->rowBytes())
+      refuse("a pass writes to ", state->tensor->name, " beyond the rows of its sequences");
+    replace(node, keep, state);
+  } else if (node.op == GGML_OP_GET_ROWS) {
+    State* state = stateOf(*node.src[0]);
+    if (state != nullptr && node.nb[1] == state->rowBytes()) replace(node, gather, state);
+  }
+  // To llama.cpp every sequence is new, so it has pointed them all at one row of zeros.
+  if (isReplacedBy(node, gather)) {
+    const Node& rows = rootOf(*node.src[1]);
+    if (std::cmp_not_equal(rows.ne[0], states_.front().next.size()))
+      refuse("llama.cpp split the sequences of a pass over several graphs");
+    std::iota(static_cast<int32_t*>(rows.data), static_cast<int32_t*>(rows.data) + rows.ne[0], 0);
+  }
+}
+
+void StateHook::State::readPrevious(size_t row, std::byte* to, int thread, int threads) const {
+  const size_t begin = rowBytes() * thread / threads;
+  const size_t bytes = rowBytes() * (thread + 1) / threads - begin;
+  if (previous[row] == nullptr) {
+    std::memset(to + begin, 0, bytes);
+  } else {
+    std::memcpy(to + begin, previous[row] + begin, bytes);
+  }
+}
+
+void StateHook::gather(Node* node, int thread, int threads, void* data) {
+  const auto* rows = static_cast<const int32_t*>(node->src[1]->data);
+  for (int64_t i = 0; i < node->ne[1]; ++i) {
+    static_cast<State*>(data)->readPrevious(rows[i], static_cast<std::byte*>(node->data) + i * node->nb[1],
+                                            thread, threads);
+  }
+}
+
+// For an operator that reads llama.cpp's own tensor, as Mamba's scan does.
+void StateHook::restore(Node* /*node*/, int thread, int threads, void* data) {
+  const State& state = *static_cast<State*>(data);
+  for (size_t row = 0; row < state.previous.size(); ++row)
+    state.readPrevious(row, static_cast<std::byte*>(state.tensor->data) + row * state.rowBytes(), thread,
+                       threads);
+}
+
+// The node is a view of llama.cpp's tensor. What would land in a row of that goes to the row's next state.
+void StateHook::keep(Node* node, int thread, int threads, void* data) {
+  const State& state = *static_cast<State*>(data);
+  const size_t rowBytes = state.rowBytes();
+  Cursor from(*node->src[0]);
+  Cursor to(*node);
+  // A run adjoins on both sides, and crosses no row's end.
+  size_t run = std::gcd(from.adjoiningBytes(), to.adjoiningBytes());
+  for (const size_t bytes : {rowBytes, node->view_offs}) run = std::gcd(run, bytes);
+  for (int axis = 0; axis < 4; ++axis) {
+    if (node->nb[axis] > to.adjoiningBytes()) run = std::gcd(run, node->nb[axis]);
+  }
+  while (run > kLongestRunBytes && run % 2 == 0) run /= 2;
+
+  const size_t runs = elementsOf(*node) * sizeof(float) / run;
+  const size_t first = runs * thread / threads;
+  from.advance(first * run);
+  to.advance(first * run);
+  const auto* source = static_cast<const std::byte*>(node->src[0]->data);
+  size_t row = 0;
+  for (size_t left = runs * (thread + 1) / threads - first; left > 0; --left) {
+    const size_t offset = node->view_offs + to.offset();
+    if (offset - row * rowBytes >= rowBytes) row = offset / rowBytes;
+    std::memcpy(state.next[row] + (offset - row * rowBytes), source + from.offset(), run);
+    from.advance(run);
+    to.advance(run);
+  }
+}
+
+}  // namespace pagewise::llama

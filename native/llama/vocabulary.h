@@ -1,0 +1,41 @@
+// The tokenizer in a GGUF file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "llama/abi.h"
+
+namespace pagewise::llama {
+
+class Vocabulary {
+ public:
+  struct Info {
+    std::optional<std::string> chatTemplate;
+    int bosToken = -1;
+    int eosToken = -1;
+    bool addsBos = false;
+    std::vector<int32_t> stopTokens;
+    std::vector<int32_t> controlTokens;  // which only `parseSpecial` makes
+  };
+
+  // The model must outlive it.
+  explicit Vocabulary(const llama_model* model);
+
+  // A file may have weights alone. Then the other members throw.
+  bool exists() const;
+  Info info() const;
+  std::vector<int32_t> encode(std::string_view text, bool addSpecial, bool parseSpecial) const;
+  // A token's bytes, or the text of a control token.
+  std::string piece(int token) const;
+
+ private:
+  const llama_vocab* existing() const;
+
+  const llama_model* model_;
+  const llama_vocab* vocab_;
+};
+
+}  // namespace pagewise::llama
