@@ -12,10 +12,10 @@ const [START, END] = [260, 261];
 const user = (content: string) => ({ role: 'user' as const, content });
 const bytes = (text: string) => [...Buffer.from(text)];
 const chat = (args: string[], input = '') =>
-  spawnSync(process.execPath, ['dist/cli.js', 'chat', ...args], { input, encoding: 'utf8' });
+  spawnSync(process.execPath, ['dist/cli.js', 'chat', '--threads=1', ...args], { input, encoding: 'utf8' });
 
 async function load(path: string) {
-  const model = await loadModel(path);
+  const model = await loadModel(path, { threads: 1 });
   onTestFinished(() => model.close());
   return model;
 }
