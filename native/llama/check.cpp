@@ -12,7 +12,7 @@ namespace {
 // llama.cpp rounds queries to f16 and sums values in it, which costs about 1e-3, and more at large scores.
 constexpr double kAttentionTolerance = 3e-2;
 constexpr double kLogitsTolerance = 1e-4;
-constexpr size_t kTrialCacheBytes = size_t{1} << 32;
+constexpr int kTextTokens = 16;
 
 using Floats = std::vector<float>;
 
@@ -21,6 +21,10 @@ struct Trial {
   // What llama.cpp's own graph gave.
   std::vector<Floats> attention = {};
   std::vector<Floats> logits = {};
+};
+
+struct Difference : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 std::span<float> outputOf(Node& node) {
@@ -35,11 +39,12 @@ void expectClose(std::span<const float> actual, const Floats& expected, double t
     error += std::pow(static_cast<double>(actual[i]) - expected.at(i), 2);
     norm += std::pow(static_cast<double>(expected[i]), 2);
   }
-  if (!std::isfinite(norm)) refuse("llama.cpp's own result is not finite for ", what);
+  if (!std::isfinite(norm)) throw Difference("llama.cpp's own result is not finite for " + what);
   // Below this, a difference is that of f16's subnormal numbers.
   const double floor = 1e-12 * static_cast<double>(actual.size());
   if (!(error <= tolerance * tolerance * norm + floor))
-    refuse("pagewise differs from llama.cpp by ", 100 * std::sqrt(error / norm), "% in ", what);
+    throw Difference(
+        concat("pagewise differs from llama.cpp by ", 100 * std::sqrt(error / norm), "% in ", what));
 }
 
 struct Recorder final : Observer {
@@ -115,14 +120,15 @@ void replay(Runner& runner, const Trial& trial, Step& step) {
 }  // namespace
 
 std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers) {
-  std::array<int32_t, 16> text{};
+  std::array<int32_t, kTextTokens> text{};
   for (size_t i = 0; i < text.size(); ++i)
     text[i] = static_cast<int32_t>((997 + 389 * i) % runner.context.vocabSize());
   std::vector<Trial> trials = planTrials(runner, text);
   runner.context.clear();
   for (Trial& trial : trials) record(runner.context, trial);
 
-  const auto cache = std::make_shared<Cache>(CacheOptions{layers, kTrialCacheBytes});
+  const double bytes = 2 * Model(layers, cpu::defaultIsa()).bytesFor(kTextTokens, kTextTokens);
+  const auto cache = std::make_shared<Cache>(CacheOptions{layers, static_cast<size_t>(bytes)});
   const std::array sequences{cache->open({}), cache->open({})};
   for (const Trial& trial : trials) {
     std::vector<StepRow> rows;
@@ -132,9 +138,9 @@ std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& l
     Step step(cache, std::move(rows));
     try {
       replay(runner, trial, step);
-    } catch (const Error& error) {
-      if (trial.rows.size() == 1) throw;
-      return error.what();
+    } catch (const Difference& difference) {
+      if (trial.rows.size() == 1) refuse(difference.what());
+      return concat("with two sequences in a pass, ", difference.what());
     }
   }
   return {};

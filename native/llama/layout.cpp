@@ -146,7 +146,7 @@ class LayoutReader {
       StateTensor* state = stateOf(*source);
       if (state == nullptr) {
         refuseLayer("reads ", rootOf(*source).name, " with ", api().ggml_op_desc(&node),
-                    " rather than with flash attention");
+                    ", so its attention is sparse or is not llama.cpp's flash attention");
       }
       const bool gathersRows = node.op == GGML_OP_GET_ROWS && node.nb[1] == state->rowBytes();
       state->readInPlace |= !gathersRows;

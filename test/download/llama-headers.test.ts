@@ -6,6 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { PACKAGE_VERSION } from '../../lib/gguf/libraries.js';
+import { native } from '../../lib/gguf/native.js';
+import { expectError } from '../support/errors.js';
 
 const abi = readFileSync(new URL('../../native/llama/abi.h', import.meta.url), 'utf8');
 const folder = mkdtempSync(join(tmpdir(), 'pagewise-'));
@@ -110,6 +112,12 @@ test('a missing field, a wrong value and a wrong argument would each be found', 
 test("the version is the headers' own", () => {
   const parts = all(source('CMakeLists.txt'), /set\(LLAMA_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)\)/g);
   expect(abi).toContain(`kVersion = "${parts.join('.')}-dev"`);
+});
+
+test('a library of another version is refused by name', () => {
+  writeFileSync(join(folder, 'other.cpp'), 'extern "C" const char* llama_version() { return "0.1.2"; }');
+  run('c++', '-shared', '-fPIC', 'other.cpp', '-o', 'other.so');
+  expectError(() => native.loadLlama(folder, ['other.so']), 'UNSUPPORTED', /needs llama.cpp .* has 0\.1\.2/);
 });
 
 test("operators' parameters lie where they are read", () => {

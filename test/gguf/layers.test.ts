@@ -121,3 +121,14 @@ test('a value that is not finite fails its pass inside the graph, and the next p
   await expect(pass([sequence, [1, 0]])).rejects.toThrow(/must be finite/);
   expectSameBits((await pass([sequence, [1, 2]]))[0], expected);
 });
+
+test("a model is refused where its attention is not that of llama.cpp's own graph", async () => {
+  // llama.cpp rounds queries to f16, which cannot hold these, while pagewise keeps them in f32.
+  const { metadata, tensors } = randomModel('llama', 3);
+  const queries = tensors.find(({ name }) => name === 'blk.1.attn_q.weight');
+  queries.data = () => [bytesOf(normals(sizeOf(queries) / 4, 1).map((value) => 1e6 * value))];
+  await expect(openEngine(await writeModel(metadata, tensors))).rejects.toMatchObject({
+    code: 'UNSUPPORTED',
+    message: expect.stringContaining('the attention of layer 1'),
+  });
+});
