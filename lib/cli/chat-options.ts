@@ -13,13 +13,15 @@ Chats with a GGUF model. Each argument is one turn. With none, each line that yo
                     owner/name:Q4_K_M (default ${DEFAULT_MODEL})
   --system TEXT     a system message
   --max-tokens N    the longest reply (default 1024)
-  --temperature T   default 0, which takes the likeliest token
+  --temperature T   0 takes the likeliest token (default 0.7, or 0 with --demo)
   --kv-type TYPE    of keys and values, such as bf16 or q8_0 (default f16)
   --cache-mib N     default 1024
   --threads N       default: all that this process may use
   --models-dir DIR  where downloads are kept (default: pagewise in HF_HOME)`;
 
 const DEMO = ['What is the capital of France?', 'And of Italy?', 'Name one famous building there.'];
+/** Sampling keeps a small model out of loops, and this keeps it from its unlikely tokens. */
+const MIN_P = 0.1;
 
 const text = { type: 'string' } as const;
 const flag = { type: 'boolean', default: false } as const;
@@ -39,7 +41,7 @@ export function parseOptions(args: string[]) {
       model: { ...text, default: DEFAULT_MODEL },
       system: text,
       'max-tokens': { ...text, default: '1024' },
-      temperature: { ...text, default: '0' },
+      temperature: text,
       'kv-type': { ...text, default: 'f16' },
       'cache-mib': { ...text, default: '1024' },
       threads: text,
@@ -47,6 +49,7 @@ export function parseOptions(args: string[]) {
     },
   });
   const count = (name: string, value: string) => check.integer(name, toNumber(value), 1);
+  const { temperature = values.demo ? '0' : '0.7' } = values;
   const type = check.oneOf('--kv-type', values['kv-type'], KV_TYPES);
   return {
     help: values.help,
@@ -63,7 +66,8 @@ export function parseOptions(args: string[]) {
     },
     reply: {
       maxTokens: count('--max-tokens', values['max-tokens']),
-      temperature: check.finite('--temperature', toNumber(values.temperature)),
+      temperature: check.finite('--temperature', toNumber(temperature)),
+      minP: MIN_P,
     },
   };
 }

@@ -67,7 +67,7 @@ test('a reply comes in whole characters and joins the next prompt, and a failed 
 });
 
 test('pagewise chat takes turns as arguments or as lines, and each reuses the last', async () => {
-  const args = ['--model', await converted(checkpoint().files), '--max-tokens', '4'];
+  const args = ['--model', await converted(checkpoint().files), '--max-tokens=4', '--temperature=0'];
   const [given, piped] = [chat([...args, 'One', 'Two']), chat(args, 'One\r\n\nTwo')];
   expect(given).toMatchObject({ status: 0, stderr: '' });
   const turns = [

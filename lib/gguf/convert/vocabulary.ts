@@ -7,6 +7,8 @@ import type { Metadata } from './writer.js';
 
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 };
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
+/** Some tokenizers do not call their turn markers special, which would let any text spell one. */
+const MARKER = /^<[|｜].+[|｜]>$/;
 
 function readTokens(tokenizer: Fields, size: number, isSentencePiece: boolean) {
   // The embeddings may have rows that no token uses.
@@ -27,7 +29,7 @@ function readTokens(tokenizer: Fields, size: number, isSentencePiece: boolean) {
   for (const token of objectsIn(tokenizer, 'added_tokens')) {
     const [text, id] = [token.string('content'), token.count('id', 0, size - 1)];
     if (text === model.value('unk_token')) add(text, id, TOKEN_TYPES.unknown);
-    else if (token.flag('special')) add(text, id, TOKEN_TYPES.control);
+    else if (token.flag('special') || MARKER.test(text)) add(text, id, TOKEN_TYPES.control);
     // llama.cpp looks for these in the raw text.
     else add(text, id, TOKEN_TYPES.userDefined, isSentencePiece ? text.replaceAll(SPACE, ' ') : text);
   }

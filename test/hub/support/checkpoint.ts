@@ -21,7 +21,7 @@ function byteSpellings(): string[] {
 
 /** A byte is its own id. Then come ' t', 'he', ' the' and '12', and two control tokens. */
 export const BYTE_LEVEL = {
-  added_tokens: [special('<|im_start|>', 260), special('<|im_end|>', 261)],
+  added_tokens: [{ id: 260, content: '<|im_start|>', special: false }, special('<|im_end|>', 261)],
   pre_tokenizer: {
     type: 'Sequence',
     pretokenizers: [
