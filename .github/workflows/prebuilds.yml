@@ -53,7 +53,7 @@ jobs:
           merge-multiple: true
       - run: npm ci
       - run: scripts/test-package
-      - run: mkdir out && npm pack --pack-destination out && cp test/package/smoke.mjs out
+      - run: mkdir out && npm pack --pack-destination out && cp -r test/package/{smoke,gguf}.mjs test/fixtures/gguf/llama out
       - uses: actions/upload-artifact@v4
         with:
           name: tarball
@@ -75,6 +75,7 @@ jobs:
         with:
           name: tarball
       - run: echo '{}' >package.json && npm install --ignore-scripts ./pagewise-*.tgz && node smoke.mjs
+      - run: node gguf.mjs llama
       - name: On musl
         if: matrix.os == 'ubuntu-24.04'
         run: |

@@ -6,6 +6,7 @@ import { mkdtempSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { attentionSync, capabilities, KvCache, PagewiseError } from 'pagewise';
+import { downloadModel } from 'pagewise/gguf';
 import { loadModel } from 'pagewise/onnx';
 import { DiskStore } from 'pagewise/store';
 
@@ -13,6 +14,7 @@ const require = createRequire(import.meta.url);
 assert.equal(require('pagewise').PagewiseError, PagewiseError);
 assert.equal(require('pagewise/store').DiskStore, DiskStore);
 assert.equal(require('pagewise/onnx').loadModel, loadModel);
+assert.equal(require('pagewise/gguf').downloadModel, downloadModel);
 
 const [TOKENS, HEADS, DIM] = [300, 3, 64];
 const layer = { queryHeads: HEADS, kvHeads: 1, keyDim: DIM };
