@@ -11,6 +11,7 @@ export type ErrorCode =
   | 'AUDIT_FAILED'
   | 'DEVICE_FAILED'
   | 'MODEL_FAILED'
+  | 'DOWNLOAD_FAILED'
   | 'INTERNAL'
   | (string & {});
 

@@ -5,9 +5,9 @@ import {
   type FinishReason,
   type Host,
   type Loaded,
-  type Message,
   type ModelInfo,
   type ModelStats,
+  type Refused,
   type Report,
   receiveError,
 } from './protocol.js';
@@ -211,9 +211,13 @@ export async function startModel(host: Host, path: string, options: CheckedOptio
   const { maxQueue, store, ...settings } = options;
   if (store) offerStore(store, host);
   host.send({ ...settings, path, store: store && { maxBytes: store.maxBytes } });
-  const first = await Promise.race([new Promise<Message>((resolve) => host.listen(resolve)), host.gone]);
+  const answer = new Promise<Loaded | Refused>((resolve) => {
+    // Under `node --watch`, Node sends messages of its own on a child's channel.
+    host.listen((message) => (message.kind === 'loaded' || message.kind === 'refused') && resolve(message));
+  });
+  const first = await Promise.race([answer, host.gone]);
   if (first instanceof Error) throw first;
   if (first.kind === 'loaded') return new Model(host, first, settings.maxSequences + maxQueue);
-  const gone = await host.gone;
-  throw first.kind === 'refused' ? receiveError(first.error) : gone;
+  await host.gone;
+  throw receiveError(first.error);
 }

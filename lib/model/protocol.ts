@@ -108,8 +108,13 @@ export interface Loaded {
   vocabulary: Vocabulary | undefined;
 }
 
+export interface Refused {
+  kind: 'refused';
+  error: SentError;
+}
+
 /** From the worker. The first is `loaded` or `refused`. */
-export type Message = Loaded | { kind: 'refused'; error: SentError } | Report | StoreCall;
+export type Message = Loaded | Refused | Report | StoreCall;
 
 /** The caller's end of a worker, which runs in this process or in a child. */
 export interface Host {

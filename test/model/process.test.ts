@@ -72,6 +72,14 @@ test('an abort fails every request with its last words, and another model loads'
   expect(await collect((await load()).generate([1], { maxTokens: 1 }))).toEqual([2]);
 });
 
+test('a model loads in a program that runs under node --watch', async () => {
+  const host = processHost(ENGINE, { WATCH_REPORT_DEPENDENCIES: '1' });
+  const messages: object[] = [];
+  host.listen((message) => messages.push(message));
+  await (await startModel(host, 'counts', toOptions({}))).close();
+  expect(Object.keys(messages[0]).join()).toMatch(/^watch:/);
+});
+
 test('an uncaught error fails the requests too', async () => {
   const generation = (await load()).generate([THROW]);
   await expect(collect(generation)).rejects.toMatchObject(
