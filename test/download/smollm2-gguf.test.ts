@@ -7,6 +7,7 @@ import { loadModel } from '../../lib/gguf/index.js';
 import { download, filesOf } from '../../lib/model/hub.js';
 import { test } from '../gguf/support/engine.js';
 import { temporaryFolder } from '../support/folders.js';
+import { runExample } from '../support/readme.js';
 
 const REPO = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 const PYTHON = process.env.PAGEWISE_PYTHON;
@@ -39,13 +40,19 @@ const MESSAGES = [
 ] as const;
 
 test('pagewise chat --demo answers, and each turn reuses all of the last', { timeout: TIMEOUT_MS }, () => {
-  const output = execFileSync(process.execPath, ['dist/cli.js', 'chat', '--demo'], { encoding: 'utf8' });
+  const output = execFileSync(process.execPath, ['dist/cli.js', 'chat', '--demo', '--threads=1'], {
+    encoding: 'utf8',
+  });
   expect(output).toMatch(/Paris.*Rome/s);
   const turns = Array.from(output.matchAll(/reused (\d+) of (\d+) tokens/g), (match) =>
     match.slice(1).map(Number),
   );
   expect(turns).toHaveLength(3);
   for (const turn of [1, 2]) expect(turns[turn][0]).toBeGreaterThan(turns[turn - 1][1]);
+});
+
+test("the README's example runs as written", { timeout: TIMEOUT_MS }, () => {
+  expect(runExample('pagewise/gguf')).toBe(' Paris\n.\n');
 });
 
 test("texts and conversations get the token ids of transformers' tokenizer", {
