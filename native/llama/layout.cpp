@@ -186,10 +186,15 @@ Layout readLayout(Context& context) {
   const std::array<int32_t, kTrialTokens> tokens{};
   context.clear();
   LayoutReader reader;
-  for (Node* node : context.dryRun(std::array{Row{tokens, 0, true}})) {
+  const std::vector<Node*> graph = context.dryRun(std::array{Row{tokens, 0, true}});
+  for (Node* node : graph) {
     if (computes(*node)) reader.read(*node);
   }
-  return reader.finish();
+  Layout layout = reader.finish();
+  // llama.cpp takes the result's first rows for the wanted ones, so the check at load would agree with it.
+  if (graph.back()->ne[1] != 1)
+    refuse("its last layer computes logits for every token, and llama.cpp would give those of the wrong one");
+  return layout;
 }
 
 }  // namespace pagewise::llama

@@ -100,6 +100,7 @@ test('LongRoPE is limited to the length that its short frequencies are for', asy
 test.each([
   ['alibi', /layer 0 uses ALiBi/],
   ['bidirectional', /layer 0 has a mask that is neither causal, a window nor chunks/],
+  ['cogVlm', /computes logits for every token/],
   ['oddHeads', /layers\[0\]\.keyDim must be a multiple of 8/],
 ] as const)('%s is refused', async (name, reason) => {
   await expect(open(name)).rejects.toMatchObject({

@@ -125,6 +125,21 @@ export const RECIPES = {
     },
   },
   alibi: { architecture: 'refact', block: DECODER },
+  cogVlm: {
+    architecture: 'cogvlm',
+    settings: { 'attention.head_count_kv': 4 },
+    block: {
+      ...NORMS,
+      ...FEED_FORWARD,
+      'attn_qkv.weight': [WIDTH, 3 * WIDTH],
+      'attn_output.weight': [WIDTH, WIDTH],
+      'vis_attn_qkv.weight': [WIDTH, 3 * WIDTH],
+      'vis_attn_output.weight': [WIDTH, WIDTH],
+      'vis_gate.weight': [WIDTH, HIDDEN],
+      'vis_up.weight': [WIDTH, HIDDEN],
+      'vis_down.weight': [HIDDEN, WIDTH],
+    },
+  },
   bidirectional: { architecture: 'llama', settings: { 'attention.causal': false }, block: DECODER },
   oddHeads: {
     architecture: 'llama',
