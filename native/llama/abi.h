@@ -34,6 +34,7 @@ enum : int {
 enum ggml_op : int {
   GGML_OP_NONE = 0,
   GGML_OP_CONCAT = 22,
+  GGML_OP_MUL_MAT_ID = 30,
   GGML_OP_SCALE = 32,
   GGML_OP_CPY = 34,
   GGML_OP_CONT = 35,

@@ -12,6 +12,8 @@ namespace {
 // llama.cpp rounds queries to f16 and sums values in it, which costs about 1e-3, and more at large scores.
 constexpr double kAttentionTolerance = 3e-2;
 constexpr double kLogitsTolerance = 1e-4;
+// An expert's rounding depends on how many tokens chose it, so there one row does nudge another.
+constexpr double kExpertsTolerance = 0.1;
 constexpr int kTextTokens = 16;
 
 using Floats = std::vector<float>;
@@ -21,6 +23,7 @@ struct Trial {
   // What llama.cpp's own graph gave.
   std::vector<Floats> attention = {};
   std::vector<Floats> logits = {};
+  bool hasExperts = false;
 };
 
 struct Difference : std::runtime_error {
@@ -31,26 +34,30 @@ std::span<float> outputOf(Node& node) {
   return {static_cast<float*>(node.data), static_cast<size_t>(elementsOf(node))};
 }
 
+double distance(std::span<const float> a, const Floats& b) {
+  double sum = 0;
+  for (size_t i = 0; i < a.size(); ++i) sum += std::pow(static_cast<double>(a[i]) - b.at(i), 2);
+  return std::sqrt(sum);
+}
+
 void expectClose(std::span<const float> actual, const Floats& expected, double tolerance,
                  const std::string& what) {
-  double error = 0;
-  double norm = 0;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    error += std::pow(static_cast<double>(actual[i]) - expected.at(i), 2);
-    norm += std::pow(static_cast<double>(expected[i]), 2);
-  }
+  const double error = distance(actual, expected);
+  const double norm = distance(expected, Floats(expected.size()));
   if (!std::isfinite(norm)) throw Difference("llama.cpp's own result is not finite for " + what);
   // Below this, a difference is that of f16's subnormal numbers.
-  const double floor = 1e-12 * static_cast<double>(actual.size());
-  if (!(error <= tolerance * tolerance * norm + floor))
-    throw Difference(
-        concat("pagewise differs from llama.cpp by ", 100 * std::sqrt(error / norm), "% in ", what));
+  const double floor = 1e-6 * std::sqrt(actual.size());
+  if (!(error <= tolerance * norm + floor))
+    throw Difference(concat("pagewise differs from llama.cpp by ", 100 * error / norm, "% in ", what));
 }
 
 struct Recorder final : Observer {
   explicit Recorder(Trial& trial) : trial(trial) {}
 
-  bool visit(Node& node) override { return Hook::isAttention(node); }
+  bool visit(Node& node) override {
+    trial.hasExperts |= node.op == GGML_OP_MUL_MAT_ID;
+    return Hook::isAttention(node);
+  }
   void computed(Node& node) override {
     trial.attention.emplace_back(outputOf(node).begin(), outputOf(node).end());
   }
@@ -106,6 +113,24 @@ void record(Context& context, Trial& trial) {
   }
 }
 
+// Comparing with llama.cpp cannot show a fault of its own, such as PLaMo 2's graph swapping the axes of
+// tokens and sequences. So each of two rows gets other tokens in turn, and the other row's logits must stay.
+bool mixesSequences(Context& context, std::span<const int32_t> text) {
+  const auto run = [&](size_t first, size_t second) {
+    Trial trial{{{text.subspan(first, 2), 0, true}, {text.subspan(second, 2), 0, true}}};
+    context.clear();
+    record(context, trial);
+    return trial;
+  };
+  const Trial before = run(0, 2);
+  const double tolerance = before.hasExperts ? kExpertsTolerance : kLogitsTolerance;
+  const auto leaks = [&](const Trial& after, int changed) {
+    const auto moved = [&](int row) { return distance(after.logits[row], before.logits[row]); };
+    return moved(1 - changed) > tolerance * moved(changed);
+  };
+  return leaks(run(4, 2), 0) || leaks(run(0, 4), 1);
+}
+
 void replay(Runner& runner, const Trial& trial, Step& step) {
   Comparer comparer(runner, trial);
   runner.hook.begin(step, trial.rows);
@@ -123,6 +148,7 @@ std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& l
   std::array<int32_t, kTextTokens> text{};
   for (size_t i = 0; i < text.size(); ++i)
     text[i] = static_cast<int32_t>((997 + 389 * i) % runner.context.vocabSize());
+  const bool mixes = runner.context.limits().sequences > 1 && mixesSequences(runner.context, text);
   std::vector<Trial> trials = planTrials(runner, text);
   runner.context.clear();
   for (Trial& trial : trials) record(runner.context, trial);
@@ -143,7 +169,7 @@ std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& l
       return concat("with two sequences in a pass, ", difference.what());
     }
   }
-  return {};
+  return mixes ? "llama.cpp's graph lets the sequences of a pass change each other's results" : "";
 }
 
 }  // namespace pagewise::llama

@@ -7,8 +7,8 @@
 
 namespace pagewise::llama {
 
-// Throws UNSUPPORTED if the two differ on separate sequences. Returns how they differ on sequences that share
-// a pass, or nothing. The runner must not have run a hooked pass yet.
+// Throws UNSUPPORTED if the two differ on separate sequences. Returns why sequences must not share a pass, or
+// nothing. The runner must not have run a hooked pass yet.
 std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers);
 
 }  // namespace pagewise::llama

@@ -92,6 +92,10 @@ test.each(['llama', 'llama3', 'yarn', 'mla'] as const)(
   },
 );
 
+test("sequences do not share a pass where llama.cpp's own graph would mix them", async () => {
+  expect((await open('plamo2', 1)).unpackedBecause).toMatch(/change each other's results/);
+});
+
 test('LongRoPE is limited to the length that its short frequencies are for', async () => {
   expect((await open('longRope')).contextLength).toBe(4096);
   expect((await open('llama')).contextLength).toBe(32768);

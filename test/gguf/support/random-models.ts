@@ -31,12 +31,22 @@ const FEED_FORWARD = {
   'ffn_down.weight': [HIDDEN, WIDTH],
 };
 const DECODER = { ...NORMS, ...ATTENTION, ...FEED_FORWARD };
+const PLAMO_BLOCK = {
+  ...NORMS,
+  'ffn_up.weight': [WIDTH, 2 * HIDDEN],
+  'ffn_down.weight': [HIDDEN, WIDTH],
+  post_attention_norm: [WIDTH],
+  post_ffw_norm: [WIDTH],
+};
 const EXPERTS = { expert_count: 2, expert_used_count: 2, expert_feed_forward_length: HIDDEN };
 const YARN = {
   'rope.scaling.type': 'yarn',
   'rope.scaling.factor': { f32: 8 },
   'rope.scaling.original_context_length': 256,
 };
+
+const inBlock = (index: number, shapes: Shapes): Shapes =>
+  Object.fromEntries(Object.entries(shapes).map(([name, shape]) => [`blk.${index}.${name}`, shape]));
 
 export const RECIPES = {
   llama: { architecture: 'llama', block: DECODER },
@@ -124,6 +134,40 @@ export const RECIPES = {
       'ssm_out.weight': [2 * WIDTH, WIDTH],
     },
   },
+  // To be written with one block, which is recurrent. The second attends.
+  plamo2: {
+    architecture: 'plamo2',
+    settings: {
+      block_count: 2,
+      'attention.head_count_kv': Uint32Array.of(0, 2),
+      'ssm.conv_kernel': 4,
+      'ssm.inner_size': WIDTH,
+      'ssm.state_size': 16,
+      'ssm.time_step_rank': 4,
+      'ssm.group_count': 0,
+    },
+    block: {
+      ...PLAMO_BLOCK,
+      'ssm_in.weight': [WIDTH, 2 * WIDTH],
+      'ssm_conv1d.weight': [4, WIDTH],
+      'ssm_x.weight': [WIDTH, 64 + 2 * 16],
+      'ssm_dt.weight': [64, 4],
+      'ssm_dt.bias': [4],
+      ssm_a: [4],
+      ssm_d: [4],
+      ssm_dt_norm: [64],
+      ssm_b_norm: [16],
+      ssm_c_norm: [16],
+      'ssm_out.weight': [WIDTH, WIDTH],
+    },
+    others: inBlock(1, {
+      ...PLAMO_BLOCK,
+      'attn_qkv.weight': [WIDTH, WIDTH + 2 * KV_WIDTH],
+      'attn_q_norm.weight': [16, 4],
+      'attn_k_norm.weight': [16, 2],
+      'attn_output.weight': [WIDTH, WIDTH],
+    }),
+  },
   alibi: { architecture: 'refact', block: DECODER },
   cogVlm: {
     architecture: 'cogvlm',
@@ -180,9 +224,7 @@ export function randomModel(name: keyof typeof RECIPES, blocks: number) {
   const metadata: Metadata = { 'general.architecture': architecture, 'tokenizer.ggml.model': 'none' };
   for (const [key, value] of Object.entries(own)) metadata[`${architecture}.${key}`] = value;
   const shapes: Shapes = { 'token_embd.weight': [WIDTH, VOCAB], 'output_norm.weight': [WIDTH], ...others };
-  for (let index = 0; index < blocks; index++) {
-    for (const [tensor, shape] of Object.entries(block)) shapes[`blk.${index}.${tensor}`] = shape;
-  }
+  for (let index = 0; index < blocks; index++) Object.assign(shapes, inBlock(index, block));
   return { metadata, tensors: Object.entries(shapes).map(randomTensor) };
 }
 
