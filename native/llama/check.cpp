@@ -70,15 +70,28 @@ struct Comparer final : Observer {
 
   bool visit(Node& node) override { return runner.hook.visit(node) || Hook::isAttention(node); }
   void computed(Node& node) override {
-    const Floats& expected = trial.attention.at(site);
-    expectClose(outputOf(node), expected, kAttentionTolerance,
-                concat("the attention of layer ", runner.layout.sites[site++].block));
-    std::ranges::copy(expected, outputOf(node).begin());
+    const AttentionSite& site = runner.layout.sites.at(index);
+    const Floats& own = trial.attention.at(index++);
+    expectClose(outputOf(node), site.onlyForLogits ? keepingOutputs(own, node.ne[0] * node.ne[1]) : own,
+                kAttentionTolerance, concat("the attention of layer ", site.block));
+    std::ranges::copy(own, outputOf(node).begin());
+  }
+
+  // Zeroes the tokens that want no logits, unless llama.cpp has left them out itself.
+  Floats keepingOutputs(const Floats& all, size_t width) const {
+    Floats kept(all.size());
+    size_t end = 0;
+    for (const Row& row : trial.rows) {
+      end += row.tokens.size() * width;
+      if (end > all.size()) return all;
+      if (row.wantsLogits) std::copy_n(&all[end - width], width, &kept[end - width]);
+    }
+    return kept;
   }
 
   Runner& runner;
   const Trial& trial;
-  size_t site = 0;
+  size_t index = 0;
 };
 
 // Separate passes first. Each sequence is prefilled and then continued, which shows whether anything but

@@ -15,7 +15,8 @@ Tensor newRows(const Node& rows) {
 Hook::Hook(Context& context, const Layout& layout) : context_(context), states_(layout.states) {
   for (const AttentionSite& site : layout.sites) {
     const LayerRequest& layer = layout.layers[site.layer];
-    sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey});
+    sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey,
+                      site.onlyForLogits});
   }
 }
 
@@ -24,9 +25,11 @@ void Hook::begin(Step& step, std::span<const Row> rows) {
   step_ = &step;
   tokens_ = 0;
   outputs_.clear();
+  outputTokens_.clear();
   for (const Row& row : rows) {
     tokens_ += std::ssize(row.tokens);
     outputs_.push_back(row.wantsLogits ? 1 : 0);
+    if (row.wantsLogits) outputTokens_.push_back(tokens_ - 1);
   }
   nextSite_ = 0;
   writes_ = {};
@@ -44,10 +47,8 @@ bool Hook::visit(Node& node) {
     if (node.op == GGML_OP_FLASH_ATTN_EXT) rewrite(node, sites_[nextSite_]);
     ++nextSite_;
   }
-  if (computes(node)) {
-    writes_.see(node);
-    states_.visit(node);
-  }
+  if (computes(node)) writes_.see(node);
+  states_.visit(node);
   return false;
 }
 
@@ -80,16 +81,40 @@ void Hook::attend(Node* node, int thread, int threads, void* data) {
 
 // On ggml's first thread, which is the one that called `decode` and owns the cache.
 void Hook::attendOn(const Node& node, const Site& site, int threads) {
+  KvInput input;
+  if (site.stores) input.k = newRows(*node.src[kK]);
+  if (site.stores && !site.valueInKey) input.v = newRows(*node.src[kV]);
+  const Workers workers{&threads_, threads};
   const Node& q = *node.src[kQ];
+  const bool hasAllQueries = q.ne[1] * q.ne[3] == tokens_;
+  if (site.onlyForLogits && hasAllQueries && std::ssize(outputTokens_) < tokens_)
+    return attendForLogits(node, site.layer, input, workers);
   QueryInput queries{
       .q = {q.data, floatsIn(q), KvType::kF32, q.nb[1] / sizeof(float), q.nb[2] / sizeof(float)},
       .out = {node.data, floatsIn(node), KvType::kF32},
   };
-  if (q.ne[1] * q.ne[3] != tokens_) queries.lastTokens = outputs_;
-  KvInput input;
-  if (site.stores) input.k = newRows(*node.src[kK]);
-  if (site.stores && !site.valueInKey) input.v = newRows(*node.src[kV]);
-  step_->attend(site.layer, queries, input, Workers{&threads_, threads});
+  if (!hasAllQueries) queries.lastTokens = outputs_;
+  step_->attend(site.layer, queries, input, workers);
+}
+
+// The other tokens get zeros, since the graph may go on to compute with them before it drops them.
+void Hook::attendForLogits(const Node& node, int layer, const KvInput& input, const Workers& workers) {
+  const Node& q = *node.src[kQ];
+  std::vector<float> wanted;
+  for (const int64_t token : outputTokens_) {
+    for (int64_t head = 0; head < q.ne[2]; ++head) {
+      const float* row =
+          static_cast<const float*>(q.data) + (token * q.nb[1] + head * q.nb[2]) / sizeof(float);
+      wanted.insert(wanted.end(), row, row + q.ne[0]);
+    }
+  }
+  const int64_t width = node.ne[0] * node.ne[1];
+  std::vector<float> results(outputTokens_.size() * width);
+  step_->attend(layer, {.q = wanted, .out = results, .lastTokens = outputs_}, input, workers);
+  auto* out = static_cast<float*>(node.data);
+  std::fill_n(out, tokens_ * width, 0.0F);
+  for (size_t i = 0; i < outputTokens_.size(); ++i)
+    std::copy_n(&results[i * width], width, out + outputTokens_[i] * width);
 }
 
 }  // namespace pagewise::llama

@@ -27,11 +27,13 @@ class Hook final : public Observer {
     int layer;
     bool stores;
     bool valueInKey;
+    bool onlyForLogits;
   };
 
   static void attend(Node* node, int thread, int threads, void* data);
   void rewrite(Node& node, Site& site);
   void attendOn(const Node& node, const Site& site, int threads);
+  void attendForLogits(const Node& node, int layer, const KvInput& input, const Workers& workers);
 
   Context& context_;
   std::vector<Site> sites_;
@@ -41,7 +43,8 @@ class Hook final : public Observer {
   // Of the present pass.
   Step* step_ = nullptr;
   int64_t tokens_ = 0;
-  std::vector<int> outputs_;  // by row
+  std::vector<int> outputs_;           // how many of each row's tokens want logits
+  std::vector<int64_t> outputTokens_;  // their places in the pass
   size_t nextSite_ = 0;
   KvWrites writes_;
 };

@@ -39,6 +39,12 @@ class LayoutReader {
     } else {
       readMemoryAccess(node);
     }
+    if (isInMemory(node)) {
+      for (AttentionSite& site : layout_.sites) site.onlyForLogits = false;
+    }
+    if (node.view_src != nullptr && node.view_src->op == GGML_OP_GET_ROWS) {
+      if (StateTensor* state = stateOf(*node.view_src->src[0])) state->changedInPlace = true;
+    }
     writes_.see(node);
   }
 
@@ -106,7 +112,7 @@ class LayoutReader {
       spec.rope = readRope(keys, ropes_, spec.kv.keyDim);
     }
     layout_.skipsTokens |= q.ne[1] < kTrialTokens;
-    layout_.sites.push_back({index, block_});
+    layout_.sites.push_back({index, block_, true});
     layout_.layers.push_back(std::move(layer));
     ropes_.clear();
   }
@@ -166,7 +172,7 @@ class LayoutReader {
         stateLayers_.try_emplace(numberAfter("_l", tensor.name), static_cast<int>(layout_.layers.size()));
     if (isNew) layout_.layers.emplace_back();
     size_t& bytes = layout_.layers[entry->second].stateBytes;
-    layout_.states.push_back({&tensor, entry->second, bytes, false});
+    layout_.states.push_back({&tensor, entry->second, bytes, false, false});
     bytes += layout_.states.back().rowBytes();
   }
 

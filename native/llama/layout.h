@@ -9,14 +9,17 @@ namespace pagewise::llama {
 struct AttentionSite {
   int layer;  // of the cache
   int block;  // of the file, for messages
+  // Nothing is cached after it, so only the tokens that want logits need its output.
+  bool onlyForLogits;
 };
 
 // One of llama.cpp's tensors of recurrent state, with a row for each sequence.
 struct StateTensor {
   const Node* tensor;
   int layer;
-  size_t offset;     // within the layer's state
-  bool readInPlace;  // by some operator other than the gathering of its rows
+  size_t offset;        // within the layer's state
+  bool readInPlace;     // by some operator other than the gathering of its rows
+  bool changedInPlace;  // once gathered
 
   size_t rowBytes() const { return tensor->nb[1]; }
 };

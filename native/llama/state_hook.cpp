@@ -50,7 +50,10 @@ class Cursor {
 }  // namespace
 
 StateHook::StateHook(const std::vector<StateTensor>& tensors) {
-  for (const StateTensor& tensor : tensors) states_.push_back({tensor});
+  for (const StateTensor& tensor : tensors) {
+    states_.push_back({tensor});
+    zeros_.resize(std::max(zeros_.size(), tensor.rowBytes()));
+  }
 }
 
 void StateHook::begin(Step& step, size_t rows) {
@@ -59,7 +62,7 @@ void StateHook::begin(Step& step, size_t rows) {
     state.next.resize(rows);
     for (size_t row = 0; row < rows; ++row) {
       const Step::StateView view = step.state(state.layer, static_cast<int>(row));
-      state.previous[row] = view.previous == nullptr ? nullptr : view.previous + state.offset;
+      state.previous[row] = view.previous == nullptr ? zeros_.data() : view.previous + state.offset;
       state.next[row] = view.next + state.offset;
     }
   }
@@ -70,8 +73,7 @@ StateHook::State* StateHook::stateOf(const Node& view) {
   return found == states_.end() ? nullptr : &*found;
 }
 
-void StateHook::visit(Node& node) {
-  if (states_.empty()) return;
+void StateHook::rewrite(Node& node) {
   if (node.op == GGML_OP_SCALE) {
     if (State* state = stateOf(node)) state->readInPlace ? replace(node, restore, state) : skip(node);
   } else if (node.op == GGML_OP_CPY) {
@@ -82,7 +84,22 @@ void StateHook::visit(Node& node) {
     replace(node, keep, state);
   } else if (node.op == GGML_OP_GET_ROWS) {
     State* state = stateOf(*node.src[0]);
-    if (state != nullptr && node.nb[1] == state->rowBytes()) replace(node, gather, state);
+    if (state == nullptr || node.nb[1] != state->rowBytes()) return;
+    const bool borrows = state->previous.size() == 1 && node.ne[1] == 1 && !state->changedInPlace;
+    replace(node, borrows ? borrow : gather, state);
+    if (borrows) skip(node);
+  }
+}
+
+void StateHook::visit(Node& node) {
+  if (states_.empty()) return;
+  if (computes(node)) rewrite(node);
+  if (isReplacedBy(node, borrow)) {
+    node.data = const_cast<std::byte*>(stateOf(*node.src[0])->previous.front());
+  } else if (node.view_src != nullptr && isReplacedBy(*node.view_src, borrow)) {
+    // Other sequences and checkpoints may share the previous state.
+    if (computes(node)) refuse("a pass changes a gathered state in place");
+    node.data = static_cast<std::byte*>(node.view_src->data) + node.view_offs;
   }
   // To llama.cpp every sequence is new, so it has pointed them all at one row of zeros.
   if (isReplacedBy(node, gather)) {
@@ -96,11 +113,7 @@ void StateHook::visit(Node& node) {
 void StateHook::State::readPrevious(size_t row, std::byte* to, int thread, int threads) const {
   const size_t begin = rowBytes() * thread / threads;
   const size_t bytes = rowBytes() * (thread + 1) / threads - begin;
-  if (previous[row] == nullptr) {
-    std::memset(to + begin, 0, bytes);
-  } else {
-    std::memcpy(to + begin, previous[row] + begin, bytes);
-  }
+  std::memcpy(to + begin, previous[row] + begin, bytes);
 }
 
 void StateHook::gather(Node* node, int thread, int threads, void* data) {

@@ -1,7 +1,8 @@
 // Makes a graph keep its recurrent state in pagewise's pages.
 //
 // In every pass llama.cpp gathers each state from its own memory, and later copies the new state back. Those
-// two nodes are redirected to the step's previous and next state, so the state is copied no more often.
+// two nodes are redirected to the step's previous and next state, so the state is copied no more often. A
+// pass of one row does not even gather: it reads the previous state where it lies.
 #pragma once
 
 #include "cache/step.h"
@@ -14,12 +15,11 @@ class StateHook {
   explicit StateHook(const std::vector<StateTensor>& tensors);
 
   void begin(Step& step, size_t rows);
-  // For each node that computes.
   void visit(Node& node);
 
  private:
   struct State : StateTensor {
-    // By row. A new sequence has no previous state.
+    // By row.
     std::vector<const std::byte*> previous = {};
     std::vector<std::byte*> next = {};
 
@@ -29,9 +29,13 @@ class StateHook {
   static void gather(Node* node, int thread, int threads, void* data);
   static void restore(Node* node, int thread, int threads, void* data);
   static void keep(Node* node, int thread, int threads, void* data);
+  // Never runs. It marks a gathering node whose data is the previous state itself.
+  static void borrow(Node* /*node*/, int /*thread*/, int /*threads*/, void* /*data*/) {}
   State* stateOf(const Node& view);
+  void rewrite(Node& node);
 
   std::vector<State> states_;
+  std::vector<std::byte> zeros_;  // any state of a new sequence
 };
 
 }  // namespace pagewise::llama
