@@ -1,8 +1,9 @@
 // `pagewise chat`: a conversation in the terminal.
 import { createInterface } from 'node:readline';
-import { Conversation, type Turn } from '../chat/conversation.js';
+import { openChat } from '../chat/index.js';
 import { isName } from '../gguf/hub/name.js';
 import { downloadModel, loadModel } from '../gguf/index.js';
+import { Conversation, type Turn } from './chat-conversation.js';
 import { type ChatOptions, parseOptions, USAGE } from './chat-options.js';
 
 const PROMPT = '> ';
@@ -73,7 +74,7 @@ export async function chat(args: string[]): Promise<void> {
   if (options.help) return console.log(USAGE);
   const model = await loadModel(await fileOf(options), options.load);
   try {
-    const conversation = new Conversation(model, options.system);
+    const conversation = new Conversation(await openChat(model), options.system);
     const answer: Answer = async (message, signal) => {
       const turn = await conversation.say(message, { ...options.reply, signal, onText: print });
       print(`\n${describe(turn)}\n\n`);

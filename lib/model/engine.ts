@@ -47,7 +47,8 @@ export interface Engine {
   readonly unpackedBecause: string | undefined;
   /** Whether `run` lets the event loop turn. Otherwise the scheduler does, between passes. */
   readonly yields?: boolean;
-  readonly tokenizer?: EngineTokenizer;
+  /** The one in the model's file. The caller may put another in its place. */
+  tokenizer?: EngineTokenizer;
   /**
    * Commits the rows' tokens, and returns the last token's logits for each row that wants them, which need
    * last only until the next pass. If it throws, or `abandoned` turns true and it returns nothing, every

@@ -3,5 +3,6 @@ export type { EncodeOptions, TokenizerInfo } from './engine.js';
 export type { Generation, Model } from './model.js';
 export type { FinishReason, ModelInfo, ModelStats } from './protocol.js';
 export type { GenerateOptions, RequestOptions } from './requests.js';
+export type { Logprobs } from './sampler.js';
 export type { ModelOptions } from './settings.js';
 export type { Tokenizer } from './tokenizer.js';

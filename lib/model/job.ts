@@ -1,6 +1,7 @@
 import type { Sequence } from '../index.js';
+import type { Grammars, Matcher } from './grammar.js';
 import type { Event, Request } from './protocol.js';
-import { Sampler } from './sampler.js';
+import { logprobsOf, Sampler } from './sampler.js';
 
 /** A request inside the worker. It outlives its sequence, which preemption closes. */
 export class Job {
@@ -10,8 +11,11 @@ export class Job {
   wasOpened = false;
   cancelled = false;
   #sampler: Sampler | undefined;
+  #matcher: Matcher | undefined;
+  readonly #grammars: Grammars;
 
-  constructor(request: Request) {
+  constructor(request: Request, grammars: Grammars) {
+    this.#grammars = grammars;
     this.request = request;
     this.tokens = Array.from(request.prompt);
   }
@@ -32,17 +36,27 @@ export class Job {
   }
 
   /** Takes the logits of the last token, and says what follows. The last event may be the end. */
-  advance(logits: Float32Array): Event[] {
+  async advance(logits: Float32Array): Promise<Event[]> {
     const { id, prompt, generation } = this.request;
     if (!generation) return [{ kind: 'ended', id, logits: logits.slice() }];
     this.#sampler ??= new Sampler(generation.sampling, prompt);
-    const token = this.#sampler.next(logits);
-    if (generation.stopTokens.includes(token)) return [{ kind: 'ended', id, reason: 'stop' }];
+    const { grammar, stopTokens, logprobs: count } = generation;
+    const scores = count === undefined ? logits : logits.slice();
+    if (grammar !== undefined) this.#matcher ??= await this.#grammars.match(grammar, stopTokens);
+    const token = this.#sampler.next(scores, this.#matcher);
+    if (stopTokens.includes(token)) return [{ kind: 'ended', id, reason: 'stop' }];
+    this.#matcher?.accept(token);
     this.tokens.push(token);
-    const events: Event[] = [{ kind: 'token', id, token }];
+    const logprobs = count === undefined ? undefined : logprobsOf(logits, token, count);
+    const events: Event[] = [{ kind: 'token', id, token, logprobs }];
     if (this.tokens.length - prompt.length === generation.maxTokens) {
       events.push({ kind: 'ended', id, reason: 'length' });
     }
     return events;
+  }
+
+  close(): void {
+    this.#matcher?.close();
+    this.#matcher = undefined;
   }
 }

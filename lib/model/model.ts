@@ -18,6 +18,7 @@ import {
   toGenerateRequest,
   toLogitsRequest,
 } from './requests.js';
+import type { Logprobs } from './sampler.js';
 import type { CheckedOptions } from './settings.js';
 import { offerStore } from './store-bridge.js';
 import { Tokenizer } from './tokenizer.js';
@@ -26,6 +27,8 @@ import { Tokenizer } from './tokenizer.js';
 export interface Generation extends AsyncIterableIterator<number> {
   /** What the cache had of the prompt. It is there by the first token. */
   readonly reuse: Reuse | undefined;
+  /** Of the token just read, if the request asked for `logprobs`. */
+  readonly logprobs: Logprobs | undefined;
   /** There once the last token has been read. */
   readonly finishReason: FinishReason | undefined;
 }
@@ -47,7 +50,7 @@ class Inbox {
 /** A decoder with its cache, on a thread or in a process of its own. Its calls may overlap. */
 export class Model implements AsyncDisposable {
   readonly info: ModelInfo;
-  /** The one in the model's file. An ONNX file has none. */
+  /** The one in the model's file. An ONNX file has none, so it takes the option `tokenizer`. */
   readonly tokenizer: Tokenizer | undefined;
   readonly #host: Host;
   readonly #exited: Promise<unknown>;
@@ -85,15 +88,18 @@ export class Model implements AsyncDisposable {
     const request = (async () => toGenerateRequest(tokens, options, this.info))();
     request.catch(() => {});
     const start = async () => this.#run(await request);
-    const progress: { reuse: Reuse | undefined; finishReason: FinishReason | undefined } = {
+    const progress: { -readonly [Name in 'reuse' | 'logprobs' | 'finishReason']: Generation[Name] } = {
       reuse: undefined,
+      logprobs: undefined,
       finishReason: undefined,
     };
     async function* iterate(): AsyncIterableIterator<number> {
       for await (const event of await start()) {
         if (event.kind === 'opened') generation.reuse = event.reuse;
-        else if (event.kind === 'token') yield event.token;
-        else generation.finishReason = event.reason;
+        if (event.kind === 'ended') generation.finishReason = event.reason;
+        if (event.kind !== 'token') continue;
+        generation.logprobs = event.logprobs;
+        yield event.token;
       }
     }
     const generation = Object.assign(iterate(), progress);

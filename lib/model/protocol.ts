@@ -9,7 +9,7 @@ import {
 } from '../index.js';
 import type { Store } from '../store/store.js';
 import type { EncodeOptions, TokenizerInfo } from './engine.js';
-import type { Sampling } from './sampler.js';
+import type { Logprobs, Sampling } from './sampler.js';
 
 /** The first thing sent to a worker. */
 export interface Settings {
@@ -17,6 +17,8 @@ export interface Settings {
   cache: Omit<CacheOptions, 'layers' | 'store'>;
   /** The store itself stays with the caller. */
   store: Pick<Store, 'maxBytes'> | undefined;
+  /** A folder with the tokenizer's files. */
+  tokenizer: string | undefined;
   chunkTokens: number;
   maxSequences: number;
 }
@@ -49,14 +51,20 @@ export interface Request {
   prompt: Int32Array;
   open: Omit<OpenOptions, 'media'>;
   /** Left out to get the prompt's logits. */
-  generation?: { maxTokens: number; stopTokens: Int32Array; sampling: Sampling };
+  generation?: {
+    maxTokens: number;
+    stopTokens: Int32Array;
+    sampling: Sampling;
+    grammar: string | undefined;
+    logprobs: number | undefined;
+  };
 }
 
 export type FinishReason = 'stop' | 'length';
 
 export type Event =
   | { kind: 'opened'; id: number; reuse: Reuse }
-  | { kind: 'token'; id: number; token: number }
+  | { kind: 'token'; id: number; token: number; logprobs?: Logprobs }
   | {
       kind: 'ended';
       id: number;

@@ -33,10 +33,14 @@ export interface GenerateOptions extends RequestOptions {
   frequencyPenalty?: number;
   /** Added to logits, by token. */
   logitBias?: Readonly<Record<number, number>>;
+  /** Allows only text that this EBNF grammar accepts, followed by a stop token. It needs a tokenizer. */
+  grammar?: string;
+  /** Reports each token's log-probability, and this many of the likeliest tokens, from 0 to 20. */
+  logprobs?: number;
 }
 
 const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
-const GENERATE_FIELDS = [
+export const GENERATE_FIELDS = [
   ...REQUEST_FIELDS,
   'maxTokens',
   'stopTokens',
@@ -49,6 +53,8 @@ const GENERATE_FIELDS = [
   'presencePenalty',
   'frequencyPenalty',
   'logitBias',
+  'grammar',
+  'logprobs',
 ] as const;
 
 type Given = { readonly [Name in (typeof GENERATE_FIELDS)[number]]?: unknown };
@@ -135,7 +141,11 @@ export function toGenerateRequest(tokens: unknown, options: unknown, info: Model
     maxTokens: check.integer('maxTokens', maxTokens, 1, roomIn(info.contextLength)),
     stopTokens: integersUpTo('stopTokens', stopTokens, info.vocabSize - 1),
     sampling: toSampling(given, info.vocabSize),
+    grammar: given.grammar === undefined ? undefined : check.string('grammar', given.grammar),
+    logprobs: given.logprobs === undefined ? undefined : check.integer('logprobs', given.logprobs, 0, 20),
   };
+  if (generation.grammar !== undefined && generation.stopTokens.length === 0)
+    throw check.wrongValue('stopTokens', 'given with a grammar, which has to end', stopTokens);
   checkFits(request.prompt.length + generation.maxTokens - 1, info);
   return { ...request, generation };
 }

@@ -14,6 +14,30 @@ export interface Sampling {
   logitBias: [token: number, bias: number][];
 }
 
+/** The model's own probabilities, before penalties, temperature and any grammar. */
+export interface Logprobs {
+  logprob: number;
+  /** The likeliest first. */
+  top: { token: number; logprob: number }[];
+}
+
+export function logprobsOf(logits: Float32Array, chosen: number, count: number): Logprobs {
+  const logit = (token: number) => logits[token] as number;
+  const most = logit(best(logits));
+  const top: number[] = [];
+  let total = 0;
+  let bar = count > 0 ? -Infinity : Infinity;
+  for (let token = 0; token < logits.length; token++) {
+    total += Math.exp(logit(token) - most);
+    if (logit(token) <= bar) continue;
+    top.splice(top.findLastIndex((other) => logit(other) >= logit(token)) + 1, 0, token);
+    if (top.length > count) top.pop();
+    if (top.length === count) bar = logit(top.at(-1) as number);
+  }
+  const logprob = (token: number) => logit(token) - most - Math.log(total);
+  return { logprob: logprob(chosen), top: top.map((token) => ({ token, logprob: logprob(token) })) };
+}
+
 // How far the bar drops each time too few tokens clear it. Sorting a whole vocabulary takes milliseconds.
 const BAR_STEP = 1 / 64;
 
@@ -32,6 +56,39 @@ function best(logits: Float32Array): number {
   return found;
 }
 
+export interface Constraint {
+  allows(token: number): boolean;
+}
+
+/** Asking about a token is dear, so a constrained draw is among at most this many. */
+const MOST_ALLOWED = 64;
+/** Tokens are tried in bands of logits, of which one is e⁸ times as likely as the next. */
+const BAND = 8;
+
+/** Rules out all but the likeliest tokens that are allowed. */
+function keepAllowed(logits: Float32Array, constraint: Constraint): void {
+  const logit = (token: number) => logits[token] as number;
+  const kept = new Map<number, number>();
+  let top = logit(best(logits));
+  // One more band follows the first that has an allowed token.
+  for (let more = 2; more > 0 && top > -Infinity; more -= Number(kept.size > 0)) {
+    const band: number[] = [];
+    let next = -Infinity;
+    for (let token = 0; token < logits.length; token++) {
+      if (logit(token) < top - BAND) next = Math.max(next, logit(token));
+      else if (logit(token) <= top) band.push(token);
+    }
+    for (const token of band.sort((a, b) => logit(b) - logit(a))) {
+      if (kept.size < MOST_ALLOWED && constraint.allows(token)) kept.set(token, logit(token));
+    }
+    top = kept.size < MOST_ALLOWED ? next : -Infinity;
+  }
+  if (kept.size === 0)
+    throw new PagewiseError('MODEL_FAILED', 'the model has no token that the grammar allows next');
+  logits.fill(-Infinity);
+  for (const [token, value] of kept) logits[token] = value;
+}
+
 /** Chooses one request's tokens. A draw depends only on the seed and on how many came before it. */
 export class Sampler {
   readonly #options: Sampling;
@@ -45,16 +102,25 @@ export class Sampler {
   }
 
   /** Overwrites `logits`. */
-  next(logits: Float32Array): number {
+  next(logits: Float32Array, constraint?: Constraint): number {
     this.#adjust(logits);
+    // A model mostly keeps to the grammar by itself, and then one question is enough.
+    let token = this.#choose(constraint ? logits.slice() : logits);
+    if (constraint && !constraint.allows(token)) {
+      keepAllowed(logits, constraint);
+      token = this.#choose(logits);
+    }
+    this.#seen.add(token);
+    this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);
+    return token;
+  }
+
+  #choose(logits: Float32Array): number {
     const top = best(logits);
     const most = logits[top] as number;
     if (!Number.isFinite(most))
       throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${most} for token ${top}`);
-    const token = this.#options.temperature === 0 ? top : this.#draw(logits, most);
-    this.#seen.add(token);
-    this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);
-    return token;
+    return this.#options.temperature === 0 ? top : this.#draw(logits, most);
   }
 
   #adjust(logits: Float32Array): void {

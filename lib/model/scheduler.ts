@@ -2,6 +2,7 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
 import type { Engine, ForwardRow } from './engine.js';
+import type { Grammars } from './grammar.js';
 import { Job } from './job.js';
 import { type Event, type ModelStats, type Report, type Request, sendError } from './protocol.js';
 
@@ -27,6 +28,7 @@ interface Row extends ForwardRow {
 export class Scheduler {
   readonly #cache: KvCache;
   readonly #engine: Engine;
+  readonly #grammars: Grammars;
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
   readonly #hasStore: boolean;
@@ -41,9 +43,10 @@ export class Scheduler {
   #crowded = false;
   readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0 };
 
-  constructor(engine: Engine, limits: Limits, report: (report: Report) => void) {
+  constructor(engine: Engine, grammars: Grammars, limits: Limits, report: (report: Report) => void) {
     this.#cache = engine.cache;
     this.#engine = engine;
+    this.#grammars = grammars;
     this.#limits = limits;
     this.#report = report;
     this.#hasStore = engine.cache.stats().store !== undefined;
@@ -59,7 +62,7 @@ export class Scheduler {
   }
 
   submit(request: Request): void {
-    const job = new Job(request);
+    const job = new Job(request, this.#grammars);
     if (this.#hasStore) this.#fetching.set(job, false);
     else this.#enqueue(job);
     this.#flush();
@@ -256,7 +259,7 @@ export class Scheduler {
       try {
         const logits = await this.#engine.run(rows, () => rows.every(({ job }) => job.cancelled));
         this.#counts.steps++;
-        for (const row of rows) this.#advance(row.job, logits.get(row));
+        for (const row of rows) await this.#advance(row.job, logits.get(row));
         return;
       } catch (error) {
         if (!second) return this.#fail(first.job, error);
@@ -266,10 +269,10 @@ export class Scheduler {
     for (const row of rows) await this.#pass([row]);
   }
 
-  #advance(job: Job, logits: Float32Array | undefined): void {
+  async #advance(job: Job, logits: Float32Array | undefined): Promise<void> {
     if (!logits || job.cancelled) return;
     try {
-      for (const event of job.advance(logits)) {
+      for (const event of await job.advance(logits)) {
         if (event.kind === 'ended') {
           this.#end(job, event);
         } else {
@@ -292,6 +295,7 @@ export class Scheduler {
   }
 
   #end(job: Job, event: Event): void {
+    job.close();
     this.#release(job);
     this.#events.push(event);
   }

@@ -5,6 +5,7 @@ import * as check from '../checks.js';
 import { type CacheOptions, capabilities, estimateBytes, KvCache } from '../index.js';
 import { toMachine } from '../machine.js';
 import type { Engine, LoadEngine } from './engine.js';
+import { Grammars } from './grammar.js';
 import { type Command, type Event, type Loaded, type Message, type Settings, sendError } from './protocol.js';
 import { Scheduler } from './scheduler.js';
 import { reachStore } from './store-bridge.js';
@@ -27,7 +28,8 @@ function estimator(options: CacheOptions): (tokens: number) => number {
   };
 }
 
-async function load(loadEngine: LoadEngine, port: MessagePort, { store, ...settings }: Settings) {
+async function load(loadEngine: LoadEngine, port: MessagePort, { store, tokenizer, ...settings }: Settings) {
+  const given = tokenizer && (await (await import('./tokenizer-files.js')).readTokenizer(tokenizer));
   const threads = Math.min(toMachine(settings.cache).threads || Infinity, capabilities().threads);
   const layout: CacheOptions = { ...settings.cache, layers: [] };
   const engine = await loadEngine({ ...settings, threads }, (layers, stateFormat) => {
@@ -41,6 +43,7 @@ async function load(loadEngine: LoadEngine, port: MessagePort, { store, ...setti
       store: store && reachStore(port, store.maxBytes),
     });
   });
+  if (given) engine.tokenizer = given;
   const limits = {
     chunkTokens: settings.chunkTokens,
     maxSequences: Math.min(settings.maxSequences, engine.maxSequences),
@@ -62,7 +65,8 @@ async function start(loadEngine: LoadEngine, port: MessagePort, settings: Settin
   const { engine, limits } = await load(loadEngine, port, settings);
   const { cache, vocabSize, contextLength, unpackedBecause, tokenizer } = engine;
   const post = (message: Message): void => port.postMessage(message);
-  const scheduler = new Scheduler(engine, limits, post);
+  const vocabulary = tokenizer && packVocabulary(tokenizer, vocabSize);
+  const scheduler = new Scheduler(engine, new Grammars(vocabulary), limits, post);
 
   port.on('message', async (command: Command) => {
     if (command.kind === 'submit') scheduler.submit(command.request);
@@ -82,7 +86,7 @@ async function start(loadEngine: LoadEngine, port: MessagePort, settings: Settin
   const stats = scheduler.stats();
   const cacheLength = longestThat((tokens) => limits.bytesFor(tokens) <= stats.maxBytes);
   const info = { vocabSize, contextLength, cacheLength, layers: cache.explain(), unpackedBecause };
-  return { kind: 'loaded', info, stats, vocabulary: tokenizer && packVocabulary(tokenizer, vocabSize) };
+  return { kind: 'loaded', info, stats, vocabulary };
 }
 
 /** The whole of an engine's worker file. */

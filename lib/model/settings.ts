@@ -13,6 +13,8 @@ export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
   maxSequences?: number;
   /** How many more may be pending. One beyond that fails with `BUSY`. Default 256. */
   maxQueue?: number;
+  /** A folder with a tokenizer.json and a chat template, for a model whose file has no tokenizer. */
+  tokenizer?: string | URL;
 }
 
 const MODEL_FIELDS = [
@@ -20,6 +22,7 @@ const MODEL_FIELDS = [
   'chunkTokens',
   'maxSequences',
   'maxQueue',
+  'tokenizer',
 ] as const;
 
 /** The cache checks these when the worker makes it, but they have to get there. */
@@ -39,18 +42,19 @@ export interface CheckedOptions extends Omit<Settings, 'path' | 'store'> {
   maxQueue: number;
 }
 
-export function toPath(path: unknown): string {
-  return path instanceof URL ? fileURLToPath(path) : resolve(check.string('path', path));
+export function toPath(path: unknown, name = 'path'): string {
+  return path instanceof URL ? fileURLToPath(path) : resolve(check.string(name, path));
 }
 
 export function toOptions(options: unknown): CheckedOptions {
   const given = check.fields('options', options, MODEL_FIELDS);
-  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, ...cache } = given;
+  const { chunkTokens = 256, maxSequences = 16, maxQueue = 256, store, tokenizer, ...cache } = given;
   return {
     cache: toSendable(cache),
     chunkTokens: check.integer('chunkTokens', chunkTokens, 1, check.MAX_TOKENS),
     maxSequences: check.integer('maxSequences', maxSequences, 1),
     maxQueue: check.integer('maxQueue', maxQueue, 0),
+    tokenizer: tokenizer === undefined ? undefined : toPath(tokenizer, 'tokenizer'),
     store: store === undefined ? undefined : toStore(store),
   };
 }

@@ -30,6 +30,11 @@ export class Tokenizer {
     this.#encode = encode;
   }
 
+  /** @internal */
+  static vocabularyOf(tokenizer: Tokenizer): Vocabulary {
+    return tokenizer.#vocabulary;
+  }
+
   /** Runs on the model's worker, between forward passes. */
   async encode(text: string, options: EncodeOptions = {}): Promise<Int32Array> {
     const { parseSpecial = true, addSpecial = false } = check.fields('options', options, [

@@ -2,9 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
-import { PromptFormat } from '../../lib/chat/prompt.js';
 import { loadModel } from '../../lib/gguf/index.js';
 import { download, filesOf } from '../../lib/model/hub.js';
+import { prompter } from '../chat/support/chats.js';
 import { test } from '../gguf/support/engine.js';
 import { temporaryFolder } from '../support/folders.js';
 import { runExample } from '../support/readme.js';
@@ -76,5 +76,6 @@ test("texts and conversations get the token ids of transformers' tokenizer", {
     expect([...tokens]).toEqual(expected[i]);
     expect(model.tokenizer.decode(tokens)).toBe(text);
   }
-  expect((await new PromptFormat(model.tokenizer).encode(MESSAGES)).tokens).toEqual(expected.at(-1));
+  const { build } = await prompter(model.tokenizer);
+  expect([...(await build({ messages: MESSAGES })).tokens]).toEqual(expected.at(-1));
 });

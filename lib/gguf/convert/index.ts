@@ -1,6 +1,6 @@
 // Converts a transformers checkpoint to a Q8_0 GGUF file.
 import { join } from 'node:path';
-import { readObject } from './json.js';
+import { readObject } from '../../model/repository-files.js';
 import { convertWeights, readArchitecture } from './llama.js';
 import { openSafetensors, type StoredTensor } from './safetensors.js';
 import { readVocabulary } from './vocabulary.js';

@@ -3,7 +3,7 @@ import { open } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { MAX_INT32, show } from '../../checks.js';
 import type { Fields } from '../../config/fields.js';
-import { parseObject } from './json.js';
+import { parseObject } from '../../model/repository-files.js';
 import { bytesOf } from './writer.js';
 
 const LENGTH_BYTES = 8;

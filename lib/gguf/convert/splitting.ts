@@ -1,6 +1,6 @@
 // llama.cpp has each way of splitting text into words built in, under a name. This finds tokenizer.json's.
 import { type Fields, unsupported } from '../../config/fields.js';
-import { objectsIn } from './json.js';
+import { objectsIn } from '../../model/repository-files.js';
 import type { Metadata } from './writer.js';
 
 const GPT2 = String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`;

@@ -1,7 +1,7 @@
 // A repository's tokenizer and chat template, as GGUF metadata.
 import * as check from '../../checks.js';
 import type { Fields } from '../../config/fields.js';
-import { objectsIn, readObject, readOptionalObject, readOptionalText } from './json.js';
+import { objectsIn, readObject, readOptionalObject, readTemplate } from '../../model/repository-files.js';
 import { byteLevelSplitting, SPACE, sentencePieceSplitting, stepsOf } from './splitting.js';
 import type { Metadata } from './writer.js';
 
@@ -62,17 +62,6 @@ function readAffixes(tokenizer: Fields, settings: Fields): Metadata {
     'tokenizer.ggml.add_bos_token': adds('add_bos_token', 0),
     'tokenizer.ggml.add_eos_token': adds('add_eos_token', -1),
   };
-}
-
-/** A file of its own takes the place of the field, which is a template or a list of named ones. */
-async function readTemplate(folder: string, settings: Fields): Promise<string | undefined> {
-  const field = settings.value('chat_template');
-  const file = await readOptionalText(folder, 'chat_template.jinja');
-  if (file !== undefined || field === undefined) return file;
-  if (typeof field === 'string') return field;
-  return objectsIn(settings, 'chat_template')
-    .find((entry) => entry.value('name') === 'default')
-    ?.string('template');
 }
 
 export async function readVocabulary(folder: string, config: Fields, size: number): Promise<Metadata> {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Fields } from '../../config/fields.js';
+import { Fields } from '../config/fields.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
@@ -34,4 +34,15 @@ export function objectsIn(fields: Fields, name: string): Fields[] {
   const items = fields.value(name) ?? [];
   if (!Array.isArray(items)) throw fields.outOfRange(name, 'an array');
   return items.map((item, index) => new Fields(item, `${fields.pathOf(name)}[${index}]`));
+}
+
+/** A file of its own takes the place of the field, which is a template or a list of named ones. */
+export async function readTemplate(folder: string, settings: Fields): Promise<string | undefined> {
+  const field = settings.value('chat_template');
+  const file = await readOptionalText(folder, 'chat_template.jinja');
+  if (file !== undefined || field === undefined) return file;
+  if (typeof field === 'string') return field;
+  return objectsIn(settings, 'chat_template')
+    .find((entry) => entry.value('name') === 'default')
+    ?.string('template');
 }

@@ -1,0 +1,155 @@
+import { setMaxListeners } from 'node:events';
+import * as check from '../checks.js';
+import { PagewiseError } from '../errors.js';
+import type { Generation, Model, Tokenizer } from '../model/index.js';
+import { toSignal } from '../model/requests.js';
+import { readChoice } from './choice.js';
+import type { Format } from './formats/format.js';
+import { formatOf } from './formats/index.js';
+import { findMiss } from './miss.js';
+import { ReplyParser } from './parser.js';
+import { PromptThread, type TokenRoles } from './prompt-thread.js';
+import { toRequest } from './request.js';
+import { collect, merge } from './stream.js';
+import type { ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './types.js';
+
+/** Keeps the choices of one seed apart from those of the next. */
+const SEED_STRIDE = 2 ** 32;
+
+/** A model that takes messages. It keeps no conversation, and its calls may overlap. */
+export class Chat implements AsyncDisposable {
+  readonly model: Model;
+  /** How the template writes tool calls. If it is undefined, `tools` is refused. */
+  readonly toolFormat: string | undefined;
+  readonly #format: Format;
+  readonly #thread: PromptThread;
+  readonly #roles: TokenRoles;
+
+  /** @internal */
+  constructor(model: Model, format: Format, thread: PromptThread, roles: TokenRoles) {
+    this.model = model;
+    this.toolFormat = format.name;
+    this.#format = format;
+    this.#thread = thread;
+    this.#roles = roles;
+  }
+
+  /** Resolves once the request is in the model's queue, so a refusal rejects here and not in the stream. */
+  async stream(request: ChatRequest): Promise<ChatStream> {
+    const { prompt: wanted, stop, n, generate } = toRequest(request);
+    const { maxTokens = check.MAX_INT32, seed } = generate;
+    check.integer('maxTokens', maxTokens, 1, Number.MAX_SAFE_INTEGER);
+    if (seed !== undefined) check.integer('seed', seed, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+    const signal = toSignal(generate.signal);
+    const { contextLength, cacheLength } = this.model.info;
+    const limit = Math.min(contextLength, cacheLength);
+    const prompt = await this.#thread.build(wanted, limit, limit < contextLength ? 'cache' : undefined);
+    const { tokens, lead, opening } = prompt;
+
+    const own = new AbortController();
+    const abort = () => own.abort(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener('abort', abort, { signal: own.signal });
+    setMaxListeners(0, own.signal);
+    const generations = Array.from({ length: n }, (_, choice) =>
+      this.model.generate(tokens, {
+        ...generate,
+        // The first choice is what the same seed gives alone.
+        seed:
+          seed === undefined
+            ? undefined
+            : seed > 0
+              ? seed - choice * SEED_STRIDE
+              : seed + choice * SEED_STRIDE,
+        maxTokens: Math.min(maxTokens, limit - tokens.length + 1),
+        stopTokens: this.#roles.stopTokens,
+        checkpoints: prompt.ends.map(({ length }) => length),
+        grammar: prompt.grammar,
+        signal: own.signal,
+      }),
+    );
+    const first = generations[0] as Generation;
+    const counts: Usage = {
+      promptTokens: tokens.length,
+      cachedTokens: 0,
+      completionTokens: 0,
+      reasoningTokens: 0,
+    };
+    const { tools, parallelToolCalls } = wanted;
+    const context = {
+      tokenizer: this.model.tokenizer as Tokenizer,
+      silentTokens: this.#roles.silentTokens,
+      dropsSpace: this.#roles.addsSpace && !wanted.prefill,
+      usage: counts,
+      remember: (reply: number[]) =>
+        this.#thread.remember({ opening, tools, tokens: Int32Array.from(reply) }),
+    };
+    const sources = generations.map((generation, choice) => {
+      const parser = new ReplyParser(this.#format, { tools, lead, stop, parallelToolCalls });
+      return readChoice(choice, generation, parser, context);
+    });
+    const events = await merge(sources, () => own.abort());
+
+    const stream: ChatStream = {
+      get usage() {
+        return { ...counts, cachedTokens: first.reuse ? first.reuse.reused + first.reuse.shifted : 0 };
+      },
+      get reuse() {
+        return first.reuse;
+      },
+      get miss() {
+        return first.reuse && findMiss(first.reuse, prompt, wanted.messages);
+      },
+      collect: () => collect(stream, n, generate.logprobs !== undefined),
+      [Symbol.asyncIterator]: () => events,
+    };
+    return stream;
+  }
+
+  /** The whole reply at once. */
+  async complete(request: ChatRequest): Promise<Completion> {
+    return (await this.stream(request)).collect();
+  }
+
+  /** The length of the request's prompt, even if it is too long for the model. */
+  async countTokens(request: ChatRequest): Promise<number> {
+    const { tokens } = await this.#thread.build(toRequest(request).prompt, Infinity);
+    return tokens.length;
+  }
+
+  /** Ends the chat's thread. The model stays open. */
+  close(): Promise<void> {
+    return this.#thread.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+/** A model with no tokenizer or no chat template is refused with `UNSUPPORTED`. */
+export async function openChat(model: Model, options: ChatOptions = {}): Promise<Chat> {
+  check.methods('model', model, ['generate']);
+  const { tokenizer } = model;
+  if (!tokenizer)
+    throw new PagewiseError(
+      'UNSUPPORTED',
+      "the model has no tokenizer; give loadModel one with the option 'tokenizer'",
+    );
+  const given = check.fields('options', options, ['template', 'memoryBytes']);
+  const { template = tokenizer.info.chatTemplate, memoryBytes = 64 * 2 ** 20 } = given;
+  if (!template)
+    throw new PagewiseError('UNSUPPORTED', 'the model has no chat template, so it is not a chat model');
+  const source = check.string('template', template);
+  const thread = new PromptThread(
+    tokenizer,
+    source,
+    check.integer('memoryBytes', memoryBytes, 1, Number.MAX_SAFE_INTEGER),
+  );
+  try {
+    return new Chat(model, formatOf(source), thread, await thread.describe());
+  } catch (error) {
+    await thread.close();
+    throw error;
+  }
+}

@@ -1,0 +1,50 @@
+// gpt-oss. A reply is several messages, each with a header that names its channel and any recipient:
+// <|channel|>analysis<|message|>…<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{"x":1}
+import { argumentsOf, type Format, optional, type Shape } from './format.js';
+
+const FINAL = '<|channel|>final<|message|>';
+const END = '<|end|>';
+
+export const harmony: Format = {
+  name: 'harmony',
+  markers: ['<|start|>', '<|channel|>', '<|constrain|>', '<|message|>', END],
+  harmless: [],
+  stops: ['<|return|>', '<|call|>'],
+  closer: END,
+  singleCall: true,
+  declare: (tool) => ({ ...tool, description: tool.description ?? '' }),
+  lead: () => '',
+  toText: () => FINAL,
+
+  *parse(input, output, tools) {
+    for (;;) {
+      const [header, opened] = yield* input.until('<|message|>');
+      if (!opened) return header.includes('<|') ? undefined : output.text(header);
+      const [, recipient] = /to=(?:functions\.)?([^\s<]+)/.exec(header) ?? [];
+      const calls = recipient !== undefined && tools.length > 0;
+      if (calls) output.call(recipient);
+      const said = header.includes('<|channel|>analysis') ? output.reasoning : output.text;
+      if (!(yield* input.stream([END], calls ? output.arguments : said))) return;
+      if (calls) output.called();
+    }
+  },
+
+  shape({ tools, answer }) {
+    const bodies = tools.map(
+      (tool): Shape => [
+        {
+          oneOf: [
+            `<|channel|>commentary to=functions.${tool.name} <|constrain|>json<|message|>`,
+            ` to=functions.${tool.name}<|channel|>commentary json<|message|>`,
+          ],
+        },
+        { json: argumentsOf(tool) },
+      ],
+    );
+    if (answer !== undefined) bodies.push([FINAL, answer]);
+    return [
+      optional(['<|channel|>analysis<|message|>', { through: END }, '<|start|>assistant']),
+      { oneOf: bodies },
+    ];
+  },
+};

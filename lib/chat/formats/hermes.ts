@@ -1,0 +1,17 @@
+// Qwen 2.5 and 3: <tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>
+import { argumentsOf } from './format.js';
+import { readJsonCall } from './json-call.js';
+import { type Calls, textAndCalls } from './tagged.js';
+
+const TAGS = ['<tool_call>', '</tool_call>'] as const;
+
+export const hermes: Calls = {
+  name: 'hermes',
+  markers: TAGS,
+  parse: (input, output) => textAndCalls(input, output, TAGS, () => readJsonCall(input, output, () => true)),
+  shape: (tool) => [
+    `<tool_call>\n{"name": ${JSON.stringify(tool.name)}, "arguments": `,
+    { json: argumentsOf(tool) },
+    '}\n</tool_call>',
+  ],
+};

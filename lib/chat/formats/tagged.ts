@@ -1,0 +1,79 @@
+// The common kind of reply: reasoning between two tags, and then text in which a tag starts each call.
+import type { Parsing, Reader } from '../reader.js';
+import type { Tool } from '../types.js';
+import { type Format, type Output, optional, type Shape } from './format.js';
+
+export interface Calls extends Partial<Pick<Format, 'stops' | 'singleCall' | 'declare'>> {
+  name: string;
+  markers: readonly string[];
+  /** Reads all that follows the reasoning. */
+  parse(input: Reader, output: Output, tools: readonly Tool[]): Parsing;
+  shape(tool: Tool): Shape;
+}
+
+export type Tags = readonly [open: string, close: string];
+
+export const THINK: Tags = ['<think>', '</think>'];
+
+/** Bounded, or a small model could write blanks for ever. */
+export const SPACE: Shape = { ebnf: '[ \\n]{0,3}' };
+
+/** Text and calls by turns. `readCall` starts after the tag, and returns what it read if that was no call. */
+export function* textAndCalls(
+  input: Reader,
+  output: Output,
+  [open, close]: Tags,
+  readCall: () => Parsing<string | undefined>,
+): Parsing {
+  while (yield* input.stream([open], output.text)) {
+    const unread = yield* readCall();
+    if (unread !== undefined) {
+      output.text(open + unread);
+    } else if ((yield* input.until(close))[1]) {
+      output.called();
+    }
+  }
+}
+
+export function taggedFormat(template: string, [open, close]: Tags, calls?: Calls): Format {
+  function lead(prompt: string): string {
+    const at = prompt.lastIndexOf(open);
+    const inside = prompt.slice(at + open.length).trim();
+    return at >= 0 && (inside === '' || inside === close) ? prompt.slice(at) : '';
+  }
+  const isOpen = (written: string) => written.trim() === open;
+  const reasons = template.includes(open) || template.includes(close);
+  return {
+    name: calls?.name,
+    markers: [open, close, ...(calls?.markers ?? [])],
+    harmless: [...THINK, '<tool_call>', '</tool_call>'],
+    stops: calls?.stops ?? [],
+    singleCall: calls?.singleCall ?? false,
+    declare: calls?.declare,
+    lead,
+    toText: (written) => (isOpen(written) ? `\n${close}\n\n` : ''),
+
+    *parse(input, output, tools) {
+      const space = yield* input.space();
+      if (yield* input.skip(open)) {
+        yield* input.stream([close], output.reasoning);
+        yield* input.space();
+      } else {
+        output.text(space);
+      }
+      yield* calls && tools.length > 0 ? calls.parse(input, output, tools) : input.stream([], output.text);
+    },
+
+    shape({ tools, answer, parallel }, prompt) {
+      const thought: Shape = [{ through: close }, SPACE];
+      const mayThink = reasons && !prompt.trimEnd().endsWith(close);
+      const start = isOpen(lead(prompt)) ? thought : mayThink ? optional([open, thought]) : '';
+      const bodies = answer === undefined ? [] : [answer];
+      if (calls && tools.length > 0) {
+        const call = { oneOf: tools.map(calls.shape) };
+        bodies.push(parallel && !calls.singleCall ? [call, { repeated: [SPACE, call] }] : call);
+      }
+      return [start, { oneOf: bodies }];
+    },
+  };
+}

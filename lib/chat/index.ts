@@ -1,0 +1,3 @@
+export { type Chat, openChat } from './chat.js';
+export { PromptTooLongError } from './errors.js';
+export type * from './types.js';

@@ -1,0 +1,103 @@
+// A reply's text to events, as it comes.
+import type { Format, Output } from './formats/format.js';
+import { findFirst, type Parsing, partialLength, Reader } from './reader.js';
+import type { Tool } from './types.js';
+
+export type Parsed =
+  | { type: 'text' | 'reasoning'; text: string }
+  | { type: 'toolCall'; index: number; name: string }
+  | { type: 'toolArguments'; index: number; text: string };
+
+export interface ParserOptions {
+  tools: readonly Tool[];
+  /** What the prompt has written of the reply. */
+  lead: string;
+  stop?: readonly string[];
+  parallelToolCalls?: boolean;
+}
+
+export class ReplyParser {
+  /** Whether the reply ends here, whatever the model would add. */
+  done = false;
+  /** The stop string that ended it. */
+  stop: string | undefined;
+  calls = 0;
+  isReasoning = false;
+  readonly #input = new Reader();
+  readonly #parsing: Parsing;
+  readonly #stops: readonly string[];
+  #events: Parsed[] = [];
+  /** Blanks that may only lead up to a call, or what may be the start of a stop string. */
+  #heldText = '';
+  #textIsOpen = true;
+  /** Blanks that may be the reasoning's last. Undefined before its first word. */
+  #heldReasoning: string | undefined;
+
+  constructor(format: Format, { tools, lead, stop = [], parallelToolCalls = true }: ParserOptions) {
+    this.#stops = stop;
+    const output: Output = {
+      text: (text) => this.#text(text),
+      reasoning: (text) => this.#reasoning(text),
+      call: (name) => {
+        this.#emitText(this.#heldText.trimEnd());
+        this.#heldText = '';
+        this.#textIsOpen = false;
+        this.isReasoning = false;
+        if (!this.done) this.#events.push({ type: 'toolCall', index: this.calls++, name });
+      },
+      arguments: (text) => this.#emit({ type: 'toolArguments', index: this.calls - 1, text }),
+      called: () => {
+        this.done ||= !parallelToolCalls;
+      },
+    };
+    this.#parsing = format.parse(this.#input, output, tools);
+    this.#input.ahead = lead;
+  }
+
+  push(text: string): Parsed[] {
+    this.#input.ahead += text;
+    this.#parsing.next();
+    return this.#events.splice(0);
+  }
+
+  end(): Parsed[] {
+    this.#input.ended = true;
+    this.#parsing.next();
+    this.#emitText(this.#heldText);
+    return this.#events.splice(0);
+  }
+
+  #emit(event: Parsed & { text: string }): void {
+    if (this.done || event.text === '') return;
+    const last = this.#events.at(-1);
+    if (last && 'text' in last && last.type === event.type) last.text += event.text;
+    else this.#events.push(event);
+  }
+
+  #emitText(text: string): void {
+    this.#emit({ type: 'text', text });
+  }
+
+  #text(piece: string): void {
+    const text = this.#heldText + (this.#textIsOpen ? piece : piece.trimStart());
+    if (text === '' || this.done) return;
+    this.#textIsOpen = true;
+    this.isReasoning = false;
+    const found = findFirst(text, this.#stops);
+    const certain =
+      found?.at ?? Math.min(text.trimEnd().length, text.length - partialLength(text, this.#stops));
+    this.#emitText(text.slice(0, certain));
+    this.#heldText = text.slice(certain);
+    this.stop = found?.marker;
+    this.done = found !== undefined;
+  }
+
+  #reasoning(piece: string): void {
+    this.isReasoning = true;
+    const text = this.#heldReasoning === undefined ? piece.trimStart() : this.#heldReasoning + piece;
+    if (text === '') return;
+    const certain = text.trimEnd();
+    this.#emit({ type: 'reasoning', text: certain });
+    this.#heldReasoning = text.slice(certain.length);
+  }
+}

@@ -1,0 +1,219 @@
+// Messages to text, by the model's Jinja template, called as transformers calls it.
+import type { Template } from '@huggingface/jinja';
+import { PagewiseError } from '../errors.js';
+import type { Tokenizer } from '../model/index.js';
+import type { Format } from './formats/format.js';
+import { parseJson } from './formats/json-call.js';
+import { isObject } from './formats/schema-types.js';
+import { parseTemplate } from './jinja.js';
+import { BREAK, fragmentsOf, type Markers, type Piece } from './markers.js';
+import type { PromptRequest } from './request.js';
+import type { AssistantMessage, Message, ToolCall } from './types.js';
+
+/** Claude Code starts its system prompt with this line, which is for Anthropic's API and changes in every request. */
+const BILLING_HEADER = /^x-anthropic-billing-header:.*\n*/;
+/** Marks where a message ends. No hidden text has a break before this character, since no marker does. */
+const LABEL = `${BREAK}\uFDD2`;
+const LABELS = new RegExp(`${LABEL}(\\d+)\uFDD2`, 'g');
+const label = (index: number) => `${LABEL}${index}\uFDD2`;
+
+/** Where the text of a message ends, or else the name of its last call. */
+export interface Place {
+  message: number;
+  piece: number;
+  /** In UTF-16 units of the piece's text. */
+  offset: number;
+}
+
+export interface Rendered {
+  pieces: Piece[];
+  places: Place[];
+}
+
+const isSystem = ({ role }: Message) => role === 'system' || role === 'developer';
+const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
+const joined = (a: string, b: string) => (a && b ? `${a}\n\n${b}` : a + b);
+
+/** The label goes inside any blanks, so that a template trims what it would have trimmed. */
+function labelled(message: Message, index: number): Message {
+  const calls = callsOf(message);
+  const last = calls.at(-1);
+  if (last)
+    return {
+      ...(message as AssistantMessage),
+      toolCalls: calls.with(-1, { ...last, name: last.name + label(index) }),
+    };
+  const text = message.content.trimEnd();
+  return text ? { ...message, content: text + label(index) + message.content.slice(text.length) } : message;
+}
+
+/** For templates that write one call in a message: each call gets its own, and its result follows it. */
+function oneCallEach(messages: readonly Message[]): Message[] {
+  const result: Message[] = [];
+  const moved = new Set<Message>();
+  for (const [index, message] of messages.entries()) {
+    const calls = callsOf(message);
+    if (calls.length < 2 && !moved.has(message)) result.push(message);
+    if (calls.length < 2) continue;
+    const next = messages.slice(index + 1, index + 1 + calls.length);
+    for (const [rank, call] of calls.entries()) {
+      result.push({ ...(rank === 0 ? message : { content: '' }), role: 'assistant', toolCalls: [call] });
+      const answer = next.find(
+        (other) => other.role === 'tool' && other.toolCallId === call.id && !moved.has(other),
+      );
+      if (!answer) continue;
+      moved.add(answer);
+      result.push(answer);
+    }
+  }
+  return result;
+}
+
+export class ChatTemplate {
+  readonly #template: Template;
+  readonly #format: Format;
+  readonly #markers: Markers;
+  readonly #variables: Record<string, unknown>;
+  readonly #writes: { calls: boolean; system: boolean; laterSystem: boolean };
+
+  constructor(source: string, tokenizer: Tokenizer, format: Format, markers: Markers) {
+    try {
+      this.#template = parseTemplate(source);
+    } catch (cause) {
+      throw new PagewiseError(
+        'UNSUPPORTED',
+        `the chat template cannot be read: ${(cause as Error).message}`,
+        { cause },
+      );
+    }
+    this.#format = format;
+    this.#markers = markers;
+    const textOf = (token: number | undefined) => (token === undefined ? '' : tokenizer.decode([token]));
+    const { bosToken, eosToken } = tokenizer.info;
+    this.#variables = {
+      bos_token: textOf(bosToken),
+      eos_token: textOf(eosToken),
+      tools: null,
+      documents: null,
+    };
+    this.#writes = {
+      calls: source.includes('tool_calls'),
+      system: this.#keepsLabel('system', 'user'),
+      laterSystem: this.#keepsLabel('system', 'user', 'assistant', 'system', 'user'),
+    };
+  }
+
+  render({ messages: given, tools, variables }: PromptRequest): Rendered {
+    if (tools.length > 0 && this.#format.name === undefined) {
+      const known = 'those of Qwen 2.5 to 3.6, Gemma 4, gpt-oss and Llama 3.1 to 3.3 are';
+      throw new PagewiseError(
+        'UNSUPPORTED',
+        `tools cannot be used: this template's format for calls is not known; ${known}`,
+      );
+    }
+    const messages = this.#markers
+      .hideAll(given)
+      .map((message) =>
+        isSystem(message) ? { ...message, content: message.content.replace(BILLING_HEADER, '') } : message,
+      );
+    const declared = tools.map((tool) => ({
+      type: 'function',
+      function: this.#format.declare?.(tool) ?? tool,
+    }));
+    const context = this.#markers.hideAll({ ...variables, tools: declared.length > 0 ? declared : null });
+    const pieces = this.#markers.split(this.#text(this.#arranged(messages), context));
+    // Labels could change what a template does, so they go into a second rendering, which is only measured.
+    const measured = this.#markers.split(this.#text(this.#arranged(messages.map(labelled)), context));
+    const places = new Map<number, Place>();
+    for (const [piece, { text }] of measured.entries()) {
+      let removed = 0;
+      for (const { 0: found, 1: index, index: at } of text.matchAll(LABELS)) {
+        const message = Number(index);
+        if (!places.has(message)) places.set(message, { message, piece, offset: at - removed });
+        removed += found.length;
+      }
+    }
+    for (const [index, message] of messages.entries()) {
+      const hasCalls = callsOf(message).length > 0;
+      const lost = hasCalls
+        ? !this.#writes.calls
+        : message.role !== 'assistant' && message.content.trim() && !places.has(index);
+      if (!lost) continue;
+      const what = hasCalls ? 'has tool calls' : `is a ${message.role} message`;
+      throw new PagewiseError(
+        'UNSUPPORTED',
+        `messages[${index}] ${what}, which the model's template would leave out`,
+      );
+    }
+    return { pieces, places: [...places.values()] };
+  }
+
+  /** Whether the template writes every system message of such a conversation. */
+  #keepsLabel(...roles: string[]): boolean {
+    const messages = roles.map((role) => ({ role, content: role === 'system' ? LABEL : role }));
+    try {
+      return this.#text(messages, {}).split(LABEL).length > roles.filter((role) => role === 'system').length;
+    } catch {
+      return false;
+    }
+  }
+
+  #text(messages: object[], context: object): string {
+    try {
+      return this.#template.render({ ...this.#variables, ...context, messages, add_generation_prompt: true });
+    } catch (cause) {
+      throw new RangeError(`messages were refused by the model's template: ${(cause as Error).message}`, {
+        cause,
+      });
+    }
+  }
+
+  /** Leading instructions become one system message. One that the template has no place for is the user's. */
+  #arranged(messages: readonly Message[]): object[] {
+    const result: Message[] = [];
+    let lastWasSystem = false;
+    for (const message of messages) {
+      const system = isSystem(message);
+      if (system && message.content === '' && messages.some((other) => other !== message && isSystem(other)))
+        continue;
+      const last = result.at(-1);
+      const isLeading = last === undefined || (result.length === 1 && last.role === 'system');
+      const role = !system
+        ? message.role
+        : this.#writes[isLeading ? 'system' : 'laterSystem']
+          ? 'system'
+          : 'user';
+      if (last?.role === role && (system || lastWasSystem))
+        last.content = joined(last.content, message.content);
+      else result.push({ ...message, role });
+      lastWasSystem = system;
+    }
+    const names = new Map<string | undefined, string>();
+    return (this.#format.singleCall ? oneCallEach(result) : result).map((message) => {
+      for (const { id, name } of callsOf(message)) names.set(id, name);
+      if (message.role === 'assistant') return this.#assistant(message);
+      if (message.role !== 'tool') return message;
+      const { toolCallId, name = names.get(toolCallId), ...rest } = message;
+      return { ...rest, ...(name && { name }), ...(toolCallId && { tool_call_id: toolCallId }) };
+    });
+  }
+
+  #assistant({ reasoning = '', toolCalls = [], ...message }: AssistantMessage): object {
+    const fields: Record<string, unknown> = message;
+    if (toolCalls.length > 0) fields.tool_calls = toolCalls.map((call) => this.#call(call));
+    if (this.#format.name === 'harmony' && toolCalls.length > 0) {
+      // Its template has one place for whatever comes before a call.
+      return { ...fields, content: '', thinking: joined(reasoning, message.content) };
+    }
+    return reasoning ? { ...fields, reasoning_content: reasoning, thinking: reasoning } : fields;
+  }
+
+  #call({ id, name, arguments: json }: ToolCall): object {
+    // An escape in the JSON may spell a marker. Arguments that are no object, as from a reply that was cut short,
+    // still have to reach the model, or the conversation could never go on.
+    const typed = fragmentsOf(json).join('');
+    const value = typed.trim() === '' ? {} : parseJson(typed);
+    const fields = this.#markers.hideAll(isObject(value) ? value : { invalid_json: typed });
+    return { id, type: 'function', function: { name, arguments: fields } };
+  }
+}

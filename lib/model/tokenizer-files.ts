@@ -1,0 +1,78 @@
+// A tokenizer and a chat template from the files of a transformers repository.
+import { Tokenizer } from '@huggingface/tokenizers';
+import * as check from '../checks.js';
+import type { Fields } from '../config/fields.js';
+import { PagewiseError } from '../errors.js';
+import { readSpelling } from './byte-level.js';
+import type { EngineTokenizer } from './engine.js';
+import { objectsIn, readObject, readOptionalObject, readTemplate } from './repository-files.js';
+
+const BYTE_TOKEN = /^<0x([0-9A-F]{2})>$/;
+
+function sentencePieceBytes(text: string): Uint8Array {
+  const [, hex] = BYTE_TOKEN.exec(text) ?? [];
+  return hex ? Buffer.from(hex, 'hex') : Buffer.from(text.replaceAll('▁', ' '));
+}
+
+const plain = (fields: Fields) =>
+  Object.fromEntries(fields.names().map((name) => [name, fields.value(name) ?? null]));
+
+/** A repository has the first of these files, and ONNX Runtime's model builder writes the second. */
+async function readEndings(folder: string): Promise<number[]> {
+  const generation = await readOptionalObject(folder, 'generation_config.json');
+  const builder = await readOptionalObject(folder, 'genai_config.json');
+  return [generation, ...(builder.has('model') ? [builder.section('model')] : [])].flatMap((fields) =>
+    [fields.value('eos_token_id') ?? []]
+      .flat()
+      .map((id) => check.integer(fields.pathOf('eos_token_id'), id, 0)),
+  );
+}
+
+export async function readTokenizer(folder: string): Promise<EngineTokenizer> {
+  const file = await readObject(folder, 'tokenizer.json');
+  const settings = await readOptionalObject(folder, 'tokenizer_config.json');
+  const decoder = JSON.stringify(file.value('decoder') ?? null);
+  const isByteLevel = decoder.includes('"ByteLevel"');
+  if (!isByteLevel && !decoder.includes('▁')) {
+    throw new PagewiseError(
+      'UNSUPPORTED',
+      `the tokenizer in ${folder} decodes neither as GPT-2 nor as SentencePiece`,
+    );
+  }
+  const build = (changes = {}) =>
+    new Tokenizer(
+      { normalizer: null, pre_tokenizer: null, post_processor: null, ...plain(file), ...changes },
+      plain(settings),
+    );
+  const whole = build();
+  const added = whole.get_added_tokens_decoder();
+  let withoutControls: Tokenizer | undefined;
+  const ordinary = objectsIn(file, 'added_tokens').filter((token) => !token.flag('special'));
+
+  const named = (name: string): number | undefined => {
+    const token = settings.value(name);
+    return token === undefined ? undefined : whole.token_to_id(Object(token).content ?? token);
+  };
+  const [bosToken, eosToken] = [named('bos_token'), named('eos_token')];
+  return {
+    info: {
+      chatTemplate: await readTemplate(folder, settings),
+      bosToken,
+      eosToken,
+      addsBos: bosToken !== undefined && whole.encode('').ids[0] === bosToken,
+      stopTokens: [...new Set((await readEndings(folder)).concat(eosToken ?? []))],
+      controlTokens: [...added].filter(([, { special }]) => special).map(([id]) => id),
+    },
+    encode(text, { parseSpecial, addSpecial }) {
+      if (!parseSpecial) withoutControls ??= build({ added_tokens: ordinary.map(plain) });
+      const tokenizer = parseSpecial ? whole : (withoutControls as Tokenizer);
+      return Int32Array.from(tokenizer.encode(text, { add_special_tokens: addSpecial }).ids);
+    },
+    piece(token) {
+      // The embeddings may have rows that no token uses.
+      const text = added.get(token)?.content ?? whole.id_to_token(token) ?? '';
+      if (!isByteLevel) return sentencePieceBytes(text);
+      return added.has(token) ? Buffer.from(text) : readSpelling(text);
+    },
+  };
+}
