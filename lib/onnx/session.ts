@@ -10,12 +10,20 @@ export interface Value {
 
 export type Values = Map<string, Value>;
 
+/** The dynamic linker gives every copy of onnxruntime-node the library that the first copy loaded. */
+export function explainImportFailure({ message }: Error): PagewiseError {
+  const advice = /version `VERS_[\d.]+' not found/.test(message)
+    ? 'another package, such as Transformers.js, has loaded another version of onnxruntime-node into this ' +
+      'process; add "overrides": { "onnxruntime-node": "$onnxruntime-node" } to package.json, and install afresh'
+    : 'pagewise/onnx needs onnxruntime-node; run `npm install onnxruntime-node`';
+  return new PagewiseError('UNSUPPORTED', `${advice}. Loading it failed: ${message}`);
+}
+
 async function importRuntime(): Promise<typeof Ort> {
   try {
     return await import('onnxruntime-node');
   } catch (error) {
-    const advice = 'pagewise/onnx needs onnxruntime-node; run `npm install onnxruntime-node`';
-    throw new PagewiseError('UNSUPPORTED', `${advice}. Loading it failed: ${(error as Error).message}`);
+    throw explainImportFailure(error as Error);
   }
 }
 

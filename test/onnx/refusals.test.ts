@@ -1,13 +1,14 @@
-import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ModelFile } from '../../lib/onnx/graph/file.js';
 import { planModel } from '../../lib/onnx/graph/plan.js';
 import { loadModel } from '../../lib/onnx/index.js';
+import { explainImportFailure } from '../../lib/onnx/session.js';
 import { expectError } from '../support/errors.js';
 import { temporaryFolder } from '../support/folders.js';
 import { type Editor, edited, FLOAT } from './support/editor.js';
-import { fixture } from './support/models.js';
+import { fixture, load } from './support/models.js';
 
 const ATTENTION = '"/model/layers.0/attn/GroupQueryAttention" \\(com.microsoft.GroupQueryAttention\\)';
 const activation = (editor: Editor) => editor.all('Sigmoid')[0];
@@ -136,6 +137,27 @@ test('loads a folder of links, as in a Hugging Face cache', async () => {
   const model = await loadModel(snapshot);
   expect(await model.logits([1, 2])).toHaveLength(128);
   await model.close();
+});
+
+test.each(['blobs/1a', 'models--our--model/blobs'])(
+  'loads from a Hugging Face cache that has the graph in %s, and the weights in blobs/2b',
+  async (graphHome) => {
+    const cache = temporaryFolder();
+    const snapshot = join(cache, 'models--our--model/snapshots/0123/onnx');
+    mkdirSync(snapshot, { recursive: true });
+    for (const [end, home] of Object.entries({ '': graphHome, '.data': 'blobs/2b' })) {
+      mkdirSync(join(cache, home), { recursive: true });
+      copyFileSync(fixture('llama') + end, join(cache, home, 'hash'));
+      symlinkSync(join(cache, home, 'hash'), join(snapshot, `model.onnx${end}`));
+    }
+    expect(await (await load(snapshot)).logits([1, 2])).toHaveLength(128);
+  },
+);
+
+test('a clash with another copy of ONNX Runtime is explained', () => {
+  const clash = new Error("libonnxruntime.so.1: version `VERS_1.31.1' not found (required by binding.node)");
+  expect(explainImportFailure(clash).message).toContain('"overrides": { "onnxruntime-node"');
+  expect(explainImportFailure(new Error('Cannot find package')).message).toContain('npm install');
 });
 
 test("loadModel rejects with the worker's error", async () => {

@@ -29,15 +29,22 @@ function isInside(folder: string, path: string): boolean {
 }
 
 /**
- * Points each external tensor at its real file, and returns the folder that they are relative to. A Hugging
- * Face cache is all links, so the weights may lie beside the model's link or beside its target.
+ * Where a model's weights may lie: beside it, or beside its target if it is a link. In a Hugging Face cache
+ * every file is a link, either to its repository's `blobs` or to a `blobs/xx` that all repositories share.
  */
+function homesOf(path: string): string[] {
+  const own = realpathSync(dirname(path));
+  const cache = /^(.+)[\\/]models--[^\\/]+[\\/]snapshots[\\/]/.exec(own)?.[1];
+  const target = dirname(realpathSync(path));
+  const sharedBlobs = /^(.+[\\/]blobs)[\\/][\da-f]{2}$/.exec(target)?.[1];
+  return [own, target, sharedBlobs, cache].filter((folder) => folder !== undefined);
+}
+
+/** Points each external tensor at its real file, and returns the folder that they are relative to. */
 function resolveWeights(path: string, tensors: readonly TensorProto[]): string {
   const locations = tensors.flatMap((tensor) => external(tensor, 'location') ?? []);
   for (const location of locations) location.value = realpathSync(join(dirname(path), location.value));
-  const folder = [realpathSync(dirname(path)), dirname(realpathSync(path))].find((candidate) =>
-    locations.every(({ value }) => isInside(candidate, value)),
-  );
+  const folder = homesOf(path).find((home) => locations.every(({ value }) => isInside(home, value)));
   if (folder === undefined) throw refusal(JSON.stringify(path), 'has weights outside its own folder');
   for (const location of locations) location.value = relative(folder, location.value);
   return folder;
