@@ -6,10 +6,16 @@ import { chat } from './cli/chat.js';
 import { USAGE as CHAT_USAGE } from './cli/chat-options.js';
 import { runCommand } from './cli/command.js';
 
-const USAGE = `${CHAT_USAGE}\n\n${BENCH_USAGE}`;
+const SERVE_USAGE = `usage: pagewise serve [options]
+
+Serves a model with OpenAI's and Anthropic's APIs. pagewise serve --help lists the options.`;
+const USAGE = `${SERVE_USAGE}\n\n${CHAT_USAGE}\n\n${BENCH_USAGE}`;
 
 const [command, ...args] = process.argv.slice(2);
-if (command === 'chat') {
+if (command === 'serve') {
+  // The other commands need none of the server's libraries.
+  await runCommand('serve', async () => (await import('./cli/serve.js')).serveCommand(args));
+} else if (command === 'chat') {
   await runCommand('chat', () => chat(args));
 } else if (command === 'bench') {
   await main(args, runBench);

@@ -10,7 +10,7 @@ for (const file of await readdir('dist', { recursive: true })) {
 }
 cpSync('binding.d.ts', 'dist/cjs/binding.d.ts');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-for (const entry of ['index.js', 'gguf/index.js', 'onnx/index.js', 'store/index.js']) {
+for (const entry of ['index.js', 'chat/index.js', 'gguf/index.js', 'onnx/index.js', 'store/index.js']) {
   const file = `dist/cjs/lib/${entry}`;
   writeFileSync(
     file,

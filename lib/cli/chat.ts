@@ -1,14 +1,12 @@
 // `pagewise chat`: a conversation in the terminal.
 import { createInterface } from 'node:readline';
 import { openChat } from '../chat/index.js';
-import { isName } from '../gguf/hub/name.js';
-import { downloadModel, loadModel } from '../gguf/index.js';
+import { loadModel } from '../gguf/index.js';
 import { Conversation, type Turn } from './chat-conversation.js';
-import { type ChatOptions, parseOptions, USAGE } from './chat-options.js';
+import { parseOptions, USAGE } from './chat-options.js';
+import { fileOf } from './model-file.js';
 
 const PROMPT = '> ';
-/** A shell's status for a program that Ctrl-C ended. */
-const INTERRUPTED = 130;
 
 /** A model's text must not drive the terminal. */
 function print(text: string): void {
@@ -23,22 +21,6 @@ function describe({ promptTokens, reusedTokens, firstTokenMs, tokensPerSecond, f
   if (tokensPerSecond !== undefined) facts.push(`${tokensPerSecond.toFixed(1)} tokens/s`);
   if (finishReason === 'length') facts.push('cut short');
   return `[${facts.join(', ')}]`;
-}
-
-/** Ctrl-C removes what has been downloaded so far. */
-async function fileOf({ model, modelsDir }: ChatOptions): Promise<string> {
-  if (!isName(model)) return model;
-  const download = new AbortController();
-  const interrupt = () => download.abort();
-  process.once('SIGINT', interrupt);
-  try {
-    return await downloadModel(model, { modelsDir, signal: download.signal });
-  } catch (error) {
-    if (download.signal.aborted) process.exit(INTERRUPTED);
-    throw error;
-  } finally {
-    process.off('SIGINT', interrupt);
-  }
 }
 
 type Answer = (message: string, signal?: AbortSignal) => Promise<void>;

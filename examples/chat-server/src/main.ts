@@ -1,45 +1,29 @@
-import { basename, resolve } from 'node:path';
-import { loadModel } from 'pagewise/onnx';
-import { ChatFormat } from './chat-format.js';
-import { obtainModel } from './obtain.js';
-import { createServer } from './server.js';
-import { readSettings, type Settings, usage } from './settings.js';
-import { openStore } from './store.js';
+// `npm run chat-server`: `pagewise serve`, except that a repository is run as ONNX.
+import { existsSync } from 'node:fs';
+import { serve } from '../../../lib/cli/serve.js';
+import { readSettings, type Settings, usage } from '../../../lib/cli/serve-options.js';
+import { folderOf } from '../../../lib/onnx/hub/obtain.js';
 
-async function serve(settings: Settings): Promise<void> {
-  process.env.ORT_DISABLE_TELEMETRY ??= '1';
-  const folder = await obtainModel(settings);
-  const format = new ChatFormat(folder);
-  const store = await openStore(settings, folder);
-  const model = await loadModel(folder, {
-    ...store.options,
-    maxBytes: settings['cache-mib'] * 2 ** 20,
-    keyType: settings['kv-type'],
-    valueType: settings['kv-type'],
-    threads: settings.threads,
-    maxSequences: settings['max-sequences'],
-    maxQueue: settings['max-queue'],
-  });
-  const name = folder === settings.model ? basename(resolve(folder)) : settings.model;
-  const server = createServer({ model, format, name, maxBodyBytes: settings['max-body-kib'] * 1024 });
-  for (const signal of ['SIGINT', 'SIGTERM']) {
-    process.once(signal, () =>
-      model
-        .close()
-        .then(() => server.close())
-        .then(store.close),
-    );
-  }
-  server.log.info({ folder }, 'model loaded');
-  await server.listen({ host: settings.host, port: settings.port });
+const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+
+/** Four bits spoil a model as small as the default. But a store is tied to the export that filled it. */
+function defaultPrecision(settings: Settings): Settings['precision'] {
+  if (settings.model !== undefined) return 'int4';
+  const kept = folderOf({ repo: DEFAULT_MODEL, precision: 'int4', modelsDir: settings['models-dir'] });
+  if (!existsSync(kept)) return undefined;
+  console.error(`Using the 4-bit export in ${kept}. Delete it to get 8 bits, and much better answers.`);
+  return 'int4';
 }
 
 try {
   const settings = readSettings(process.argv.slice(2));
-  if (settings) await serve(settings);
-  else console.log(usage());
+  if (settings) {
+    const { model = DEFAULT_MODEL, precision = defaultPrecision(settings) } = settings;
+    await serve({ ...settings, model, precision });
+  } else {
+    console.log(usage(`Serves ${DEFAULT_MODEL}, or the ONNX model that --model names.`));
+  }
 } catch (error) {
   console.error(`chat-server: ${error instanceof Error ? error.message : error}`);
-  // A store's client would keep the process alive.
-  process.exit(1);
+  process.exitCode = 1;
 }

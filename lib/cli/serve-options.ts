@@ -1,29 +1,25 @@
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
-import { defaultModelsDir } from '../../../lib/model/hub.js';
+import { KV_TYPES } from '../layer-types.js';
+import { defaultModelsDir } from '../model/hub.js';
 
 const whole = (least: number) => z.coerce.number().int().min(least);
 
 const FLAGS = z.object({
-  model: z
-    .string()
-    .min(1)
-    .default('HuggingFaceTB/SmolLM2-135M-Instruct')
-    .describe('a repository, or a folder'),
-  precision: z.enum(['int4', 'fp32']).default('int4').describe("int4 or fp32, for a repository's weights"),
+  model: z.string().min(1).optional().describe("a GGUF file, a repository, or an ONNX model's folder"),
+  precision: z.enum(['int4', 'fp32']).optional().describe('int4 or fp32: runs a repository as ONNX'),
   'models-dir': z.string().min(1).default(defaultModelsDir()).describe('keeps downloads'),
-  python: z
+  python: z.string().min(1).optional().describe('a Python that can export ONNX; default: a new environment'),
+  host: z.string().min(1).default('127.0.0.1').describe('the address to listen on'),
+  port: whole(0).max(65535).default(8080).describe('0 takes a free one'),
+  'api-key': z
     .string()
     .min(1)
     .optional()
-    .describe('a Python that has requirements.txt; default: a new environment'),
-  host: z.string().min(1).default('127.0.0.1').describe('the address to listen on'),
-  port: whole(0).max(65535).default(8080).describe('0 takes a free one'),
+    .describe('the key that clients must send; default: PAGEWISE_API_KEY'),
+  shift: z.boolean().optional().describe('reuses text that has moved within a prompt, which is approximate'),
   'cache-mib': whole(1).default(1024).describe('the size of the KV cache'),
-  'kv-type': z
-    .enum(['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0'])
-    .default('f16')
-    .describe('how keys and values are stored'),
+  'kv-type': z.enum(KV_TYPES).default('f16').describe('how keys and values are stored'),
   'store-dir': z.string().min(1).optional().describe('a folder that keeps the cache across restarts'),
   'store-mib': whole(1).default(16384).describe("that folder's size"),
   'store-url': z
@@ -33,18 +29,19 @@ const FLAGS = z.object({
   threads: whole(1).optional().describe('default: all CPUs'),
   'max-sequences': whole(1).default(16).describe('requests that run together'),
   'max-queue': whole(0).default(256).describe('requests that may wait besides'),
-  'max-body-kib': whole(1).default(256).describe('the largest request'),
+  'max-body-kib': whole(1).default(8192).describe('the largest request'),
 });
 
 export type Settings = z.infer<typeof FLAGS>;
 
-export function usage(): string {
+/** `heading` says what the command does. */
+export function usage(heading: string): string {
   const defaults: Record<string, unknown> = FLAGS.parse({});
   const lines = Object.entries(FLAGS.shape).map(([name, { description }]) => {
     const fallback = defaults[name] === undefined ? '' : `; default: ${defaults[name]}`;
     return `  --${name.padEnd(15)}${description}${fallback}`;
   });
-  return ['An OpenAI-compatible chat server on pagewise/onnx.', ...lines].join('\n');
+  return [heading, '', ...lines].join('\n');
 }
 
 /** `undefined` if the arguments ask for help. */
@@ -52,12 +49,15 @@ export function readSettings(args: string[]): Settings | undefined {
   const strings = Object.fromEntries(
     Object.keys(FLAGS.shape).map((name) => [name, { type: 'string' as const }]),
   );
-  const { values } = parseArgs({ args, options: { ...strings, help: { type: 'boolean', short: 'h' } } });
+  const switches = { shift: { type: 'boolean' }, help: { type: 'boolean', short: 'h' } } as const;
+  const { values } = parseArgs({ args, options: { ...strings, ...switches } });
   if (values.help) return undefined;
-  const { data, error } = FLAGS.safeParse(values);
+  const { data, error } = FLAGS.safeParse({ 'api-key': process.env.PAGEWISE_API_KEY, ...values });
   if (error)
     throw new RangeError(
       error.issues.map(({ path, message }) => `--${path.join('.')}: ${message}`).join('\n'),
     );
+  if (data['store-dir'] && data['store-url'])
+    throw new RangeError('give --store-dir or --store-url, not both');
   return data;
 }

@@ -4,7 +4,9 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const REQUIREMENTS = fileURLToPath(new URL('../requirements.txt', import.meta.url));
+const REQUIREMENTS = fileURLToPath(
+  new URL('../../../examples/chat-server/requirements.txt', import.meta.url),
+);
 const WINDOWS = process.platform === 'win32';
 
 async function run(python: string, module: string, args: string[]): Promise<void> {
@@ -29,7 +31,8 @@ export async function installBuilder(folder: string): Promise<string> {
 
 export function runBuilder(python: string, source: string, target: string, precision: string): Promise<void> {
   const folders = ['--input', source, '--output', target, '--cache_dir', join(source, 'builder')];
-  const options = ['--extra_options', 'hf_token=false', 'hf_remote=false'];
+  // Qwen 3.5 would otherwise take embeddings in place of tokens.
+  const options = ['--extra_options', 'hf_token=false', 'hf_remote=false', 'exclude_embeds=false'];
   const kind = ['--precision', precision, '--execution_provider', 'cpu'];
   return run(python, 'onnxruntime_genai.models.builder', [...folders, ...kind, ...options]);
 }

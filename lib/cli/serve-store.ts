@@ -1,19 +1,26 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { Valkey } from 'iovalkey';
-import type { ModelOptions } from 'pagewise/onnx';
-import { DiskStore, ValkeyStore } from 'pagewise/store';
-import type { Settings } from './settings.js';
+import type { ModelOptions } from '../model/index.js';
+import { DiskStore, ValkeyStore } from '../store/index.js';
+import type { Settings } from './serve-options.js';
+
+/** A folder's files, since weights may lie beside a graph under any name; or all the parts of a GGUF file. */
+async function filesOf(model: string): Promise<string[]> {
+  const inside = async (folder: string) => (await readdir(folder)).sort().map((name) => join(folder, name));
+  if ((await stat(model)).isDirectory()) return inside(model);
+  const whole = (path: string) => basename(path).replace(/-\d{5}(-of-\d{5}\.gguf)$/, '$1');
+  return (await inside(dirname(model))).filter((path) => whole(path) === whole(model));
+}
 
 /** A name would stay the same when the weights are replaced, so the files themselves are the identity. */
-async function identify(folder: string): Promise<string> {
+async function identify(model: string): Promise<string> {
   const hash = createHash('sha256');
-  for (const name of (await readdir(folder)).sort()) {
-    // Weights may lie beside the graph under any name.
-    if (!(await stat(join(folder, name))).isFile()) continue;
-    for await (const chunk of createReadStream(join(folder, name))) hash.update(chunk);
+  for (const file of await filesOf(model)) {
+    if (!(await stat(file)).isFile()) continue;
+    for await (const chunk of createReadStream(file, { highWaterMark: 2 ** 20 })) hash.update(chunk);
   }
   return hash.digest('hex');
 }
@@ -21,13 +28,11 @@ async function identify(folder: string): Promise<string> {
 /** The options for `loadModel`, and what to call once the model has closed. */
 export async function openStore(
   settings: Settings,
-  folder: string,
+  model: string,
 ): Promise<{ options: ModelOptions; close(): void }> {
   const { 'store-dir': path, 'store-url': url } = settings;
   if (path === undefined && url === undefined) return { options: {}, close: () => {} };
-  if (path !== undefined && url !== undefined)
-    throw new RangeError('give --store-dir or --store-url, not both');
-  const modelId = await identify(folder);
+  const modelId = await identify(model);
   if (path !== undefined) {
     return {
       options: { modelId, store: new DiskStore(path, { maxBytes: settings['store-mib'] * 2 ** 20 }) },

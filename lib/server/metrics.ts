@@ -1,5 +1,5 @@
-import type { Model, ModelStats } from 'pagewise/onnx';
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import type { Model, ModelStats } from '../model/index.js';
 
 const GAUGES: [Exclude<keyof ModelStats, 'store'>, name: string, help: string][] = [
   ['maxBytes', 'cache_max_bytes', 'The size of the KV cache.'],

@@ -1,0 +1,69 @@
+import { ZodError } from 'zod';
+import { PromptTooLongError } from '../chat/index.js';
+import { PagewiseError } from '../errors.js';
+import { MAX_FAULTS } from './fields.js';
+
+/** What a client is told, in its protocol's form. */
+export class Failure extends Error {
+  readonly status: number;
+  readonly code: string;
+  /** The field at fault. */
+  readonly param: string | null;
+
+  constructor(status: number, code: string, message: string, param: string | null = null) {
+    super(message);
+    this.status = status;
+    this.code = code;
+    this.param = param;
+  }
+}
+
+export function invalid(param: string, problem: string): Failure {
+  return new Failure(400, 'invalid_request', `${param}: ${problem}`, param);
+}
+
+const BY_CODE: Partial<Record<string, [status: number, code: string]>> = {
+  BUSY: [429, 'queue_full'],
+  CACHE_FULL: [400, 'context_length_exceeded'],
+  UNSUPPORTED: [400, 'invalid_request'],
+  CLOSED: [503, 'shutting_down'],
+  // nginx's status for a client that has gone. Only logs and metrics see it.
+  ABORTED: [499, 'client_gone'],
+};
+
+/** Rethrows what the text API has refused. There, and nowhere else, a `TypeError` is the client's fault. */
+export function blameRequest(error: unknown): never {
+  if (error instanceof PromptTooLongError) {
+    // Clients shorten a conversation when they see these words: Anthropic's the first half, and OpenAI's the second.
+    const { tokens, limit } = error;
+    const message = `prompt is too long: ${tokens} tokens > ${limit} maximum. It exceeds the context window: this model's maximum context length is ${limit} tokens.`;
+    throw new Failure(400, 'context_length_exceeded', message);
+  }
+  if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
+  const message = error.message.replace(/^(a key of )?(logitBias|toolChoice|maxTokens)\b/, (option) =>
+    option.replace(/[A-Z]/, (letter) => `_${letter.toLowerCase()}`),
+  );
+  throw new Failure(400, 'invalid_request', message);
+}
+
+export function toFailure(error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  if (error instanceof ZodError) {
+    const faults = error.issues
+      .slice(0, MAX_FAULTS)
+      .map(({ path, message }) => invalid(path.join('.').slice(0, 200) || 'body', message));
+    return new Failure(
+      400,
+      'invalid_request',
+      faults.map(({ message }) => message).join('; '),
+      faults[0]?.param,
+    );
+  }
+  const { message, statusCode = 500 } = error as Error & { statusCode?: number };
+  const known = error instanceof PagewiseError ? BY_CODE[error.code] : undefined;
+  if (known) return new Failure(...known, message);
+  if (statusCode === 413) return new Failure(413, 'request_too_large', `${message}; see --max-body-kib`);
+  if (statusCode === 415) return new Failure(415, 'invalid_request', 'content-type must be application/json');
+  if (statusCode < 500) return new Failure(statusCode, 'invalid_request', message);
+  return new Failure(500, 'internal_error', 'the server failed; its log says why');
+}

@@ -1,0 +1,117 @@
+// The rules that every protocol's requests follow. A field is honoured, or is a hint, or is refused by name.
+import { z } from 'zod';
+import type { ChatRequest } from '../chat/index.js';
+
+/** How many of a request's faults its error names. */
+export const MAX_FAULTS = 5;
+const UNSUPPORTED = 'is not supported by this server';
+const EMPTY = z.custom(
+  (value) => value === null || (Array.isArray(value) && value.length === 0),
+  UNSUPPORTED,
+);
+
+/** An object whose other fields must ask for nothing. Even `false` or `{}` may ask for something. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
+  return z.object(shape).catchall(EMPTY) as unknown as z.ZodObject<Shape>;
+}
+
+/** Clients send `null` for what they leave out. */
+export function optional<Schema extends z.ZodType>(schema: Schema) {
+  return schema
+    .nullable()
+    .transform((value) => value ?? undefined)
+    .optional();
+}
+
+/** Fields that cannot change the answer, or that only suggest. */
+export function hints<Name extends string>(...names: Name[]) {
+  const anything = z.unknown().optional();
+  return Object.fromEntries(names.map((name) => [name, anything])) as Record<Name, typeof anything>;
+}
+
+/** A field that is accepted only with a value that asks for nothing. */
+export function only(...values: (string | boolean)[]) {
+  return optional(z.literal(values, `${UNSUPPORTED}, except as ${JSON.stringify(values[0])}`));
+}
+
+type Variants = Parameters<typeof z.discriminatedUnion>[1];
+
+/** One of several objects, told apart by `key`. Any other, such as an image, is refused by its name. */
+export function oneOf<const Known extends Variants>(key: string, variants: Known) {
+  return z.discriminatedUnion(key, variants, {
+    error: ({ code, input }) => {
+      const name = code === 'invalid_union' ? (input as Record<string, unknown>)[key] : undefined;
+      return typeof name === 'string' ? `${JSON.stringify(name.slice(0, 64))} ${UNSUPPORTED}` : undefined;
+    },
+  });
+}
+
+/** An array that is checked up to its first fault. Zod would describe millions, while other clients wait. */
+export function list<Element extends z.ZodType>(element: Element) {
+  return z.array(z.unknown()).transform((items, context) => {
+    const checked: z.output<Element>[] = [];
+    for (const item of items) {
+      const result = element.safeParse(item);
+      if (!result.success) {
+        for (const { path, message } of result.error.issues.slice(0, MAX_FAULTS))
+          context.issues.push({ code: 'custom', input: item, path: [checked.length, ...path], message });
+        return z.NEVER;
+      }
+      checked.push(result.data);
+    }
+    return checked;
+  });
+}
+
+/** A list for which one string may stand. `wrap` makes that string an element. */
+export function stringOrList<Element extends z.ZodType>(element: Element, wrap: (text: string) => unknown) {
+  return z.preprocess((value) => (typeof value === 'string' ? [wrap(value)] : value), list(element));
+}
+
+export const JSON_OBJECT = z.record(z.string(), z.unknown());
+export const COUNT = z.int().min(1);
+export const TOP_LOGPROBS = z.int().min(0).max(20);
+export const STOP_STRINGS = stringOrList(z.string().min(1).max(256), (stop) => stop).refine(
+  (stops) => stops.length <= 64,
+  'expected at most 64 strings',
+);
+const PENALTY = optional(z.number().min(-2).max(2));
+
+/** The fields that mean the same in every protocol. Those that a protocol lacks are as vLLM names them. */
+export const COMMON = {
+  model: optional(z.string()),
+  stream: optional(z.boolean()),
+  temperature: optional(z.number().min(0).max(2)),
+  top_p: optional(z.number().min(0).max(1)),
+  top_k: optional(z.int32().min(-1)),
+  min_p: optional(z.number().min(0).max(1)),
+  seed: optional(z.int()),
+  presence_penalty: PENALTY,
+  frequency_penalty: PENALTY,
+  repetition_penalty: optional(z.number().min(0.01).max(100)),
+  logit_bias: optional(z.record(z.string().regex(/^\d+$/), z.number().min(-100).max(100))),
+  cache_salt: optional(z.string().max(256)),
+  chat_template_kwargs: optional(JSON_OBJECT),
+  ...hints('metadata', 'service_tier'),
+};
+
+export function commonOptions(body: z.output<z.ZodObject<typeof COMMON>>): Partial<ChatRequest> {
+  return {
+    temperature: body.temperature ?? 1,
+    topP: body.top_p,
+    topK: body.top_k === -1 ? 0 : body.top_k,
+    minP: body.min_p,
+    seed: body.seed,
+    presencePenalty: body.presence_penalty,
+    frequencyPenalty: body.frequency_penalty,
+    repetitionPenalty: body.repetition_penalty,
+    logitBias: body.logit_bias,
+    scope: body.cache_salt,
+    templateVariables: body.chat_template_kwargs,
+  };
+}
+
+/** A message's parts are blocks of text, which must not run into each other. */
+export function joinParts(parts: readonly { text: string }[]): string {
+  return parts.map(({ text }) => text).join('\n');
+}

@@ -1,0 +1,138 @@
+// Reads a Chat Completions request.
+import { z } from 'zod';
+import type { ChatRequest, Message } from '../../chat/index.js';
+import {
+  COUNT,
+  commonOptions,
+  fields,
+  hints,
+  list,
+  oneOf,
+  only,
+  optional,
+  STOP_STRINGS,
+  stringOrList,
+} from '../fields.js';
+import type { Adapter } from '../protocol.js';
+import {
+  ANY_OBJECT,
+  allowOnly,
+  EFFORT,
+  effortOptions,
+  FUNCTION,
+  OPENAI,
+  SCHEMA,
+  TOOL_MODE,
+  toTool,
+} from './common.js';
+import { CompletionWriter } from './completions-writer.js';
+
+const PART = oneOf('type', [
+  fields({ type: z.literal('text'), text: z.string(), ...hints('cache_control', 'prompt_cache_breakpoint') }),
+  fields({ type: z.literal('refusal'), refusal: z.string() }),
+]).transform((part) => (part.type === 'text' ? part.text : part.refusal));
+const CONTENT = stringOrList(PART, (text) => ({ type: 'text', text })).transform((parts) => parts.join(''));
+const SPEECH = { content: optional(CONTENT), name: optional(z.string()), ...hints('cache_control') };
+
+// The `openai` client adds `parsed` and `parsed_arguments` to the replies that it sends back.
+const TOOL_CALL = fields({
+  id: z.string(),
+  type: only('function'),
+  function: fields({ name: z.string(), arguments: z.string(), ...hints('parsed_arguments') }),
+  ...hints('index'),
+}).transform(({ id, function: call }) => ({ id, name: call.name, arguments: call.arguments }));
+
+const MESSAGE = oneOf('role', [
+  fields({ role: z.enum(['system', 'developer', 'user']), ...SPEECH }),
+  fields({ role: z.literal('tool'), ...SPEECH, tool_call_id: optional(z.string()) }),
+  fields({
+    role: z.literal('assistant'),
+    ...SPEECH,
+    refusal: optional(z.string()),
+    reasoning_content: optional(z.string()),
+    reasoning: optional(z.string()),
+    tool_calls: optional(list(TOOL_CALL)),
+    ...hints('parsed', 'annotations'),
+  }),
+]).transform((message): Message => {
+  const { role, content = '', name } = message;
+  if (role === 'tool') return { role, content, name, toolCallId: message.tool_call_id };
+  if (role !== 'assistant') return { role, content, name };
+  const { refusal = '', reasoning, reasoning_content = reasoning, tool_calls } = message;
+  return { role, content: content + refusal, name, reasoning: reasoning_content, toolCalls: tool_calls };
+});
+
+const TOOL = oneOf('type', [
+  fields({ type: z.literal('function'), function: fields(FUNCTION), ...hints('cache_control') }),
+]).transform((tool) => toTool(tool.function));
+const NAMED = fields({ type: z.literal('function'), function: z.object({ name: z.string() }) });
+const TOOL_CHOICE = z.preprocess(
+  (choice) => (typeof choice === 'string' ? { type: choice } : choice),
+  oneOf('type', [
+    fields({ type: TOOL_MODE }),
+    NAMED,
+    fields({
+      type: z.literal('allowed_tools'),
+      allowed_tools: fields({ mode: TOOL_MODE, tools: list(NAMED) }),
+    }),
+  ]),
+);
+const FORMAT = oneOf('type', [
+  fields({ type: z.enum(['text', 'json_object']) }),
+  fields({ type: z.literal('json_schema'), json_schema: fields(SCHEMA) }),
+]).transform((format) => {
+  if (format.type === 'json_schema') return format.json_schema.schema ?? ANY_OBJECT;
+  return format.type === 'json_object' ? ANY_OBJECT : undefined;
+});
+
+const REQUEST = fields({
+  ...OPENAI,
+  messages: list(MESSAGE).refine((messages) => messages.length > 0, 'expected at least one message'),
+  tools: optional(list(TOOL)),
+  tool_choice: optional(TOOL_CHOICE),
+  response_format: optional(FORMAT),
+  reasoning_effort: optional(EFFORT),
+  max_tokens: optional(COUNT),
+  max_completion_tokens: optional(COUNT),
+  stop: optional(STOP_STRINGS),
+  n: optional(COUNT.max(128)),
+  logprobs: optional(z.boolean()),
+  stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
+  modalities: optional(list(only('text'))),
+  function_call: only('none', 'auto'),
+  ...hints('prediction', 'verbosity', 'cache_prompt'),
+});
+
+function toolOptions({ tools, tool_choice: choice }: z.output<typeof REQUEST>): Partial<ChatRequest> {
+  if (choice?.type === 'function') return { tools, toolChoice: { name: choice.function.name } };
+  if (choice?.type !== 'allowed_tools') return { tools, toolChoice: choice?.type };
+  const names = choice.allowed_tools.tools.map((tool) => tool.function.name);
+  return { tools: allowOnly(tools, names), toolChoice: choice.allowed_tools.mode };
+}
+
+export const completions: Adapter = (given, model) => {
+  const body = REQUEST.parse(given);
+  const { n = 1, top_logprobs: top = 0 } = body;
+  const logprobs = body.logprobs || top > 0;
+  return {
+    request: {
+      ...commonOptions(body),
+      ...toolOptions(body),
+      ...effortOptions(body.reasoning_effort),
+      messages: body.messages,
+      parallelToolCalls: body.parallel_tool_calls,
+      schema: body.response_format,
+      maxTokens: body.max_completion_tokens ?? body.max_tokens,
+      stop: body.stop,
+      n,
+      logprobs: logprobs ? top : undefined,
+    },
+    streamed: body.stream ?? false,
+    writer: new CompletionWriter({
+      model,
+      n,
+      logprobs,
+      usageChunk: body.stream_options?.include_usage ?? false,
+    }),
+  };
+};

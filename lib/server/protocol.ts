@@ -1,0 +1,33 @@
+// What an adapter gives the server.
+import { randomUUID } from 'node:crypto';
+import type { ChatEvent, ChatRequest, Usage } from '../chat/index.js';
+import type { Failure } from './errors.js';
+
+/** A server-sent event's data, whose `type` also names the event. A string is sent as it is. */
+export type Frame = string | { type?: string; [field: string]: unknown };
+
+/** Turns a reply's events into a protocol's. If the reply is not streamed, the frames are dropped. */
+export interface Writer {
+  /** Goes out with the headers, so it is never empty. */
+  start(): Frame[];
+  write(event: ChatEvent, usage: Usage): Frame[];
+  end(usage: Usage): Frame[];
+  /** Ends a stream that has failed. */
+  fail(failure: Failure): Frame[];
+  /** Tells a client that the server is still at work. */
+  keepAlive(): Frame;
+  /** The whole response, after `end`. */
+  body(usage: Usage): object;
+}
+
+export interface Exchange {
+  request: ChatRequest;
+  streamed: boolean;
+  writer: Writer;
+}
+
+/** Reads a request's body, or throws. `model` is what the reply calls the model. */
+export type Adapter = (body: unknown, model: string) => Exchange;
+
+export const newId = (prefix: string) => prefix + randomUUID().replaceAll('-', '');
+export const unixTime = () => Math.floor(Date.now() / 1000);

@@ -1,0 +1,59 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import OpenAI from 'openai';
+import { onTestFinished } from 'vitest';
+
+const inProject = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
+export const SERVE = [inProject('dist/cli.js'), 'serve'];
+export const CHAT_SERVER = ['--import', 'tsx', inProject('examples/chat-server/src/main.ts')];
+
+/** Starts a command on a free port. It rejects with what the server printed if that exits first. */
+export async function startServer(command: string[], args: string[], env = {}) {
+  const child = spawn(process.execPath, [...command, '--port', '0', '--threads', '1', ...args], {
+    env: { ...process.env, ...env },
+  });
+  const exited = once(child, 'close');
+  const log: Record<string, string>[] = [];
+  let stderr = '';
+  child.stderr.on('data', (text) => {
+    stderr += text;
+  });
+  const url = await new Promise<string>((resolve, reject) => {
+    exited.then(([status]) => reject(new Error(`exit status ${status}: ${stderr}`)));
+    createInterface(child.stdout).on('line', (line) => {
+      log.push(JSON.parse(line));
+      const address = /listening at (http:[^"]+)/.exec(line);
+      if (address) resolve(address[1]);
+    });
+  });
+  return {
+    url,
+    log,
+    get stderr() {
+      return stderr;
+    },
+    folder: log[0].folder,
+    client: new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused', maxRetries: 0 }),
+    metric: (name: string) => metricAt(url, name),
+    async stop() {
+      child.kill();
+      return (await exited)[0];
+    },
+  };
+}
+
+/** A server that lasts until the test ends. */
+export async function startForTest(...given: Parameters<typeof startServer>) {
+  const server = await startServer(...given);
+  onTestFinished(async () => void (await server.stop()));
+  return server;
+}
+
+export async function metricAt(url: string, name: string) {
+  const lines = (await (await fetch(`${url}/metrics`)).text()).split('\n');
+  return Number(lines.find((line) => line.startsWith(`pagewise_${name} `))?.split(' ')[1]);
+}
+
+export type Server = Awaited<ReturnType<typeof startServer>>;
