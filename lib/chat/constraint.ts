@@ -1,12 +1,14 @@
 // The shape of a reply to an EBNF grammar. XGrammar compiles the JSON schemas in it.
-import { type Library, loadXGrammar } from '../model/xgrammar.js';
+import { type Library, loadXGrammar, QUOTED } from '../model/xgrammar.js';
 import type { Shape } from './formats/format.js';
 import { prepareSchema } from './schema.js';
 
 /** Room for indentation. With no bound, a small model could write blanks for ever. */
-const MAX_BLANKS = 20;
-/** A literal, a class of characters, or a rule's name. */
-const TERM = /"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|[A-Za-z_][\w.-]*/g;
+const BLANKS_RULE = String.raw`blanks ::= [ \n\t]{0,20}`;
+/** As XGrammar writes them. Its own bound would add 20 rules at every comma, and seconds to a large schema. */
+const BLANKS = String.raw`[ \n\t]*`;
+/** Blanks, a literal, a class of characters, or a rule's name. */
+const TERM = new RegExp(String.raw`\[ \\n\\t\]\*|${QUOTED}|[A-Za-z_][\w.-]*`, 'g');
 /** What a JSON string must escape. */
 const ESCAPED = String.raw`\"\\\x00-\x1f`;
 
@@ -19,6 +21,7 @@ const through = (end: string) =>
 
 /** XGrammar lets a string with a pattern hold quotes and control characters, and one with a length no escapes. */
 function mendClass(term: string): string {
+  if (term === BLANKS) return 'blanks';
   if (term === String.raw`[^"\\\r\n]`) return String.raw`([^${ESCAPED}] | "\\" ["\\/bfnrt])`;
   if (term === String.raw`[\u0000-\U0010FFFF]`) return `[^${ESCAPED}]`;
   return term.startsWith('[^') ? `[^${ESCAPED}${term.slice(2).replace(/^-/, '\\-')}` : term;
@@ -67,14 +70,7 @@ async function compile(shape: Shape, { Testings, Grammar }: Library, name: strin
         return { const: constant };
       },
     });
-    const own = await Testings._jsonSchemaToEBNF(
-      JSON.stringify(schema),
-      true,
-      -1,
-      undefined,
-      true,
-      MAX_BLANKS,
-    );
+    const own = await Testings._jsonSchemaToEBNF(JSON.stringify(schema), true, -1);
     const prefix = `json${rules.length}_`;
     const renamed = (shape.quote ? requote(own, shape.quote) : own).replace(/^.*$/gm, (line) =>
       line.includes('::= TagDispatch(')
@@ -91,7 +87,7 @@ async function compile(shape: Shape, { Testings, Grammar }: Library, name: strin
     return `${prefix}root`;
   }
 
-  const grammar = [`root ::= ${await termOf(shape)}`, ...rules, ''].join('\n');
+  const grammar = [`root ::= ${await termOf(shape)}`, BLANKS_RULE, ...rules, ''].join('\n');
   (await Grammar.fromEBNF(grammar)).dispose();
   return grammar;
 }

@@ -20,27 +20,40 @@ export function loadXGrammar(): Library {
   return exports as Library;
 }
 
-/** One choice of a rule, as XGrammar prints it: terms in brackets, of which literals and classes may hold brackets. */
-const CHOICE = String.raw`\((?:"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|[^()"[])*\)`;
-const RULE = new RegExp(String.raw`^(\S+) ::= \(((?:${CHOICE}|"")(?: \| ${CHOICE})+)\)`, 'gm');
+/** A literal or a class of characters. Either may hold brackets and blanks. */
+export const QUOTED = String.raw`"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]`;
+// XGrammar prints each rule as flat choices, such as `name ::= ("" | ("a" other{0, 3}) | ([b]*))`.
+const CHOICE = new RegExp(String.raw`\((?:${QUOTED}|[^()"[])*\)`, 'g');
+const RULE = new RegExp(String.raw`^(\S+) ::= \(((?:${CHOICE.source}|"")(?: \| ${CHOICE.source})*)\)`, 'gm');
+const TERM = new RegExp(String.raw`(?:${QUOTED}|[\w.-]+)(?:\*|\{[^}]*\})?`, 'g');
+const MOST_TERMS = 8;
 
 /**
- * Gives each choice a rule of its own. Within one rule this version mixes up choices that start or end alike, and so
- * accepts strings that are in no enum (its issue 618). A reference to an empty rule keeps it from inlining them again.
+ * Cuts a grammar into small rules. Within one rule this version mixes up choices that start or end alike, and so
+ * accepts strings that are in no enum (mlc-ai/xgrammar#618). And one long rule can take it minutes to compile.
  */
 export async function parseGrammar(library: Library, text: string): Promise<XGrammar.Grammar> {
+  const rules = ['pagewise-empty ::= ""'];
+  function ruleFor(terms: string[]): string {
+    const size = Math.ceil(terms.length / MOST_TERMS);
+    const groups = Array.from({ length: Math.ceil(terms.length / size) }, (_, at) =>
+      terms.slice(at * size, (at + 1) * size),
+    );
+    const body = size === 1 ? terms : groups.map(ruleFor);
+    const name = `pagewise-${rules.length}`;
+    // A rule that refers to another is not inlined again.
+    rules.push(`${name} ::= pagewise-empty ${body.join(' ')}`);
+    return name;
+  }
+
   const given = await library.Grammar.fromEBNF(text);
-  const rules = ['pagewise-nothing ::= ""'];
-  const apart = given.toString().replace(RULE, (whole, name: string, choices: string) => {
+  const cut = given.toString().replace(RULE, (whole, name: string, choices: string) => {
+    const isSimple =
+      (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MOST_TERMS;
     // JSON's own rules are sound, and a long string needs them as they are, with their recursion last.
-    if (name.includes('basic_') || choices.match(new RegExp(CHOICE, 'g'))?.length === 1) return whole;
-    const names = choices.replace(new RegExp(CHOICE, 'g'), (choice) => {
-      const own = `pagewise-${rules.length}`;
-      rules.push(`${own} ::= pagewise-nothing ${choice}`);
-      return own;
-    });
-    return `${name} ::= (${names})`;
+    if (isSimple || name.includes('basic_')) return whole;
+    return `${name} ::= (${choices.replace(CHOICE, (choice) => ruleFor(choice.match(TERM) ?? ['""']))})`;
   });
   given.dispose();
-  return library.Grammar.fromEBNF(`${apart}\n${rules.join('\n')}\n`);
+  return library.Grammar.fromEBNF(`${cut}\n${rules.join('\n')}\n`);
 }
