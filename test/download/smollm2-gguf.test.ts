@@ -55,6 +55,10 @@ test("the README's example runs as written", { timeout: TIMEOUT_MS }, () => {
   expect(runExample('pagewise/gguf')).toBe(' Paris\n.\n');
 });
 
+test("the text API's example runs as written", { timeout: TIMEOUT_MS }, () => {
+  expect(runExample('pagewise/chat', 'docs/chat.md')).toContain('Paris');
+});
+
 test("texts and conversations get the token ids of transformers' tokenizer", {
   timeout: TIMEOUT_MS,
   skip: !PYTHON,
