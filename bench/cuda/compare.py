@@ -1,8 +1,9 @@
-"""Sets the lines that time_kernels.cpp prints, from standard input, beside PyTorch's FlashAttention-2."""
+"""Sets the lines that time_kernels.cpp prints, from standard input, beside cuDNN and FlashAttention-2."""
 
 import json
 import statistics
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 DEVICE = "cuda"
 PASSES = 11
 BUSY_CYCLES = 2_000_000
-LARGEST_FLASH_HEAD = 256
+PEERS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention-2": SDPBackend.FLASH_ATTENTION}
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -37,23 +38,34 @@ def copy_bandwidth() -> float:
     return 2 * int(source.nbytes) / milliseconds(lambda: target.copy_(source))
 
 
-def flash_milliseconds(row: dict[str, Any]) -> float | None:
-    """On tensors that are on the GPU already; in f16 beside q8_0, which it lacks."""
-    heads, kv_heads, dim, _ = row["shape"]
-    if dim > LARGEST_FLASH_HEAD:
-        return None
+def peer_milliseconds(row: dict[str, Any], peer: SDPBackend) -> float | None:
+    """On dense tensors that are on the GPU already; in f16 beside q8_0. None if the peer lacks the shape."""
+    heads, kv_heads, key_dim, value_dim = row["shape"]
     dtype = torch.bfloat16 if row["kv"] == "bf16" else torch.float16
     prefill = row["tokens"] > 1
-    # In a decode, the query heads of one KV head become rows, so that its keys are read once.
-    queries = (heads, row["tokens"]) if prefill else (kv_heads, heads // kv_heads)
-    q, k, v = (
-        torch.randn(row["sequences"], *size, dim, dtype=dtype, device=DEVICE)
-        for size in (queries, (kv_heads, row["keys"]), (kv_heads, row["keys"]))
-    )
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+
+    def tensor(*size: int) -> torch.Tensor:
+        return torch.randn(row["sequences"], *size, dtype=dtype, device=DEVICE)
+
+    k, v = tensor(kv_heads, row["keys"], key_dim), tensor(kv_heads, row["keys"], value_dim)
+
+    def time(q: torch.Tensor) -> float:
+        grouped = q.shape[1] != kv_heads
         return milliseconds(
-            lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=prefill, enable_gqa=prefill)
+            lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=prefill, enable_gqa=grouped)
         )
+
+    queries = [tensor(heads, row["tokens"], key_dim)]
+    if not prefill:
+        # With the query heads of one KV head as rows, its keys are read once.
+        queries.append(tensor(kv_heads, heads // kv_heads, key_dim))
+    with sdpa_kernel(peer), warnings.catch_warnings(action="ignore"):
+        try:
+            return min(map(time, queries))
+        except RuntimeError as error:
+            if "No available kernel" not in str(error):
+                raise
+            return None
 
 
 def main() -> None:
@@ -64,12 +76,14 @@ def main() -> None:
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n"
     )
     titles = "Workload | Shape | KV | Kernel ms | Transfer and host ms"
-    print(f"| {titles} | TFLOP/s | Of copy | PyTorch ms | Speed-up |")
-    print("|---" * 9 + "|")
+    print(f"| {titles} | TFLOP/s | Of copy | {' | '.join(PEERS)} | Speed-up |")
+    print("|---" * 10 + "|")
     for row in rows:
         heads, _, key_dim, value_dim = row["shape"]
         pairs = row["sequences"] * row["tokens"] * (row["keys"] - (row["tokens"] - 1) / 2)
-        ours, theirs = row["kernelMs"], flash_milliseconds(row)
+        ours = row["kernelMs"]
+        theirs = [peer_milliseconds(row, peer) for peer in PEERS.values()]
+        best = min(filter(None, theirs), default=None)
         cells = [
             f"{row['sequences']} x {row['name']}",
             "/".join(map(str, row["shape"])),
@@ -78,7 +92,8 @@ def main() -> None:
             f"{row['transferMs']:.3f}",
             f"{2 * (key_dim + value_dim) * heads * pairs / ours / 1e9:.1f}",
             f"{row['bytes'] / ours / bandwidth:.0%}",
-            *(["", ""] if theirs is None else [f"{theirs:.3f}", f"{theirs / ours:.2f}"]),
+            *(f"{time:.3f}" if time else "" for time in theirs),
+            f"{best / ours:.2f}" if best else "",
         ]
         print(f"| {' | '.join(cells)} |")
 
