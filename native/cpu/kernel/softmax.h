@@ -30,8 +30,14 @@ PAGEWISE_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount])
 // lost in any sum and its products would turn subnormal and slow.
 PAGEWISE_INLINE Floats powerOfTwo(Floats x) {
   constexpr float kMinimax[] = {1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
+#ifdef PAGEWISE_SCALES_BY_POWERS
+  // The same bits in three instructions fewer.
+  const Floats fraction = pastNearestInteger(x);
+  const Floats power = timesPowerOfTwo(polynomial(fraction, kMinimax), sub(x, fraction));
+#else
   const Reduced reduced = reduceRange(x);
   const Floats power = asFloats(addWords(asWords(polynomial(reduced.fraction, kMinimax)), reduced.exponent));
+#endif
   return zeroWhereLess(power, x, splat(-100));
 }
 

@@ -42,9 +42,16 @@ PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int
   const float* weights = block.scores + firstRow * kBlockKeys + firstPage * kWordsPerPage;
   int page = firstPage;
   do {
-    PAGEWISE_UNROLL_LINES
-    for (int line = 0; line < kLines; ++line) {
+    const auto addLine = [&](int line) __attribute__((always_inline)) {
       multiplyLine(sums, panels + page * kPanels, line, weights + line * Panel::kStepsPerLine, kBlockKeys);
+    };
+    if constexpr (kVectorIsLine && !requires { panels->ahead; }) {
+      // Given a whole page of staged lines at once, GCC spills sums and moves them between registers.
+#pragma GCC unroll 1
+      for (int line = 0; line < kLines; line += 2) addLine(line), addLine(line + 1);
+    } else {
+      PAGEWISE_UNROLL_LINES
+      for (int line = 0; line < kLines; ++line) addLine(line);
     }
     weights += kWordsPerPage;
   } while (++page < endPage);

@@ -46,6 +46,13 @@ inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
   return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), value);
 }
 
+// Only AVX-512 has these two: x - round(x), and value * 2^floor(x).
+#define PAGEWISE_SCALES_BY_POWERS
+inline Floats pastNearestInteger(Floats x) {
+  return _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+inline Floats timesPowerOfTwo(Floats value, Floats x) { return _mm512_scalef_ps(value, x); }
+
 inline float sumOf(Floats value) { return _mm512_reduce_add_ps(value); }
 inline float maxOf(Floats value) { return _mm512_reduce_max_ps(value); }
 inline float minOf(Floats value) { return _mm512_reduce_min_ps(value); }

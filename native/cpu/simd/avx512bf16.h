@@ -19,7 +19,5 @@ inline Floats packBf16(Floats first, Floats second) {
 
 // x - floor(x), and 0 for an infinity.
 inline Floats fractionOf(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
-// value * 2^floor(x)
-inline Floats timesPowerOfTwo(Floats value, Floats x) { return _mm512_scalef_ps(value, x); }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET
