@@ -174,7 +174,7 @@ void attend(AttendCall call, const Workers& workers) {
   call.q = call.q.shaped(layer.queryHeads, layer.kv.keyDim);
   call.out = call.out.shaped(layer.queryHeads, layer.kv.valueDim);
   if (layer.isSparse()) return attendSparse(call, workers);
-  if (layer.onGpu()) return attendOnGpu(call);
+  if (layer.onGpu()) return attendOnGpu(call, workers);
   const Plan plan = makePlan(layer, call.runs, call.causal, {workers.threads});
   // Kept between calls: fresh memory would cost a decode more in page faults than it spends merging.
   thread_local cpu::AlignedBuffer<Partial> buffer;

@@ -1,11 +1,10 @@
 #include "attention/gpu_attend.h"
 
 #include <algorithm>
-#include <limits>
 #include <unordered_map>
 
+#include "attention/gpu_transfers.h"
 #include "attention/plan.h"
-#include "cuda/queue.h"
 
 namespace pagewise {
 namespace {
@@ -33,19 +32,13 @@ class GpuCall {
     for (const Tile& tile : plan_.laterTiles) addTile(tile);
   }
 
-  // The call's tokens are those of its tensors from `firstToken` on. Returns their output as dense f32.
-  std::vector<float> run(int firstToken) const {
+  // The call's tokens are those of its tensors from `firstToken` on.
+  void run(int firstToken, const Workers& workers) const {
     const KvShape& kv = layer_.kv;
     const size_t vectors = tokens_.size() * layer_.queryHeads;
     std::vector<float> sinks(layer_.sinks.size());
     std::ranges::transform(layer_.sinks, sinks.begin(), toBase2);
-    std::vector<float> q(vectors * kv.keyDim);
-    for (size_t i = 0; i < vectors; ++i) {
-      float* to = &q[i * kv.keyDim];
-      const float* from = loadHead(*layer_.kernel.target, call_.q, firstToken + i / layer_.queryHeads,
-                                   static_cast<int>(i % layer_.queryHeads), to);
-      if (from != to) std::copy_n(from, kv.keyDim, to);
-    }
+    const Span tokens{firstToken, firstToken + static_cast<int>(tokens_.size())};
     cuda::Queue queue;
     cuda::Attention work{
         .tiles = queue.put(std::span(tiles_)),
@@ -53,7 +46,7 @@ class GpuCall {
         .tables = queue.put(std::span(tables_)),
         .pages = call_.pages.base,
         .pageStride = call_.pages.stride,
-        .q = queue.put<float>(q),
+        .q = uploadQueries(queue, call_, tokens, workers),
         .sinks = queue.put<float>(sinks),
         .parts =
             queue.scratch<float>(size_t{1} * plan_.parts * layer_.queryHeads * cuda::partFloats(kv.valueDim)),
@@ -76,9 +69,7 @@ class GpuCall {
     };
     checkCancelled(call_.cancelled);
     call_.kernelMs == nullptr ? launch() : void(*call_.kernelMs = queue.time(launch));
-    std::vector<float> out(vectors * kv.valueDim);
-    queue.download(std::as_writable_bytes(std::span(out)), work.out);
-    return out;
+    downloadOutput(queue, work.out, call_, tokens, workers);
   }
 
  private:
@@ -115,18 +106,6 @@ class GpuCall {
   std::unordered_map<const PageId*, int64_t> tableOf_;
 };
 
-void storeResult(const AttendCall& call, std::span<const float> result, int firstToken) {
-  const Layer& layer = *call.layer;
-  const float* values = result.data();
-  for (int token = firstToken; values != result.data() + result.size(); ++token) {
-    for (int head = 0; head < layer.queryHeads; ++head, values += layer.kv.valueDim) {
-      if (!layer.kernel.target->allWithin(values, layer.kv.valueDim, std::numeric_limits<float>::max()))
-        failOverflow(token, head);
-      storeHead(*layer.kernel.target, values, call.out, token, head);
-    }
-  }
-}
-
 }  // namespace
 
 int gpuShapeOf(const KvShape& kv) {
@@ -145,10 +124,10 @@ int gpuTileRows(const KvShape& kv) {
   return rowWarps * cuda::kWarpRows;
 }
 
-void attendOnGpu(const AttendCall& call) { storeResult(call, GpuCall(call).run(0), 0); }
+void attendOnGpu(const AttendCall& call, const Workers& workers) { GpuCall(call).run(0, workers); }
 
 // Each token becomes the last of a sequence of its own, whose table has a slot for each of its keys.
-void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens) {
+void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens, const Workers& workers) {
   std::vector<std::vector<PageId>> tables;
   std::vector<Run> runs;
   for (const Selection& token : tokens) {
@@ -161,16 +140,14 @@ void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> toke
     if (slots.empty()) add(token.position);
     runs.push_back({slots.data(), static_cast<int>(slots.size()) - 1, 1});
   }
-  const Layer& layer = *call.layer;
-  const size_t outSize = size_t{1} * layer.queryHeads * layer.kv.valueDim;
   AttendCall slice = call;
   slice.runs = runs;
-  const int first = tokens.front().index;
-  std::vector<float> result = GpuCall(slice).run(first);
+  GpuCall(slice).run(tokens.front().index, workers);
+  const float zeros[kMaxHeadDim] = {};
   for (const Selection& token : tokens) {
-    if (token.keys.empty()) std::fill_n(&result[(token.index - first) * outSize], outSize, 0.0F);
+    for (int head = 0; token.keys.empty() && head < call.out.heads; ++head)
+      storeHead(*call.layer->kernel.target, zeros, call.out, token.index, head);
   }
-  storeResult(call, result, first);
 }
 
 }  // namespace pagewise

@@ -13,8 +13,8 @@ int gpuShapeOf(const KvShape& kv);
 // The most rows in a tile that shared memory has room for, which may be none.
 int gpuTileRows(const KvShape& kv);
 
-void attendOnGpu(const AttendCall& call);
+void attendOnGpu(const AttendCall& call, const Workers& workers);
 // `tokens` are consecutive in the batch.
-void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens);
+void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> tokens, const Workers& workers);
 
 }  // namespace pagewise

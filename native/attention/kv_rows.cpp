@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "attention/gpu_transfers.h"
 #include "attention/index_keys.h"
 #include "cpu/hadamard.h"
 #include "cpu/row_bytes.h"
@@ -57,8 +58,7 @@ class RowCodec {
 
   // Writes tokens [index, index + count) of a batch's tensor into one page.
   void writeTokens(const Tensor& tensor, size_t index, int count, std::byte* page, int slot) const {
-    checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, index, count, largest(),
-                becomesHalves_ ? "q8_0 on the GPU" : infoOf(format_.type).name);
+    check(tensor, index, count);
     float widened[kMaxHeadDim];
     for (int head = 0; head < tensor.heads; ++head) {
       for (int i = 0; i < count; ++i)
@@ -66,7 +66,20 @@ class RowCodec {
     }
   }
 
+  // Writes some heads of one token into a page of one slot that starts with the first of them.
+  void writeHeads(const Tensor& tensor, size_t token, Span heads, std::byte* page) const {
+    check(tensor, token, 1);
+    float widened[kMaxHeadDim];
+    for (int head = heads.begin; head < heads.end; ++head)
+      write(loadHead(target_, tensor, token, head, widened), page, head - heads.begin, 0);
+  }
+
  private:
+  void check(const Tensor& tensor, size_t first, size_t tokens) const {
+    checkValues(target_, format_.role == cpu::Role::kKey ? "k" : "v", tensor, first, tokens, largest(),
+                becomesHalves_ ? "q8_0 on the GPU" : infoOf(format_.type).name);
+  }
+
   size_t placeOf(int head) const { return head * headBytes_ + offset_; }
 
   cpu::RowFormat format_;
@@ -117,24 +130,34 @@ std::vector<Piece> piecesOf(std::span<const Run> runs) {
   return pieces;
 }
 
-// `encoded` has the pieces one after another, each as a page of its own length.
-void scatterOnGpu(const KvShape& kv, LayerPages pages, std::span<const Piece> pieces,
-                  std::span<const std::byte> encoded) {
+// The CPU encodes for the GPU too, so both store the same bits, and only those cross the bus.
+void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const Piece> pieces, const Tensor& k,
+                const Tensor& v, const Workers& workers) {
+  const KvShape& kv = layer.kv;
+  const size_t tokens = pieces.back().index + pieces.back().count;
   const auto keyBytes = static_cast<int>(kv.keyBytes() / kPageTokens);
-  const auto valueBytes = static_cast<int>(kv.headBytes() / kPageTokens) - keyBytes;
+  const auto pairBytes = static_cast<int>(kv.headBytes() / kPageTokens);
+  const RowCodec keys(layer, cpu::Role::kKey, 1);
+  const RowCodec values(layer, cpu::Role::kValue, 1);
+  const auto encode = [&](size_t token, Span heads, std::byte* pairs) {
+    keys.writeHeads(k, token, heads, pairs);
+    if (!kv.valueInKey) values.writeHeads(v, token, heads, pairs);
+  };
+
   cuda::Queue queue;
-  const std::byte* from = queue.put(encoded);
+  auto* rows = queue.scratch<std::byte>(tokens * kv.kvHeads * pairBytes);
+  queue.upload(rows, tokens * kv.kvHeads, pairBytes, byToken(workers, kv.kvHeads, pairBytes, encode));
   std::vector<cuda::RowCopy> copies;
+  const auto add = [&](std::byte* to, const std::byte* from, int bytes) {
+    copies.push_back({to, from, kv.headBytes(), static_cast<size_t>(pairBytes), bytes, kv.kvHeads});
+  };
+  const int valueBytes = pairBytes - keyBytes;
   for (const Piece& piece : pieces) {
-    const size_t pitch = kv.headBytes() / kPageTokens * piece.count;
     std::byte* page = pages.at(piece.page);
-    copies.push_back(
-        {page + piece.slot * keyBytes, from, kv.headBytes(), pitch, piece.count * keyBytes, kv.kvHeads});
-    if (!kv.valueInKey) {
-      copies.push_back({page + kv.keyBytes() + piece.slot * valueBytes, from + piece.count * keyBytes,
-                        kv.headBytes(), pitch, piece.count * valueBytes, kv.kvHeads});
+    for (int slot = piece.slot; slot < piece.slot + piece.count; ++slot, rows += kv.kvHeads * pairBytes) {
+      add(page + slot * keyBytes, rows, keyBytes);
+      if (!kv.valueInKey) add(page + kv.keyBytes() + slot * valueBytes, rows + keyBytes, valueBytes);
     }
-    from += pitch * kv.kvHeads;
   }
   queue.copyRows(copies);
   queue.finish();
@@ -148,27 +171,21 @@ void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, 
   if (pieces.empty()) return;
 
   const KvShape& kv = layer.kv;
-  const size_t tokenBytes = kv.pageBytes() / kPageTokens;
-  // The CPU encodes for the GPU too, so both store the same bits, and only those cross the bus.
-  std::vector<std::byte> encoded(layer.onGpu() ? (pieces.back().index + pieces.back().count) * tokenBytes
-                                               : 0);
+  const Tensor keys = k.shaped(kv.kvHeads, kv.keyDim);
+  const Tensor values = v.shaped(kv.kvHeads, kv.valueDim);
+  if (layer.onGpu()) return writeOnGpu(layer, pages, pieces, keys, values, workers);
   const auto write = [&](const Piece& piece, cpu::Role role, const Tensor& tensor) {
-    if (!layer.onGpu())
-      return RowCodec(layer, role)
-          .writeTokens(tensor, piece.index, piece.count, pages.at(piece.page), piece.slot);
-    RowCodec(layer, role, piece.count)
-        .writeTokens(tensor, piece.index, piece.count, &encoded[piece.index * tokenBytes], 0);
+    RowCodec(layer, role).writeTokens(tensor, piece.index, piece.count, pages.at(piece.page), piece.slot);
   };
   // A single token still touches a line in each of its page's panels.
   const size_t tasks =
       std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
   workers.forEach(tasks, [&](size_t task) {
     for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
-      write(pieces[i], cpu::Role::kKey, k.shaped(kv.kvHeads, kv.keyDim));
-      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, v.shaped(kv.kvHeads, kv.valueDim));
+      write(pieces[i], cpu::Role::kKey, keys);
+      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, values);
     }
   });
-  if (layer.onGpu()) scatterOnGpu(kv, pages, pieces, encoded);
 }
 
 void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,

@@ -194,7 +194,7 @@ void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Work
       selectGiven(tokens[i], {sparse.selected + tokens[i].index * sparse.width, sparse.width});
     });
   }
-  call.layer->onGpu() ? attendSelectedOnGpu(call, tokens) : attendSelected(call, tokens, workers);
+  call.layer->onGpu() ? attendSelectedOnGpu(call, tokens, workers) : attendSelected(call, tokens, workers);
   if (sparse.selectedOut == nullptr) return;
   for (const Selection& token : tokens) {
     int32_t* row = sparse.selectedOut + token.index * sparse.width;

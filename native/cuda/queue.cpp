@@ -15,6 +15,7 @@ namespace {
 // As shares of the GPU's memory: 10 MiB and 320 MiB of 80 GiB.
 constexpr size_t kPinnedDivisor = 8192;
 constexpr size_t kKeptScratchDivisor = 256;
+constexpr size_t kAlignment = 64;  // of a transfer in pinned memory
 
 }  // namespace
 
@@ -74,26 +75,50 @@ std::byte* Queue::scratchBytes(size_t bytes) {
   return bytes == 0 ? nullptr : buffer.data();
 }
 
-void Queue::upload(std::byte* to, std::span<const std::byte> from) {
-  while (!from.empty()) {
-    if (pinnedTaken_ == lane_->pinned.size()) finish();
-    const size_t bytes = std::min(from.size(), lane_->pinned.size() - pinnedTaken_);
-    std::byte* staged = lane_->pinned.data() + pinnedTaken_;
-    std::memcpy(staged, from.data(), bytes);
-    copy(to, staged, bytes);
-    pinnedTaken_ += bytes;
-    to += bytes;
-    from = from.subspan(bytes);
+std::span<std::byte> Queue::pinnedHalf() const {
+  const size_t bytes = lane_->pinned.size() / 2 / kAlignment * kAlignment;
+  return lane_->pinned.subspan(half_ * bytes, bytes);
+}
+
+void Queue::upload(std::byte* to, size_t items, size_t itemBytes, const Stage& fill) {
+  for (size_t first = 0, count = 0; first < items; first += count) {
+    const bool turns = halfTaken_ + itemBytes > pinnedHalf().size();
+    if (turns) half_ ^= 1, halfTaken_ = 0;
+    const std::span<std::byte> room = pinnedHalf().subspan(halfTaken_);
+    count = std::min(items - first, room.size() / itemBytes);
+    fill(first, count, room.data());
+    // The other half is then free for the next turn.
+    if (turns) finish();
+    copy(to + first * itemBytes, room.data(), count * itemBytes);
+    halfTaken_ += (count * itemBytes + kAlignment - 1) / kAlignment * kAlignment;
   }
 }
 
-void Queue::download(std::span<std::byte> to, const void* from) {
-  for (size_t at = 0; at < to.size(); at += lane_->pinned.size()) {
-    const size_t bytes = std::min(to.size() - at, lane_->pinned.size());
-    copy(lane_->pinned.data(), static_cast<const std::byte*>(from) + at, bytes);
+void Queue::download(const void* from, size_t items, size_t itemBytes, const Stage& drain) {
+  const size_t atOnce = pinnedHalf().size() / itemBytes;
+  const auto request = [&](size_t first) {
+    if (first >= items) return;
+    copy(pinnedHalf().data(), static_cast<const std::byte*>(from) + first * itemBytes,
+         std::min(atOnce, items - first) * itemBytes);
+  };
+  request(0);
+  for (size_t first = 0; first < items; first += atOnce) {
     finish();
-    std::memcpy(to.data() + at, lane_->pinned.data(), bytes);
+    std::byte* arrived = pinnedHalf().data();
+    half_ ^= 1;
+    request(first + atOnce);
+    drain(first, std::min(atOnce, items - first), arrived);
   }
+}
+
+void Queue::upload(std::byte* to, std::span<const std::byte> from) {
+  upload(to, from.size(), 1,
+         [&](size_t first, size_t count, std::byte* bytes) { std::memcpy(bytes, &from[first], count); });
+}
+
+void Queue::download(std::span<std::byte> to, const void* from) {
+  download(from, to.size(), 1,
+           [&](size_t first, size_t count, std::byte* bytes) { std::memcpy(&to[first], bytes, count); });
 }
 
 void Queue::copy(std::byte* to, const std::byte* from, size_t bytes) {
@@ -117,7 +142,7 @@ float Queue::time(const std::function<void()>& put) { return driver_.time(lane_-
 void Queue::finish() {
   driver_.finish(lane_->stream);
   finished_ = true;
-  pinnedTaken_ = 0;
+  halfTaken_ = 0;
 }
 
 }  // namespace pagewise::cuda
