@@ -295,7 +295,7 @@ class History {
       whole(entry.media, entry.tokens.length).length < entry.media.length
     )
       return;
-    const count = Math.min(entry.tokens.length, (layer.window ?? Infinity) - 1);
+    const count = Math.min(entry.tokens.length, (layer.window ?? layer.attentionChunk ?? Infinity) - 1);
     const { stored } = this.model.cold(entry.tokens, entry.media, count);
     const { k, v } = entry.sequence.read(0, entry.tokens.length - count);
     expect(relativeError(k, stored.k)).toBeLessThan(2e-3);
