@@ -148,8 +148,8 @@ type Tensors = [...Stored, ...Queried, ...Outputs];
 export interface Binding {
   setErrorClass(errorClass: new (code: string, message: string) => Error): void;
   capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number };
-  /** FLOP/s. */
-  measureFmaPeak(isa: string, threads: number): number;
+  /** Operations a second, of the instruction that multiplies keys or values of this type. */
+  measurePeak(isa: string, threads: number, product: 'keys' | 'values', type: string): number;
   /** Bytes/s. */
   measureBandwidth(isa: string, threads: number): number;
   estimateBytes(layers: NativeLayer[], tokens: number, chunkTokens: number): number;

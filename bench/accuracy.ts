@@ -13,6 +13,7 @@ if (recordings.length === 0) throw new Error(`${folder} has no recording; run sc
 
 const pairs = [
   ...KV_TYPES.map((type) => typesOf(type)),
+  typesOf('i16', 'i8'),
   typesOf('q8_0', 'q5_1'),
   typesOf('q8_0', 'q4_0'),
   typesOf('q4_0', 'q8_0'),
@@ -27,6 +28,6 @@ for (const recording of recordings) {
   const print = startTable(['KV       ', 'Mean  ', 'Worst ', 'Mean with hadamard', 'Worst with hadamard']);
   for (const types of pairs) {
     const errors = (hadamard: boolean): string[] => summary(replay(recording, { ...types, hadamard }, [512]));
-    print([nameOf(types), ...errors(false), ...(types.keyType.startsWith('q') ? errors(true) : [])]);
+    print([nameOf(types), ...errors(false), ...(/^(q|i16)/.test(types.keyType) ? errors(true) : [])]);
   }
 }

@@ -1,7 +1,7 @@
-export const KV_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0'] as const;
+export const KV_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0', 'i16', 'i8'] as const;
 export const DEVICES = ['cpu', 'cuda', 'auto'] as const;
 
-/** How keys or values are stored. The quantised types hold exactly ggml's values. */
+/** How keys or values are stored. Those named q hold exactly ggml's values; `'i16'` and `'i8'` have one scale for a row. */
 export type KvType = (typeof KV_TYPES)[number];
 /** `'cuda'` is refused where it cannot run; `'auto'` falls back to the CPU. */
 export type Device = (typeof DEVICES)[number];
@@ -44,7 +44,7 @@ export interface QsaIndexer extends Pick<DsaIndexer, 'heads' | 'dim'> {
 export interface AttentionLayer {
   queryHeads: number;
   kvHeads: number;
-  /** A multiple of 8 up to 1024, and of 32 when quantised. */
+  /** A multiple of 8 up to 1024, and of 32 for ggml's types. */
   keyDim: number;
   /** Default `keyDim`. */
   valueDim?: number;

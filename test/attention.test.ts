@@ -94,7 +94,17 @@ describeEachIsa((isa) => {
         const sequence = cache.open(ids(problem.tokens));
         const { out } = step(cache, tensors, problem.tokens, [[sequence, problem.tokens]]);
         const roundsQueries = /vdpbf16ps|vpdpbusd|sdot/.test(cache.explain()[0].kernel);
-        const limit = roundsQueries ? 1e-2 : `${layer.keyType}${layer.valueType}`.includes('q') ? 1e-4 : 2e-6;
+        const types = `${layer.keyType} ${layer.valueType}`;
+        // With one scale for a row, a query's steps are coarser, and i8 may round the weights to 8 bits too.
+        const limit = /i8|i16/.test(types)
+          ? roundsQueries
+            ? 1.5e-2
+            : 2e-4
+          : roundsQueries
+            ? 1e-2
+            : types.includes('q')
+              ? 1e-4
+              : 2e-6;
         expect(
           relativeError(out, referenceAttention({ ...layer, q: tensors.q, ...sequence.read(0) })),
         ).toBeLessThan(limit);

@@ -2,6 +2,7 @@ import { cpus } from 'node:os';
 import { addon } from '../addon.js';
 import { race } from './measure.js';
 import type { BenchOptions } from './options.js';
+import { instructionPeak, kernelPeak } from './peak.js';
 import { figure, percent, startTable } from './table.js';
 import { Trial } from './trial.js';
 import { flopsOf, tokensRead } from './workloads.js';
@@ -23,7 +24,7 @@ export function measureMachine({ isa, threads }: BenchOptions['machine']): Machi
     isa,
     threads,
     node: process.version,
-    peak: addon.measureFmaPeak(isa, threads) / 1e9,
+    peak: instructionPeak({ isa, threads }, 'keys', 'f32'),
     bandwidth: addon.measureBandwidth(isa, threads) / 1e9,
   };
 }
@@ -60,6 +61,7 @@ export async function runBench(options: BenchOptions): Promise<void> {
       const gbps = (tokensRead(workload) * bytesPerToken) / minimum / 1e6;
       const ratio = minimum / (timings[0]?.minimum ?? minimum);
       const [ofPeak, ofMemory] = [gflops / machine.peak, gbps / machine.bandwidth];
+      const ofKernelPeak = gflops / kernelPeak(machine, workload, contender.types);
       results.push({
         workload: workload.name,
         kv,
@@ -69,6 +71,7 @@ export async function runBench(options: BenchOptions): Promise<void> {
         ratio,
         gflops,
         ofPeak,
+        ofKernelPeak,
         gbps,
         ofMemory,
       });
@@ -79,7 +82,7 @@ export async function runBench(options: BenchOptions): Promise<void> {
         figure(median),
         ratio.toFixed(2),
         figure(gflops),
-        percent(ofPeak),
+        percent(ofKernelPeak),
         figure(gbps),
         percent(ofMemory),
       ]);

@@ -11,6 +11,7 @@ const FILL_TOKENS = 512;
 /** One workload, set up in a cache of its own. */
 export class Trial {
   readonly workload: Workload;
+  readonly types: Types;
   readonly kv: string;
   readonly kernel: string;
   readonly bytesPerToken: number;
@@ -30,6 +31,7 @@ export class Trial {
     const rotation = Math.ceil(rotatedBytes(workload) / (bytesPerToken * contextTokens(workload)));
     this.#layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
     this.workload = workload;
+    this.types = types;
     this.kv = nameOf(types);
     this.#cache = new KvCache({ ...options, layers: Array(this.#layers).fill(layer) });
 

@@ -39,6 +39,7 @@ export function nameOf({ keyType, valueType }: Types): string {
 
 const llama = shape(32, 8, 128);
 const [f16, bf16, q8] = [typesOf('f16'), typesOf('bf16'), typesOf('q8_0')];
+const [i16, i8] = [typesOf('i16'), typesOf('i8')];
 
 export const PREFILL_2K: Workload = { name: 'prefill-2k', layer: llama, tokens: 2048, past: 0 };
 export const DECODE_8K: Workload = { name: 'decode-8k', layer: llama, tokens: 1, past: 8191 };
@@ -52,16 +53,16 @@ export const SPARSE_DECODE: Workload = {
 };
 
 export const STANDARD: [Workload, Types[]][] = [
-  [PREFILL_2K, [f16, bf16, q8]],
-  [{ name: 'chunk-8k', layer: llama, tokens: 512, past: 7680 }, [f16, q8]],
-  [DECODE_8K, [f16, bf16, q8, typesOf('q4_0'), typesOf('q8_0', 'q5_1')]],
-  [{ name: 'decode-512', layer: shape(9, 3, 64), tokens: 1, past: 511, hot: true }, [f16]],
-  [{ name: 'window-decode', layer: { ...shape(8, 1, 256), window: 512 }, tokens: 1, past: 8191 }, [f16]],
+  [PREFILL_2K, [f16, bf16, i16, q8, i8]],
+  [{ name: 'chunk-8k', layer: llama, tokens: 512, past: 7680 }, [f16, i16, q8, i8]],
+  [DECODE_8K, [f16, bf16, i16, q8, i8, typesOf('q4_0'), typesOf('q8_0', 'q5_1')]],
+  [{ name: 'decode-512', layer: shape(9, 3, 64), tokens: 1, past: 511, hot: true }, [f16, i16]],
+  [{ name: 'window-decode', layer: { ...shape(8, 1, 256), window: 512 }, tokens: 1, past: 8191 }, [f16, i16]],
   [
     { name: 'mla-decode', layer: { ...shape(16, 1, 576, 512), valueInKey: true }, tokens: 1, past: 8191 },
-    [f16, q8],
+    [f16, i16, q8, i8],
   ],
-  [{ name: 'mla-prefill', layer: shape(16, 16, 192, 128), tokens: 1024, past: 0 }, [f16]],
+  [{ name: 'mla-prefill', layer: shape(16, 16, 192, 128), tokens: 1024, past: 0 }, [f16, i16]],
   [
     {
       name: 'shared-prefix',
@@ -70,9 +71,9 @@ export const STANDARD: [Workload, Types[]][] = [
       past: 4096 + 127,
       shared: { sequences: 16, prefix: 4096 },
     },
-    [f16],
+    [f16, i16],
   ],
-  [SPARSE_DECODE, [q8]],
+  [SPARSE_DECODE, [q8, i8]],
 ];
 
 /** Counts visible keys only. */

@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import * as check from '../checks.js';
 import { KV_TYPES } from '../layer-types.js';
+import { defaultKvType } from '../model/default-type.js';
 
 const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 
@@ -14,7 +15,7 @@ Chats with a GGUF model. Each argument is one turn. With none, each line that yo
   --system TEXT     a system message
   --max-tokens N    the longest reply (default 1024)
   --temperature T   0 takes the likeliest token (default 0.7, or 0 with --demo)
-  --kv-type TYPE    of keys and values, such as bf16 or q8_0 (default f16)
+  --kv-type TYPE    of keys and values, such as i8 or q4_0 (default ${defaultKvType()})
   --cache-mib N     default 1024
   --threads N       default: all that this process may use
   --models-dir DIR  where downloads are kept (default: pagewise in HF_HOME)`;
@@ -42,7 +43,7 @@ export function parseOptions(args: string[]) {
       system: text,
       'max-tokens': { ...text, default: '1024' },
       temperature: text,
-      'kv-type': { ...text, default: 'f16' },
+      'kv-type': { ...text, default: defaultKvType() },
       'cache-mib': { ...text, default: '1024' },
       threads: text,
       'models-dir': text,

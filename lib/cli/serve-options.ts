@@ -19,7 +19,10 @@ const FLAGS = z.object({
     .describe('the key that clients must send; default: PAGEWISE_API_KEY'),
   shift: z.boolean().optional().describe('reuses text that has moved within a prompt, which is approximate'),
   'cache-mib': whole(1).default(1024).describe('the size of the KV cache'),
-  'kv-type': z.enum(KV_TYPES).default('f16').describe('how keys and values are stored'),
+  'kv-type': z
+    .enum(KV_TYPES)
+    .optional()
+    .describe('how keys and values are stored; default: i16 on x86, else f16'),
   'store-dir': z.string().min(1).optional().describe('a folder that keeps the cache across restarts'),
   'store-mib': whole(1).default(16384).describe("that folder's size"),
   'store-url': z

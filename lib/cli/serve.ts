@@ -5,6 +5,7 @@ import { openChat } from '../chat/index.js';
 import { show } from '../checks.js';
 import { isName, parseName } from '../gguf/hub/name.js';
 import { loadModel as loadGguf } from '../gguf/index.js';
+import { defaultKvType } from '../model/default-type.js';
 import { obtainOnnx } from '../onnx/hub/obtain.js';
 import { loadModel as loadOnnx } from '../onnx/index.js';
 import { createServer } from '../server/server.js';
@@ -33,6 +34,7 @@ async function obtain({ model, precision, python, 'models-dir': modelsDir }: Ser
 export async function serve(settings: ServeSettings): Promise<void> {
   process.env.ORT_DISABLE_TELEMETRY ??= '1';
   const path = await obtain(settings);
+  const { 'kv-type': type = defaultKvType() } = settings;
   const isFolder = statSync(path).isDirectory();
   const store = await openStore(settings, path);
   const closers: (() => unknown)[] = [store.close];
@@ -40,8 +42,8 @@ export async function serve(settings: ServeSettings): Promise<void> {
     const options = {
       ...store.options,
       maxBytes: settings['cache-mib'] * 2 ** 20,
-      keyType: settings['kv-type'],
-      valueType: settings['kv-type'],
+      keyType: type,
+      valueType: type,
       threads: settings.threads,
       maxSequences: settings['max-sequences'],
       maxQueue: settings['max-queue'],

@@ -13,7 +13,8 @@ constexpr int kBlocksPerTask = 64;
 
 void encode(const Layer& layer, const float* key, std::byte* to) {
   EncodedRow row;
-  layer.kernel.target->encoders[static_cast<int>(layer.indexType())](key, layer.indexer->dim, row);
+  layer.kernel.target->encoders[static_cast<int>(layer.indexType())](
+      key, {cpu::Role::kKey, layer.indexType(), layer.indexer->dim}, row);
   cpu::packRow(layer.indexType(), layer.indexer->dim, row, to);
 }
 

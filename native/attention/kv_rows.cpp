@@ -5,7 +5,6 @@
 
 #include "attention/gpu_transfers.h"
 #include "attention/index_keys.h"
-#include "cpu/hadamard.h"
 #include "cpu/row_bytes.h"
 #include "cuda/queue.h"
 
@@ -19,7 +18,7 @@ class RowCodec {
   RowCodec(const Layer& layer, cpu::Role role, int slots = kPageTokens)
       : format_(role == cpu::Role::kKey ? layer.kv.keyFormat() : layer.kv.valueFormat()),
         target_(*layer.kernel.target),
-        becomesHalves_(layer.multipliesHalves() && infoOf(format_.type).quantised),
+        becomesHalves_(layer.multipliesHalves() && isQuantised(format_.type)),
         rotation_(role == cpu::Role::kKey ? layer.kernel.keyRotation : layer.kernel.valueRotation),
         offset_(role == cpu::Role::kKey ? 0 : layer.kv.keyBytes() / kPageTokens * slots),
         headBytes_(layer.kv.headBytes() / kPageTokens * slots) {}
@@ -35,11 +34,11 @@ class RowCodec {
     float rotated[kMaxHeadDim];
     if (rotation_ != 0) {
       std::copy_n(values, format_.dim, rotated);
-      cpu::hadamard(rotated, format_.dim, rotation_);
+      target_.rotate(rotated, format_.dim, rotation_);
       values = rotated;
     }
     EncodedRow row;
-    target_.encoders[static_cast<int>(format_.type)](values, format_.dim, row);
+    target_.encoders[static_cast<int>(format_.type)](values, format_, row);
     cpu::insertRow(format_, row, page + placeOf(head), slot);
   }
 
@@ -47,7 +46,7 @@ class RowCodec {
     EncodedRow row;
     cpu::extractRow(format_, page + placeOf(head), slot, row);
     cpu::decodeRow(format_, row, values);
-    if (rotation_ != 0) cpu::hadamard(values, format_.dim, rotation_);
+    if (rotation_ != 0) target_.rotate(values, format_.dim, rotation_);
   }
 
   void copy(const std::byte* from, int fromSlot, std::byte* to, int toSlot, int head) const {

@@ -19,9 +19,9 @@ void checkDim(int dim, KvType type, const char* name, const std::string& label) 
   if (dim < 8 || dim > kMaxHeadDim || dim % 8 != 0) {
     fail(ErrorCode::kRange, label, name, " must be a multiple of 8 up to ", kMaxHeadDim, ", got ", dim);
   }
-  if (infoOf(type).quantised && dim % kQuantBlock != 0) {
+  if (hasBlocks(type) && dim % kQuantBlock != 0) {
     fail(ErrorCode::kUnsupported, label, name, " is ", dim, ", but ", infoOf(type).name,
-         " needs a multiple of 32; give this layer f16, bf16 or f32");
+         " needs a multiple of 32; give this layer i8, i16, f16, bf16 or f32");
   }
 }
 
@@ -87,7 +87,7 @@ void checkSpec(const LayerSpec& spec, const std::string& label) {
 
 // Floats keep their relative precision whatever their neighbours are, so only quantised rows are rotated.
 int rotationFor(const KvShape& kv, KvType type, int dim) {
-  if (!kv.hadamard || !infoOf(type).quantised) return 0;
+  if (!infoOf(type).alwaysRotated && !(kv.hadamard && isQuantised(type))) return 0;
   return std::gcd(kMaxRotation, kv.valueInKey ? std::gcd(kv.keyDim, kv.valueDim) : dim);
 }
 
@@ -125,12 +125,12 @@ Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::strin
       .fallback = fallback,
   };
   if (onGpu)
-    kernel.keys.instruction = kernel.values.instruction =
+    kernel.keys.instruction.name = kernel.values.instruction.name =
         kv.keyType == KvType::kBf16 ? "mma.bf16" : "mma.f16";
-  kernel.name = concat(onGpu ? "cuda" : isa.name, " (K ", infoOf(kv.keyType).name, " ",
-                       kernel.keys.instruction, ", V ", kv.valueInKey ? "in K" : infoOf(kv.valueType).name,
-                       " ", kernel.values.instruction, spec.isSparse() ? ", sparse" : "",
-                       kernel.keyRotation + kernel.valueRotation > 0 ? ", hadamard)" : ")");
+  kernel.name = concat(
+      onGpu ? "cuda" : isa.name, " (K ", infoOf(kv.keyType).name, " ", kernel.keys.instruction.name, ", V ",
+      kv.valueInKey ? "in K" : infoOf(kv.valueType).name, " ", kernel.values.instruction.name,
+      spec.isSparse() ? ", sparse" : "", kernel.keyRotation + kernel.valueRotation > 0 ? ", hadamard)" : ")");
   return kernel;
 }
 

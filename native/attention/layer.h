@@ -30,7 +30,7 @@ struct KvShape {
   bool hadamard = false;
   bool tokenMajor = false;  // for the GPU, and for when only sparse layers read it
 
-  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim, tokenMajor}; }
+  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim, tokenMajor, valueInKey}; }
   cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim, tokenMajor}; }
 
   // A page holds each head's K, then its V.
@@ -110,7 +110,7 @@ struct Layer : LayerSpec {
 
   // After the heads, a page has the indexer key of each token, and for QSA then that of each block that ends
   // in it. These give their offsets by a token's slot, which for a block is its last token's.
-  KvType indexType() const { return infoOf(kv.keyType).quantised ? KvType::kF16 : kv.keyType; }
+  KvType indexType() const { return isQuantised(kv.keyType) ? KvType::kF16 : kv.keyType; }
   size_t indexRowBytes() const { return indexer ? rowBytes(indexType(), indexer->dim) : 0; }
   size_t indexKeyAt(int slot) const { return kv.pageBytes() + slot * indexRowBytes(); }
   size_t candidateAt(int slot) const {

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <numbers>
 
-#include "cpu/hadamard.h"
 #include "error.h"
 
 namespace pagewise {
@@ -90,7 +89,7 @@ void RowTile::packQuery(int row, const Tensor& q, int token, int head) {
   const float* query = loadHead(*layer_.kernel.target, q, token, head, scratch);
   if (layer_.kernel.keyRotation != 0) {
     if (query != scratch) std::copy_n(query, layer_.kv.keyDim, scratch);
-    cpu::hadamard(scratch, layer_.kv.keyDim, layer_.kernel.keyRotation);
+    layer_.kernel.target->rotate(scratch, layer_.kv.keyDim, layer_.kernel.keyRotation);
     query = scratch;
   }
   layer_.kernel.keys.packQuery(block(row / block_.rows), row % block_.rows, query);
@@ -120,7 +119,8 @@ void RowTile::finish(int row, int token, int head, const OutTensor& out) const {
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
   if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, values)) failOverflow(token, head);
-  if (layer_.kernel.valueRotation != 0) cpu::hadamard(values, dim, layer_.kernel.valueRotation);
+  if (layer_.kernel.valueRotation != 0)
+    layer_.kernel.target->rotate(values, dim, layer_.kernel.valueRotation);
   if (values == scratch) storeHead(*layer_.kernel.target, values, out, token, head);
 }
 

@@ -13,7 +13,7 @@ void storeHead(const cpu::Target& target, const float* values, const OutTensor& 
          ", head ", head, " is too large for ", type.name);
   }
   EncodedRow row;
-  target.encoders[static_cast<int>(out.type)](values, out.dim, row);
+  target.encoders[static_cast<int>(out.type)](values, {cpu::Role::kValue, out.type, out.dim}, row);
   std::memcpy(out.at(token, head), &row, rowBytes(out.type, out.dim));
 }
 

@@ -50,8 +50,12 @@ Napi::Object capabilities(Call call) {
   return result;
 }
 
-double measureFmaPeak(Call call) {
-  return cpu::measureFmaPeak(cpu::findIsa(toText(call[0])), std::max(1, toInt(call[1])));
+double measurePeak(Call call) {
+  const cpu::Target& target = cpu::findIsa(toText(call[0])).target;
+  const int type = static_cast<int>(toKvType(call[3]));
+  const cpu::Instruction& instruction =
+      toText(call[2]) == "keys" ? target.keys[type].instruction : target.values[type].instruction;
+  return cpu::measurePeak(instruction, std::max(1, toInt(call[1])));
 }
 
 double measureBandwidth(Call call) {
@@ -63,7 +67,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   env.SetInstanceData(new Addon(env));
   define<setErrorClass>(exports, "setErrorClass");
   define<capabilities>(exports, "capabilities");
-  define<measureFmaPeak>(exports, "measureFmaPeak");
+  define<measurePeak>(exports, "measurePeak");
   define<measureBandwidth>(exports, "measureBandwidth");
   defineAttention(exports);
   defineCache(exports);

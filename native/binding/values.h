@@ -65,7 +65,7 @@ View toTensor(const Napi::Value& value) {
   const auto view = value.As<Napi::Object>();
   const KvType type = toKvType(view["type"]);
   const size_t stride = std::max(0, toInt(view["tokenStride"]));
-  if (infoOf(type).quantised) fail(ErrorCode::kRange, "the addon was given a quantised tensor");
+  if (isQuantised(type)) fail(ErrorCode::kRange, "the addon was given a quantised tensor");
   const auto viewOf = [&](auto data) { return View(data.data(), data.size(), type, stride); };
   return type == KvType::kF32 ? viewOf(toSpan<float>(view["data"])) : viewOf(toSpan<uint16_t>(view["data"]));
 }

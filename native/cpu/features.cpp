@@ -48,9 +48,11 @@ Features detect() {
   if (vendor.eax < 7 || !hasBits(cpuid(1, 0).ecx, 12, 27, 28, 29)) return cpu;
   const Leaf extended = cpuid(7, 0);
   cpu.avx2 = hasBits(savedState(), 1, 2) && hasBits(extended.ebx, 5);
+  const uint32_t later = extended.eax >= 1 ? cpuid(7, 1).eax : 0;
+  cpu.avxvnni = cpu.avx2 && hasBits(later, 4);
   cpu.avx512 = cpu.avx2 && hasBits(savedState(), 5, 6, 7) && hasBits(extended.ebx, 16, 17, 30, 31);
   cpu.avx512vnni = cpu.avx512 && hasBits(extended.ecx, 11);
-  cpu.avx512bf16 = cpu.avx512 && extended.eax >= 1 && hasBits(cpuid(7, 1).eax, 5);
+  cpu.avx512bf16 = cpu.avx512 && hasBits(later, 5);
   return cpu;
 }
 

@@ -5,7 +5,8 @@ namespace pagewise::cpu {
 // What both the CPU and the operating system support.
 struct Features {
   bool amd = false;
-  bool avx2 = false;    // with FMA and F16C
+  bool avx2 = false;  // with FMA and F16C
+  bool avxvnni = false;
   bool avx512 = false;  // F, BW, DQ and VL
   bool avx512vnni = false;
   bool avx512bf16 = false;

@@ -11,6 +11,7 @@ namespace pagewise::cpu {
 // clang-format off
 namespace portable { extern const Target kTarget; }
 namespace avx2 { extern const Target kTarget; }
+namespace avxvnni { extern const Target kTarget; }
 namespace avx512 { extern const Target kTarget; }
 namespace avx512vnni { extern const Target kTarget; }
 namespace avx512bf16 { extern const Target kTarget; }
@@ -33,8 +34,8 @@ namespace {
 
 std::vector<Isa> listIsas() {
   std::vector<Isa> isas;
-  for (const char* name :
-       {"portable", "avx2", "avx512 without vnni", "avx512", "avx512bf16", "neon without dotprod", "neon"}) {
+  for (const char* name : {"portable", "avx2 without vnni", "avx2", "avx512 without vnni", "avx512",
+                           "avx512bf16", "neon without dotprod", "neon"}) {
     isas.push_back({name, false, {}});
   }
   const auto offer = [&](std::string_view name, const Target& target) {
@@ -45,7 +46,10 @@ std::vector<Isa> listIsas() {
   offer("portable", portable::kTarget);
   [[maybe_unused]] const Features& cpu = features();
 #if defined(PAGEWISE_X86)
-  if (cpu.avx2) offer("avx2", avx2::kTarget);
+  if (cpu.avx2) {
+    offer("avx2 without vnni", avx2::kTarget);
+    offer("avx2", cpu.avxvnni ? extend(avx2::kTarget, avxvnni::kTarget) : avx2::kTarget);
+  }
   if (cpu.avx512) {
     const Target best = cpu.avx512vnni ? extend(avx512::kTarget, avx512vnni::kTarget) : avx512::kTarget;
     offer("avx512 without vnni", avx512::kTarget);

@@ -1,7 +1,7 @@
 // What an instruction set provides. Only plain data crosses this boundary: see kv_type.h.
 #pragma once
 
-#include "cpu/kv_type.h"
+#include "cpu/page_layout.h"
 
 namespace pagewise::cpu {
 
@@ -66,14 +66,22 @@ struct alignas(64) Partial {
   float sum;
 };
 
+// What a product multiplies with.
+struct Instruction {
+  const char* name;
+  // Does nothing else, for limits.h to time. The result only keeps the work from being optimised away.
+  float (*repeat)(size_t rounds, float word);
+  int operationsPerRound;  // multiplications and additions
+};
+
 struct KeyKernel {
-  const char* instruction;
+  Instruction instruction;
   void (*packQuery)(const Block& block, int row, const float* query);
   void (*score)(const Block& block);
 };
 
 struct ValueKernel {
-  const char* instruction;
+  Instruction instruction;
   void (*weigh)(const Block& block);  // turns scores into the weights that `accumulate` takes
   void (*accumulate)(const Block& block);
 };
@@ -114,14 +122,7 @@ struct SparseKernel {
   void (*sumHeads)(const float* scores, int heads, const float* weights, float* ranks);
 };
 
-// What limits.h times. The results only keep the work from being optimised away.
-struct Probes {
-  float (*multiplyAdd)(size_t rounds, float factor);
-  int flopsPerRound;
-  float (*read)(const std::byte* data, size_t bytes);  // a multiple of 256
-};
-
-using Encoder = void (*)(const float* values, int dim, EncodedRow& row);
+using Encoder = void (*)(const float* values, const RowFormat& format, EncodedRow& row);
 // From finite f16 or bf16 values.
 using Widener = void (*)(const std::byte* from, int dim, float* values);
 
@@ -135,8 +136,12 @@ struct Target {
   Widener wideners[kKvTypeCount];
   SoftmaxKernel softmax;
   SparseKernel sparse;
+  // Multiplies each `size` values by the orthogonal Hadamard matrix, which is its own inverse. `size` is a
+  // power of two from 8 that divides `dim`. Every instruction set gives the same bits.
+  void (*rotate)(float* values, int dim, int size);
   bool (*allWithin)(const float* values, size_t count, float largest);
-  Probes probes;
+  // Only reads a multiple of 256 bytes, for limits.h to time.
+  float (*readBytes)(const std::byte* data, size_t bytes);
 };
 
 }  // namespace pagewise::cpu

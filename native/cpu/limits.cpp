@@ -7,7 +7,6 @@
 
 #include "cpu/aligned_buffer.h"
 #include "cpu/thread_pool.h"
-#include "error.h"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -19,11 +18,6 @@ namespace {
 constexpr std::chrono::milliseconds kDuration{400};
 constexpr int kFewestPasses = 3;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-
-const Probes& probesOf(const Isa& isa) {
-  if (!isa.available) fail(ErrorCode::kUnsupported, "this CPU cannot run isa '", isa.name, "'");
-  return isa.target.probes;
-}
 
 // The shortest time, in seconds, that all the tasks took.
 template <class Task>
@@ -43,19 +37,19 @@ double bestTime(size_t tasks, int threads, const Task& task) {
 
 }  // namespace
 
-double measureFmaPeak(const Isa& isa, int threads) {
+double measurePeak(const Instruction& instruction, int threads) {
   // A task takes about 0.1 ms, so a thread that starts late costs a pass almost nothing.
   constexpr size_t kRounds = 50'000;
-  const Probes& probes = probesOf(isa);
   const size_t tasks = size_t{128} * std::clamp(threads, 1, ThreadPool::shared().size());
-  const double seconds = bestTime(tasks, threads, [&](size_t) { return probes.multiplyAdd(kRounds, 0.5F); });
-  return static_cast<double>(tasks * kRounds) * probes.flopsPerRound / seconds;
+  // As a float, it is small enough to keep the sums finite.
+  constexpr float kWord = 0x1.2b2b2ap-40F;
+  const double seconds = bestTime(tasks, threads, [&](size_t) { return instruction.repeat(kRounds, kWord); });
+  return static_cast<double>(tasks * kRounds) * instruction.operationsPerRound / seconds;
 }
 
 double measureBandwidth(const Isa& isa, int threads) {
   constexpr size_t kTasks = 512;
   constexpr size_t kBytes = kTasks * kHugePageBytes;
-  const Probes& probes = probesOf(isa);
   AlignedBuffer<std::byte> buffer;
   std::byte* data = buffer.reserve(kBytes + kHugePageBytes);
   data += -reinterpret_cast<uintptr_t>(data) % kHugePageBytes;
@@ -65,7 +59,7 @@ double measureBandwidth(const Isa& isa, int threads) {
   // Memory that was never written is one shared page of zeros.
   ThreadPool::shared().forEach(kTasks, threads,
                                [&](size_t i) { std::memset(data + i * kHugePageBytes, 1, kHugePageBytes); });
-  const auto read = [&](size_t i) { return probes.read(data + i * kHugePageBytes, kHugePageBytes); };
+  const auto read = [&](size_t i) { return isa.target.readBytes(data + i * kHugePageBytes, kHugePageBytes); };
   return static_cast<double>(kBytes) / bestTime(kTasks, threads, read);
 }
 

@@ -6,8 +6,8 @@
 
 namespace pagewise::cpu {
 
-// FLOP/s in f32 multiply-adds on the set's vectors, counting two for each lane.
-double measureFmaPeak(const Isa& isa, int threads);
+// Multiplications and additions a second, with an instruction that this CPU has.
+double measurePeak(const Instruction& instruction, int threads);
 
 // Bytes/s read from a buffer of 1 GiB, which is far larger than a last-level cache.
 double measureBandwidth(const Isa& isa, int threads);

@@ -24,7 +24,7 @@ void transfer(Page* place, Value* values, size_t count = 1) {
 
 // `kPack` neighbours along the depth share a lane.
 template <int kPack, class Page, class Value>
-void transferFloats(const RowFormat& format, Page* panels, int slot, Value* values) {
+void transferPanels(const RowFormat& format, Page* panels, int slot, Value* values) {
   const size_t dim = format.dim;
   if (format.role == Role::kKey) {
     Page* lane = panels + static_cast<size_t>(slot) * kPack * sizeof(Value);
@@ -109,15 +109,41 @@ void transferTiles(const RowFormat& format, Page* panels, int slot, Row& row) {
   }
 }
 
+template <int kPack, class Page, class Code>
+void transferScaled(const RowFormat& format, Page* panels, int slot, auto& scale, Code* codes) {
+  const bool isKey = format.role == Role::kKey;
+  transferPanels<kPack>(format, panels + (isKey ? 0 : kPageScaleBytes), slot, codes);
+  transfer(panels + (isKey ? kPageTokens * codeBytes(format.type, format.dim) : 0) + slot * sizeof scale,
+           &scale);
+}
+
+void flipSigns(const int8_t* from, int count, int8_t* to) {
+  for (int i = 0; i < count; i += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, from + i, sizeof word);
+    word ^= 0x8080808080808080;
+    std::memcpy(to + i, &word, sizeof word);
+  }
+}
+
+template <class Page, class Row>
+void transferBytes(const RowFormat& format, Page* panels, int slot, Row& row) {
+  if (format.role == Role::kValue) return transferScaled<4>(format, panels, slot, row.scale, row.codes);
+  int8_t biased[kMaxHeadDim];
+  if constexpr (!std::is_const_v<Page>) flipSigns(row.codes, format.dim, biased);
+  transferScaled<4>(format, panels, slot, row.scale, biased);
+  if constexpr (std::is_const_v<Page>) flipSigns(biased, format.dim, row.codes);
+}
+
 template <class Page, class Row>
 void transferRow(const RowFormat& format, Page* panels, int slot, Row& row) {
   switch (format.type) {
     case KvType::kF32:
-      return transferFloats<1>(format, panels, slot, row.floats);
+      return transferPanels<1>(format, panels, slot, row.floats);
     case KvType::kF16:
-      return transferFloats<1>(format, panels, slot, row.halves);
+      return transferPanels<1>(format, panels, slot, row.halves);
     case KvType::kBf16:
-      return transferFloats<2>(format, panels, slot, row.halves);
+      return transferPanels<2>(format, panels, slot, row.halves);
     case KvType::kQ8_0:
       return transferTiles<8>(format, panels, slot, row);
     case KvType::kQ5_1:
@@ -126,6 +152,10 @@ void transferRow(const RowFormat& format, Page* panels, int slot, Row& row) {
     case KvType::kQ4_1:
     case KvType::kQ4_0:
       return transferTiles<4>(format, panels, slot, row);
+    case KvType::kI16:
+      return transferScaled<2>(format, panels, slot, row.shorts.scale, row.shorts.codes);
+    case KvType::kI8:
+      return transferBytes(format, panels, slot, row.bytes);
   }
 }
 
@@ -138,6 +168,12 @@ void decodeBlock(const KvTypeInfo& info, const QuantBlock& block, float* values)
     const int middle = 1 << (info.bits - 1);
     for (int i = 0; i < kQuantBlock; ++i) values[i] = scale * static_cast<float>(block.codes[i] - middle);
   }
+}
+
+template <class Code>
+void decodeScaled(const ScaledRow<Code>& row, int dim, float* values) {
+  const float scale = floatOf(uint32_t{row.scale} << 16);
+  for (int i = 0; i < dim; ++i) values[i] = scale * static_cast<float>(row.codes[i]);
 }
 
 }  // namespace
@@ -162,6 +198,10 @@ void decodeRow(const RowFormat& format, const EncodedRow& row, float* values) {
     for (int i = 0; i < dim; ++i) values[i] = halfToFloat(row.halves[i]);
   } else if (format.type == KvType::kBf16) {
     for (int i = 0; i < dim; ++i) values[i] = std::bit_cast<float>(uint32_t{row.halves[i]} << 16);
+  } else if (format.type == KvType::kI16) {
+    decodeScaled(row.shorts, dim, values);
+  } else if (format.type == KvType::kI8) {
+    decodeScaled(row.bytes, dim, values);
   } else {
     for (int i = 0; i < dim; i += kQuantBlock) {
       decodeBlock(infoOf(format.type), row.blocks[i / kQuantBlock], values + i);

@@ -51,7 +51,7 @@ void unpackBlock(KvType type, const uint8_t* bytes, QuantBlock& block) {
 }  // namespace
 
 void packRow(KvType type, int dim, const EncodedRow& row, std::byte* bytes) {
-  if (!infoOf(type).quantised) {
+  if (!hasBlocks(type)) {
     std::memcpy(bytes, &row, rowBytes(type, dim));
     return;
   }
@@ -61,7 +61,7 @@ void packRow(KvType type, int dim, const EncodedRow& row, std::byte* bytes) {
 }
 
 void unpackRow(KvType type, int dim, const std::byte* bytes, EncodedRow& row) {
-  if (!infoOf(type).quantised) {
+  if (!hasBlocks(type)) {
     std::memcpy(&row, bytes, rowBytes(type, dim));
     return;
   }

@@ -1,6 +1,7 @@
 // Takes doctest's options, and these:
 //
 //   --isas=a,b    test exactly these instruction sets, and fail if one cannot run; default: all that can
+//   --except=a,b  leave out the attention kernels that these sets also use, since another run tests them
 //   --cases=DIR   the recorded cases; default: $PAGEWISE_CASES, or else test/fixtures/cases
 //   --small       fewer and shorter shapes, for emulators
 #define DOCTEST_CONFIG_IMPLEMENT
@@ -22,6 +23,13 @@ Options& chosen() {
   return value;
 }
 
+std::vector<const cpu::Isa*> isasNamed(const std::string& list) {
+  std::vector<const cpu::Isa*> isas;
+  std::istringstream names(list);
+  for (std::string name; std::getline(names, name, ',');) isas.push_back(&cpu::findIsa(name));
+  return isas;
+}
+
 void parse(int count, char** arguments) {
   Options& options = chosen();
   const char* cases = std::getenv("PAGEWISE_CASES");
@@ -34,10 +42,9 @@ void parse(int count, char** arguments) {
     const std::string value = argument.substr(argument.find('=') + 1);
     if (argument == "--small") options.small = true;
     if (argument.starts_with("--cases=")) options.cases = value;
+    if (argument.starts_with("--except=")) options.alreadyTested = isasNamed(value);
     if (argument.starts_with("--isas=")) {
-      options.isas.clear();
-      std::istringstream names(value);
-      for (std::string name; std::getline(names, name, ',');) options.isas.push_back(&cpu::findIsa(name));
+      options.isas = isasNamed(value);
       if (options.isas.empty()) fail(ErrorCode::kRange, "--isas must name at least one instruction set");
     }
   }

@@ -53,7 +53,7 @@ async function serve(cache) {
 
 const { isas } = capabilities();
 for (const isa of isas) {
-  for (const type of ['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0']) {
+  for (const type of ['f32', 'f16', 'bf16', 'q8_0', 'q5_1', 'q5_0', 'q4_1', 'q4_0', 'i16', 'i8']) {
     const store = new DiskStore(mkdtempSync('store-'), { maxBytes: 2 ** 24 });
     const options = { layers: [layer], keyType: type, valueType: type, isa, store, modelId: 'smoke' };
     const cold = await serve(new KvCache(options));

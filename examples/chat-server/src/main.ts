@@ -1,4 +1,5 @@
-// `npm run chat-server`: `pagewise serve`, except that a repository is run as ONNX.
+// `npm run chat-server`: `pagewise serve`, except that a repository is run as ONNX, and that the cache is in f16, as
+// in the stores that it has filled.
 import { existsSync } from 'node:fs';
 import { serve } from '../../../lib/cli/serve.js';
 import { readSettings, type Settings, usage } from '../../../lib/cli/serve-options.js';
@@ -19,9 +20,11 @@ try {
   const settings = readSettings(process.argv.slice(2));
   if (settings) {
     const { model = DEFAULT_MODEL, precision = defaultPrecision(settings) } = settings;
-    await serve({ ...settings, model, precision });
+    await serve({ 'kv-type': 'f16', ...settings, model, precision });
   } else {
-    console.log(usage(`Serves ${DEFAULT_MODEL}, or the ONNX model that --model names.`));
+    console.log(
+      usage(`Serves ${DEFAULT_MODEL}, or the ONNX model that --model names, with --kv-type f16 by default.`),
+    );
   }
 } catch (error) {
   console.error(`chat-server: ${error instanceof Error ? error.message : error}`);

@@ -1,10 +1,13 @@
-// Every kernel but those for quantised values, for an instruction set that is not an extension of another.
+// Every kernel but those for values of ggml's types, for an instruction set that is not an extension of
+// another.
 #pragma once
 
 #include "cpu/kernel/encode.h"
 #include "cpu/kernel/gather.h"
 #include "cpu/kernel/probes.h"
 #include "cpu/kernel/quant_keys.h"
+#include "cpu/kernel/rotate.h"
+#include "cpu/kernel/scaled_target.h"
 #include "cpu/kernel/scattered.h"
 #include "cpu/kernel/softmax.h"
 #include "cpu/kernel/values_in_keys.h"
@@ -14,13 +17,13 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 template <int kIndex = 0>
 constexpr void addTypes(Target& target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (!infoOf(kType).quantised) {
+  if constexpr (!isQuantised(kType)) {
     target.keys[kIndex] = floatKeyKernel<FloatPanel<kType>>();
-    target.values[kIndex] = {kFloatInstruction, weigh, accumulateValues<FloatPanel<kType>>};
-    target.valuesInKeys[kIndex] = {kFloatInstruction, weigh, accumulateValuesInKeys<kType>};
+    target.values[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValues<FloatPanel<kType>>};
+    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValuesInKeys<kType>};
   }
   target.encoders[kIndex] = encode<kType>;
-  if constexpr (infoOf(kType).bits == 16) target.wideners[kIndex] = widen<kType>;
+  if constexpr (kType == KvType::kF16 || kType == KvType::kBf16) target.wideners[kIndex] = widen<kType>;
   target.sparse.gather[kIndex] = gatherRows<kType>;
   target.sparse.scattered[kIndex] = kScattered<kType>;
   if constexpr (kIndex + 1 < kKvTypeCount) addTypes<kIndex + 1>(target);
@@ -29,11 +32,14 @@ constexpr void addTypes(Target& target) {
 constexpr Target baseTarget() {
   Target target = quantKeyTarget<PairDot>();
   addTypes(target);
+  addScaledType<PairDot, KvType::kI16>(target);
+  addScaledType<PairDot, KvType::kI8>(target);
   target.softmax = {total, merge, finish};
   target.sparse.turn = turnStrips;
   target.sparse.sumHeads = sumHeads;
+  target.rotate = rotate;
   target.allWithin = allWithin;
-  target.probes = kProbes;
+  target.readBytes = readBytes;
   return target;
 }
 

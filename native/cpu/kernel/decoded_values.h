@@ -69,9 +69,9 @@ struct KeyColumn<kType, true> {
 template <int kIndex = 0>
 constexpr Target withDecodedValues(Target target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (infoOf(kType).quantised) {
-    target.values[kIndex] = {kFloatInstruction, weigh, accumulateValues<QuantValuePanel<kType>>};
-    target.valuesInKeys[kIndex] = {kFloatInstruction, weigh, accumulateValuesInKeys<kType>};
+  if constexpr (hasBlocks(kType)) {
+    target.values[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValues<QuantValuePanel<kType>>};
+    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValuesInKeys<kType>};
   }
   if constexpr (kIndex + 1 < kKvTypeCount) return withDecodedValues<kIndex + 1>(target);
   return target;

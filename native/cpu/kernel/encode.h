@@ -1,9 +1,9 @@
 // Rounds f32 to the storage types, and widens 16-bit inputs. Every instruction set gives the same bits, and
-// the quantised types give ggml's: each product and sum below is rounded on its own, as in its reference
+// ggml's types give ggml's: each product and sum below is rounded on its own, as in its reference
 // quantisers.
 #pragma once
 
-#include "cpu/kernel/register_tile.h"
+#include "cpu/kernel/row_scale.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
@@ -58,8 +58,18 @@ PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
   block.minimum = infoOf(kType).storesMinimum ? floatToHalf(lowest) : 0;
 }
 
+template <class Code>
+PAGEWISE_INLINE void quantiseRow(const float* values, int dim, CodeLimits limits, ScaledRow<Code>& row) {
+  const PaddedRow padded(values, dim);
+  // Rounding the scale up keeps the codes within their limits.
+  row.scale = static_cast<uint16_t>((bitsOf(leastScale(padded, limits)) + 0xffff) >> 16);
+  const float inverse = row.scale == 0 ? 0 : 1 / floatOf(uint32_t{row.scale} << 16);
+  for (int i = 0; i < dim; ++i) row.codes[i] = static_cast<Code>(bitsOf(values[i] * inverse + kRounder));
+}
+
 template <KvType kType>
-void encode(const float* values, int dim, EncodedRow& row) {
+void encode(const float* values, const RowFormat& format, EncodedRow& row) {
+  const int dim = format.dim;
   if constexpr (kType == KvType::kF32) {
     std::memcpy(row.floats, values, dim * sizeof(float));
   } else if constexpr (kType == KvType::kF16) {
@@ -71,6 +81,12 @@ void encode(const float* values, int dim, EncodedRow& row) {
       const uint32_t bits = bitsOf(values[i]);
       row.halves[i] = static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     }
+  } else if constexpr (kType == KvType::kI16) {
+    const bool isKey = format.role == Role::kKey;
+    quantiseRow(values, dim, {isKey && !format.valueInKey ? kLargestKeyCode : kLargestValueCode, isKey},
+                row.shorts);
+  } else if constexpr (kType == KvType::kI8) {
+    quantiseRow(values, dim, {INT8_MAX, false}, row.bytes);
   } else {
     for (int i = 0; i < dim; i += kQuantBlock) quantiseBlock<kType>(values + i, row.blocks[i / kQuantBlock]);
   }

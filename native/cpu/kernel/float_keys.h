@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/kernel/float_panels.h"
+#include "cpu/kernel/probes.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
@@ -62,7 +63,7 @@ void packFloatQuery(const Block& block, int row, const float* query) {
 
 template <class Panel>
 constexpr KeyKernel floatKeyKernel() {
-  return {Panel::Dot::kInstruction, packFloatQuery<typename Panel::Dot>, scoreFloatKeys<Panel>};
+  return {instructionOf<typename Panel::Dot>(), packFloatQuery<typename Panel::Dot>, scoreFloatKeys<Panel>};
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

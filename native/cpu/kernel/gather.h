@@ -10,8 +10,7 @@ constexpr int kStripFloats = kPageTokens * kPanelLanes;
 
 // Into a strip for every 16 columns.
 template <KvType kType, int kColumns>
-PAGEWISE_INLINE void decodeStrips(const std::byte* from, float* to) {
-  const BlockScales scales = readScales<kType>(from);
+PAGEWISE_INLINE void decodeStrips(const std::byte* from, const BlockScales& scales, float* to) {
   PAGEWISE_UNROLL
   for (int column = 0; column < kColumns; column += kLanes)
     store(to + column / kPanelLanes * kStripFloats + column % kPanelLanes,
@@ -20,10 +19,10 @@ PAGEWISE_INLINE void decodeStrips(const std::byte* from, float* to) {
 
 template <KvType kType>
 void gatherRows(const Gather& gather) {
-  constexpr int kStep = infoOf(kType).quantised ? kQuantBlock : kPanelLanes;
-  constexpr size_t kStepBytes = rowBytes(kType, kStep);
-  const size_t first = rowBytes(kType, gather.firstColumn);
-  const size_t end = rowBytes(kType, gather.endColumn);
+  constexpr int kStep = hasBlocks(kType) ? kQuantBlock : kPanelLanes;
+  constexpr size_t kStepBytes = columnAt(kType, kStep) - columnAt(kType, 0);
+  const size_t first = columnAt(kType, gather.firstColumn);
+  const size_t end = columnAt(kType, gather.endColumn);
   for (int key = 0; key < gather.count; ++key) {
     const std::byte* from = gather.rows[key];
     float* to = gather.panel + key * kPanelLanes;
@@ -31,13 +30,13 @@ void gatherRows(const Gather& gather) {
     prefetch(gather.ahead[key] + end - 1);
     size_t at = first;
     for (; at + kStepBytes <= end; at += kStepBytes, to += kStep * kPageTokens) {
-      decodeStrips<kType, kStep>(from + at, to);
+      decodeStrips<kType, kStep>(from + at, readScales<kType>(from, at), to);
     }
-    if constexpr (!infoOf(kType).quantised) {
+    if constexpr (!hasBlocks(kType)) {
       if (at == end) continue;
       std::byte half[kStepBytes] = {};
       std::memcpy(half, from + at, kStepBytes / 2);
-      decodeStrips<kType, kStep>(half, to);
+      decodeStrips<kType, kStep>(half, readScales<kType>(from, at), to);
     }
   }
 }

@@ -17,7 +17,7 @@ struct TurnOrders {
   uint16_t picks[kTurnRounds][2][kLineHalves] = {};
 
   constexpr TurnOrders() {
-    constexpr bool kPairs = kType == KvType::kBf16;
+    constexpr bool kPairs = kType != KvType::kF16;
     for (int round = 0; round < kTurnRounds; ++round) {
       for (int at = 0; at < kLineHalves; ++at) {
         const int column = kPairs ? at / 2 : at % kPanelLanes;
@@ -33,11 +33,10 @@ struct TurnOrders {
   }
 };
 
-template <class Panel>
-PAGEWISE_INLINE void openKeyStrip(Panel& panel, const Block& block, int page, int strip, std::byte* scratch) {
-  static constexpr TurnOrders<Panel::kType> kOrders;
-  const std::byte* from = block.pages[page] + strip * kTurnLines * kLineBytes;
-  const bool isNarrow = block.valueDim < (strip + 1) * kPanelLanes;
+// A narrow strip has half as many lines.
+template <KvType kType>
+PAGEWISE_INLINE void turnHalves(const std::byte* from, bool isNarrow, std::byte* to) {
+  static constexpr TurnOrders<kType> kOrders;
   Words lines[kTurnLines];
   PAGEWISE_UNROLL
   for (int i = 0; i < kTurnLines; ++i)
@@ -51,10 +50,16 @@ PAGEWISE_INLINE void openKeyStrip(Panel& panel, const Block& block, int page, in
     PAGEWISE_UNROLL
     for (int i = 0; i < kTurnLines; ++i) lines[i] = mixed[i];
   }
+  PAGEWISE_UNROLL
+  for (int i = 0; i < kTurnLines; ++i) store(to + i * kLineBytes, lines[i]);
+}
+
+template <class Panel>
+PAGEWISE_INLINE void openKeyStrip(Panel& panel, const Block& block, int page, int strip, std::byte* scratch) {
   const int written = writtenIn(block, page);
   std::byte* turned = written < kPageTokens ? scratch + kStripBytes / 2 : scratch;
-  PAGEWISE_UNROLL
-  for (int i = 0; i < kTurnLines; ++i) store(turned + i * kLineBytes, lines[i]);
+  turnHalves<Panel::kType>(block.pages[page] + strip * kTurnLines * kLineBytes,
+                           block.valueDim < (strip + 1) * kPanelLanes, turned);
   if (written < kPageTokens) patchStrip<Panel::kType>(turned, kPanelLanes, written, scratch);
   panel = {scratch, scratch};
 }

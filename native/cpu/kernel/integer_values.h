@@ -138,9 +138,9 @@ void accumulateCodesInKeys(const Block& block) {
 template <class Dot, int kIndex = 0>
 constexpr Target withIntegerValues(Target target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
-  if constexpr (infoOf(kType).quantised) {
-    target.values[kIndex] = {Dot::kInstruction, weigh, accumulateCodes<Dot, kType>};
-    target.valuesInKeys[kIndex] = {Dot::kInstruction, weigh, accumulateCodesInKeys<Dot, kType>};
+  if constexpr (hasBlocks(kType)) {
+    target.values[kIndex] = {instructionOf<Dot>(), weigh, accumulateCodes<Dot, kType>};
+    target.valuesInKeys[kIndex] = {instructionOf<Dot>(), weigh, accumulateCodesInKeys<Dot, kType>};
   }
   if constexpr (kIndex + 1 < kKvTypeCount) return withIntegerValues<Dot, kIndex + 1>(target);
   return target;

@@ -5,18 +5,35 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// The chains are independent, and as many as a product keeps. Each tends to factor / (1 - factor).
-inline float multiplyAddRounds(size_t rounds, float factor) {
-  const Floats factors = splat(factor);
+// The chains are independent, and as many as a product keeps. Each sum is also a factor, or the compiler
+// would multiply once, ahead of the loop.
+template <class Dot>
+float repeatInstruction(size_t rounds, float word) {
+  const volatile float unknown = word;  // or equal chains would be merged
+  const auto factors = Dot::broadcast(&word);
   // In two rows, since a loop too long to be unrolled would keep the sums in memory.
-  Floats sums[2][kAccumulators / 2];
-  forEachVector(sums, [](Floats& sum, int row, int lane) { sum = splat(static_cast<float>(row + lane)); });
+  typename Dot::Sum sums[2][kAccumulators / 2];
+  forEachVector(sums, [&](auto& sum, int, int) {
+    const float start = unknown;
+    sum = Dot::broadcast(&start);
+  });
   for (size_t round = 0; round < rounds; ++round) {
-    forEachVector(sums, [&](Floats& sum, int, int) { sum = mulAdd(sum, factors, factors); });
+    forEachVector(sums, [&](auto& sum, int, int) { sum = Dot::add(sum, sum, factors); });
   }
   Floats total = splat(0);
-  forEachVector(sums, [&](Floats sum, int, int) { total = add(total, sum); });
+  forEachVector(sums, [&](auto sum, int, int) {
+    if constexpr (requires { Dot::kIsInteger; }) {
+      total = add(total, toFloats(sum));
+    } else {
+      total = add(total, sum);
+    }
+  });
   return sumOf(total);
+}
+
+template <class Dot>
+constexpr Instruction instructionOf() {
+  return {Dot::kInstruction, repeatInstruction<Dot>, 2 * Dot::kDepth * kAccumulators * kLanes};
 }
 
 // Several streams keep more misses in flight than one.
@@ -34,7 +51,5 @@ inline float readBytes(const std::byte* data, size_t bytes) {
   forEachVector(seen, [&](Words bits, int, int) { all = bitOr(all, bits); });
   return sumOf(toFloats(all));
 }
-
-constexpr Probes kProbes{multiplyAddRounds, 2 * kAccumulators* kLanes, readBytes};
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

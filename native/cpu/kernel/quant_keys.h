@@ -5,51 +5,10 @@
 #pragma once
 
 #include "cpu/kernel/float_keys.h"
+#include "cpu/kernel/integer_dots.h"
 #include "cpu/kernel/quant_tile.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
-
-// 16-bit queries. Without a four-way dot product they cost no more than 8-bit ones: VPMADDUBSW would need a
-// VPMADDWD after it and a way round its saturation.
-struct PairDot {
-  using Sum = Words;
-  using Operand = Words;
-  static constexpr float kLargestCode = INT16_MAX;
-  static constexpr const char* kInstruction = kPairInstruction;
-  static constexpr int kStepsPerLine = 2;
-  static constexpr bool kSignedCodes = false;
-
-  static Words broadcast(const float* word) { return asWords(splat(*word)); }
-  static Words add(Words sum, Words a, Words b) { return dotPairs(sum, a, b); }
-  static Words operand(Words codes, int step) {
-    return step == 0 ? bitAnd(codes, splatWord(0x00ff00ff)) : oddBytes(codes);
-  }
-  static void pack(const float* values, Floats toCode, float* words) {
-    for (int i = 0; i < kQuantBlock; i += 2 * kLanes) {
-      store(words + i / 2, pairLowHalves(codesOf(loadFloats(values + i), toCode),
-                                         codesOf(loadFloats(values + i + kLanes), toCode)));
-    }
-  }
-};
-
-// 8-bit queries, on an instruction that multiplies four bytes a lane.
-template <class Bytes>
-struct QuadDot : Bytes {
-  using Sum = Words;
-  using Operand = Words;
-  static constexpr float kLargestCode = INT8_MAX;
-  static constexpr int kStepsPerLine = 1;
-
-  static Words broadcast(const float* word) { return asWords(splat(*word)); }
-  static Words operand(Words codes, int /*step*/) { return codes; }
-  static void pack(const float* values, Floats toCode, float* words) {
-    uint32_t rounded[kQuantBlock];
-    for (int i = 0; i < kQuantBlock; i += kLanes) store(rounded + i, codesOf(loadFloats(values + i), toCode));
-    uint8_t codes[kQuantBlock];
-    for (int i = 0; i < kQuantBlock; ++i) codes[i] = static_cast<uint8_t>(rounded[i]);
-    std::memcpy(words, codes, sizeof codes);
-  }
-};
 
 template <class Dot>
 constexpr int kCodeWords = kTileWordRows * Dot::kStepsPerLine;
@@ -218,8 +177,8 @@ constexpr Target quantKeyTarget() {
   } else {
     constexpr auto kType = static_cast<KvType>(kIndex);
     Target target = quantKeyTarget<Dot, kIndex + 1>();
-    if constexpr (infoOf(kType).quantised) {
-      target.keys[kIndex] = {Dot::kInstruction, packQuantQuery<Dot, kType>, scoreQuantKeys<Dot, kType>};
+    if constexpr (hasBlocks(kType)) {
+      target.keys[kIndex] = {instructionOf<Dot>(), packQuantQuery<Dot, kType>, scoreQuantKeys<Dot, kType>};
     }
     return target;
   }

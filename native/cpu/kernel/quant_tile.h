@@ -10,15 +10,6 @@ constexpr int kQuantTileRows = kVectorIsLine ? rowsFor(1) : lesser(4, kGroupRows
 // More rows than this share one conversion.
 constexpr int kQuantDirectRows = kVectorIsLine ? 3 * kGroupRows : kQuantTileRows;
 
-PAGEWISE_INLINE Floats magnitude(Floats value) {
-  return asFloats(bitAnd(asWords(value), splatWord(0x7fffffff)));
-}
-
-// Rounds the products to integers, which are the low 16 bits of the result.
-PAGEWISE_INLINE Words codesOf(Floats values, Floats toCode) {
-  return asWords(mulAdd(values, toCode, splat(kRounder)));
-}
-
 template <KvType kType>
 struct QuantTile {
   static constexpr int kBits = infoOf(kType).bits;

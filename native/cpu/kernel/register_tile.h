@@ -38,6 +38,15 @@ constexpr Number lesser(Number a, Number b) {
   return a < b ? a : b;
 }
 
+PAGEWISE_INLINE Floats magnitude(Floats value) {
+  return asFloats(bitAnd(asWords(value), splatWord(0x7fffffff)));
+}
+
+// Rounds the products to integers, which are the low 16 bits of the result.
+PAGEWISE_INLINE Words codesOf(Floats values, Floats toCode) {
+  return asWords(mulAdd(values, toCode, splat(kRounder)));
+}
+
 // The most rows in a register tile that is `panels` wide. Few rows take more panels, so that a decode also
 // has enough independent sums to hide the latency.
 constexpr int rowsFor(int panels) { return lesser(8, kAccumulators / (panels * kPanelVectors)); }
@@ -122,12 +131,12 @@ PAGEWISE_INLINE void reduceRows(int rows, OfRow ofRow, Use use) {
   }
 }
 
-// Converts a multiple of 4 lines of a panel to operands, so that many rows can share one conversion.
-template <class Panel>
+// Converts a multiple of kAtOnce lines of a panel to operands, so that many rows can share one conversion.
+template <int kAtOnce = 4, class Panel>
 PAGEWISE_INLINE void stageLines(const Panel& panel, int lines, std::byte* to) {
-  for (int first = 0; first < lines; first += 4) {
+  for (int first = 0; first < lines; first += kAtOnce) {
     PAGEWISE_UNROLL_LINES
-    for (int i = 0; i < 4; ++i) {
+    for (int i = 0; i < kAtOnce; ++i) {
       panel.prefetchLine(first + i);
       // Loading before any store lets the steps share their loads, which the stores might alias.
       typename Panel::Dot::Operand operands[Panel::kStepsPerLine][kPanelVectors];
@@ -212,8 +221,13 @@ struct StagedPanel {
   const std::byte* data;
 
   void prefetchLine(int /*line*/) const {}
-  Floats load(int line, int /*step*/, int vector) const {
-    return loadFloats(data + line * kLineBytes + vector * kVectorBytes);
+  auto load(int line, int /*step*/, int vector) const {
+    const std::byte* from = data + line * kLineBytes + vector * kVectorBytes;
+    if constexpr (requires { Dot::kIsInteger; }) {
+      return loadWords(from);
+    } else {
+      return loadFloats(from);
+    }
   }
 };
 

@@ -9,18 +9,27 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 constexpr uint32_t kLaneBits[kMaxLanes] = {0x1,   0x2,   0x4,   0x8,   0x10,   0x20,   0x40,   0x80,
                                            0x100, 0x200, 0x400, 0x800, 0x1000, 0x2000, 0x4000, 0x8000};
 
-// What turns a quantised block's codes into values.
+// What turns codes into values.
 struct BlockScales {
   Floats scale;
   Floats minimum;
 };
 
+// Where a column lies in a row. With ggml's types it is the first of a block.
+constexpr size_t columnAt(KvType type, int column) { return rowBytes(type, column); }
+
 template <KvType kType>
-PAGEWISE_INLINE BlockScales readScales(const std::byte* block) {
+PAGEWISE_INLINE BlockScales readScales(const std::byte* row, size_t at) {
   constexpr KvTypeInfo kInfo = infoOf(kType);
-  if constexpr (!kInfo.quantised) {
+  if constexpr (!isQuantised(kType)) {
     return {splat(1), splat(0)};
+  } else if constexpr (hasRowScale(kType)) {
+    uint16_t scale = 0;
+    std::memcpy(&scale, row, sizeof scale);
+    // 16-bit codes are read into the top of a word, which gives them their sign.
+    return {splat(floatOf(uint32_t{scale} << 16) * (kType == KvType::kI16 ? 0x1p-16F : 1)), splat(0)};
   } else {
+    const std::byte* block = row + at;
     const Floats scale = splatHalf(block);
     return {scale, kInfo.storesMinimum ? splatHalf(block + 2) : mul(scale, splat(-(1 << (kInfo.bits - 1))))};
   }
@@ -37,6 +46,10 @@ PAGEWISE_INLINE Floats readColumns(const std::byte* block, int column, const Blo
     return loadHalves(block + column * sizeof(uint16_t));
   } else if constexpr (kType == KvType::kBf16) {
     return asFloats(shiftLeft(loadShorts(block + column * sizeof(uint16_t)), 16));
+  } else if constexpr (kType == KvType::kI16) {
+    return mul(toFloats(shiftLeft(loadShorts(block + column * sizeof(int16_t)), 16)), scales.scale);
+  } else if constexpr (kType == KvType::kI8) {
+    return mul(toFloats(loadSignedBytes(block + column)), scales.scale);
   } else if constexpr (kBits == 8) {
     return mul(toFloats(loadSignedBytes(block + blockCodesAt(kType) + column)), scales.scale);
   } else {

@@ -10,6 +10,9 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 template <int kRows>
 constexpr int kSumsPerRow = kAccumulators >= 2 * kRows ? 2 : 1;
 
+template <KvType kType>
+constexpr size_t kBlockBytes = columnAt(kType, kQuantBlock) - columnAt(kType, 0);
+
 // The columns lie across the lanes, so each score ends with a sum across them.
 template <KvType kType, int kRows>
 void scoreScattered(const Block& block, const std::byte* const* keys) {
@@ -21,15 +24,15 @@ void scoreScattered(const Block& block, const std::byte* const* keys) {
     prefetcher.advance(kKeys);
     Floats sums[kRows][kKeys];
     forEachVector(sums, [](Floats& sum, int, int) { sum = splat(0); });
-    size_t at = 0;
-    for (int start = 0; start < block.keyDim; start += kQuantBlock, at += rowBytes(kType, kQuantBlock)) {
+    size_t at = columnAt(kType, 0);
+    for (int start = 0; start < block.keyDim; start += kQuantBlock, at += kBlockBytes<kType>) {
       PAGEWISE_UNROLL_LINES
       for (int column = 0; column < kQuantBlock; column += kLanes) {
         Floats values[kKeys];
         PAGEWISE_UNROLL
         for (int i = 0; i < kKeys; ++i) {
-          const std::byte* from = keys[lesser(first + i, count - 1)] + at;
-          values[i] = readColumns<kType>(from, column, readScales<kType>(from));
+          const std::byte* from = keys[lesser(first + i, count - 1)];
+          values[i] = readColumns<kType>(from + at, column, readScales<kType>(from, at));
         }
         forEachVector(sums, [&](Floats& sum, int row, int lane) {
           sum = mulAdd(loadFloats(block.queries + row * stride + start + column), values[lane / kLanes], sum);
@@ -64,9 +67,9 @@ void accumulateScattered(const Block& block, const std::byte* const* values) {
     forEachVector(sums, [&](Floats& sum, int row, int column) {
       sum = mul(loadFloats(outputs + row * stride + column), splat(block.rescales[row]));
     });
-    const size_t at = first / kQuantBlock * rowBytes(kType, kQuantBlock);
-    if (infoOf(kType).quantised && first % kQuantBlock == 0) {
-      for (int key = 0; key < count; ++key) scales[key] = readScales<kType>(values[key] + at);
+    const size_t at = columnAt(kType, 0) + first / kQuantBlock * kBlockBytes<kType>;
+    if (hasBlocks(kType) ? first % kQuantBlock == 0 : hasRowScale(kType) && first == 0) {
+      for (int key = 0; key < count; ++key) scales[key] = readScales<kType>(values[key], at);
     }
     for (int key = 0; key < count; ++key) {
       multiplyStep<FloatDot>(sums, block.scores + key, kBlockKeys, [&](int vector) {

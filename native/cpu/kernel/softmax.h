@@ -26,10 +26,14 @@ PAGEWISE_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount])
   return result;
 }
 
-// 2^x for x <= 0, within 2e-7 relative. It is exactly 1 at 0, and exactly 0 below -100, where a weight is
-// lost in any sum and its products would turn subnormal and slow.
+// 2^x over [-1/2, 1/2], within 2e-7 relative.
+constexpr float kPrecisePower[] = {
+    1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
+
+// 2^x for x <= 0. It is exactly 1 at 0, and exactly 0 below -100, where a weight is lost in any sum and its
+// products would turn subnormal and slow.
+template <const auto& kMinimax = kPrecisePower>
 PAGEWISE_INLINE Floats powerOfTwo(Floats x) {
-  constexpr float kMinimax[] = {1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
 #ifdef PAGEWISE_SCALES_BY_POWERS
   // The same bits in three instructions fewer.
   const Floats fraction = pastNearestInteger(x);

@@ -5,6 +5,7 @@
 
 #include "cpu/kernel/float_panels.h"
 #include "cpu/kernel/prefetcher.h"
+#include "cpu/kernel/probes.h"
 #include "cpu/kernel/softmax.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
@@ -31,14 +32,33 @@ PAGEWISE_INLINE void addToOutputs(const Block& block, int firstRow, int firstStr
   }
 }
 
+// Integer weights leave room in their row of the scores, whose last float then says what one unit weighs.
+constexpr int kWeightUnitAt = kBlockKeys - 1;
+
+// Zero, plus the `start` of each page's panels if they have one.
+template <class Panel, class Sum, int kRows, int kVectors>
+PAGEWISE_INLINE void startSums(Sum (&sums)[kRows][kVectors], const Panel* panels, int firstPage,
+                               int endPage) {
+  forEachVector(sums, [](Sum& sum, int, int) { sum = Sum{}; });
+  if constexpr (requires { panels->start; }) {
+    for (int page = firstPage; page < endPage; ++page) {
+      PAGEWISE_UNROLL
+      for (int i = 0; i < kVectors; ++i)
+        sums[0][i] =
+            addWords(sums[0][i], panels[(page * kVectors + i) / kPanelVectors].start[i % kPanelVectors]);
+    }
+    forEachVector(sums, [&](Sum& sum, int, int lane) { sum = sums[0][lane / kLanes]; });
+  }
+}
+
 // `panels` is [page][kPanels]. There is at least one page.
 template <class Panel, int kRows, int kPanels>
 PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int firstRow, int firstStrip,
                                     int firstPage, int endPage) {
   constexpr int kWordsPerPage = kPageTokens / Panel::Dot::kDepth;
   constexpr int kLines = linesFor<Panel>(kPageTokens);
-  Floats sums[kRows][kPanels * kPanelVectors];
-  forEachVector(sums, [](Floats& sum, int, int) { sum = splat(0); });
+  typename Panel::Dot::Sum sums[kRows][kPanels * kPanelVectors];
+  startSums(sums, panels, firstPage, endPage);
   const float* weights = block.scores + firstRow * kBlockKeys + firstPage * kWordsPerPage;
   int page = firstPage;
   do {
@@ -55,7 +75,14 @@ PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int
     }
     weights += kWordsPerPage;
   } while (++page < endPage);
-  addToOutputs(block, firstRow, firstStrip, sums, [](Floats sum, int /*row*/) { return sum; });
+  const float* const units = block.scores + kWeightUnitAt;
+  addToOutputs(block, firstRow, firstStrip, sums, [&](auto sum, [[maybe_unused]] int row) {
+    if constexpr (requires { Panel::Dot::kIsInteger; }) {
+      return mul(toFloats(sum), splat(units[row * kBlockKeys]));
+    } else {
+      return sum;
+    }
+  });
 }
 
 // A tile reads one page's strips at a time, but memory is quicker when four pages are read at once. So the

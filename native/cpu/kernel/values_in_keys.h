@@ -7,7 +7,7 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // Reads one column of a vector of keys. decoded_values.h does so for the quantised types.
-template <KvType kType, bool kQuantised = infoOf(kType).quantised>
+template <KvType kType, bool kQuantised = hasBlocks(kType)>
 struct KeyColumn {
   static PAGEWISE_INLINE Floats load(const std::byte* page, int strip, int lane, int vector) {
     using Panel = FloatPanel<kType>;
@@ -37,7 +37,7 @@ PAGEWISE_INLINE void transposeLanes(const std::byte* page, int strip, std::byte*
 
 template <KvType kType>
 PAGEWISE_NOINLINE void transposeStrip(const Block& block, int page, int strip, std::byte* to) {
-  if (infoOf(kType).quantised || (strip + 1) * kPanelLanes <= block.valueDim) {
+  if (hasBlocks(kType) || (strip + 1) * kPanelLanes <= block.valueDim) {
     transposeLanes<kType, kPanelLanes>(block.pages[page], strip, to);
   } else {
     transposeLanes<kType, kPanelLanes / 2>(block.pages[page], strip, to);

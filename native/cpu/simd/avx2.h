@@ -39,11 +39,18 @@ inline Floats add(Floats a, Floats b) { return _mm256_add_ps(a, b); }
 inline Floats sub(Floats a, Floats b) { return _mm256_sub_ps(a, b); }
 inline Floats mul(Floats a, Floats b) { return _mm256_mul_ps(a, b); }
 inline Floats div(Floats a, Floats b) { return _mm256_div_ps(a, b); }
+inline Floats squareRoot(Floats value) { return _mm256_sqrt_ps(value); }
 inline Floats mulAdd(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
   return _mm256_andnot_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), value);
+}
+
+template <int kSpan>
+inline Floats swapLanes(Floats value) {
+  if constexpr (kSpan == 4) return _mm256_permute2f128_ps(value, value, 1);
+  return _mm256_permute_ps(value, kSpan == 1 ? 0xb1 : 0x4e);
 }
 
 template <Floats (*kCombine)(Floats, Floats)>
@@ -75,9 +82,13 @@ inline Floats toFloats(Words value) { return _mm256_cvtepi32_ps(value); }
 inline Words addWords(Words a, Words b) { return _mm256_add_epi32(a, b); }
 inline Words bitAnd(Words a, Words b) { return _mm256_and_si256(a, b); }
 inline Words bitOr(Words a, Words b) { return _mm256_or_si256(a, b); }
+inline Words bitXor(Words a, Words b) { return _mm256_xor_si256(a, b); }
 inline Words shiftLeft(Words value, int bits) { return _mm256_slli_epi32(value, bits); }
 inline Words shiftRight(Words value, int bits) { return _mm256_srli_epi32(value, bits); }
 inline Words oddBytes(Words value) { return _mm256_srli_epi16(value, 8); }
+inline Words signedBytes(Words value, bool odd) {
+  return _mm256_srai_epi16(odd ? value : _mm256_slli_epi16(value, 8), 8);
+}
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
@@ -86,15 +97,16 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-inline Words pairLowHalves(Words first, Words second) {
-  const Words order = _mm256_set1_epi64x(0x0d0c050409080100);
+// `picks` numbers the 8 bytes that are kept of every 16.
+inline Words narrowBy(int64_t picks, Words first, Words second) {
+  const Words order = _mm256_set1_epi64x(picks);
   const Words pairs =
       _mm256_blend_epi32(_mm256_shuffle_epi8(first, order), _mm256_shuffle_epi8(second, order), 0xcc);
   return _mm256_permute4x64_epi64(pairs, 0xd8);
 }
+inline Words pairLowHalves(Words first, Words second) { return narrowBy(0x0d0c050409080100, first, second); }
+inline Words lowHalves(Words first, Words second) { return narrowBy(0x0d0c090805040100, first, second); }
 
-// Loads a square of 4 by 4 bytes for every four lanes, `stride` apart, and transposes each. Only
-// ../kernel/integer_values.h needs it.
 inline Words loadByteSquares(const std::byte* from, size_t stride) {
   const auto square = [&](int i) {
     return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i * stride));

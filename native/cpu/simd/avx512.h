@@ -39,6 +39,7 @@ inline Floats add(Floats a, Floats b) { return _mm512_add_ps(a, b); }
 inline Floats sub(Floats a, Floats b) { return _mm512_sub_ps(a, b); }
 inline Floats mul(Floats a, Floats b) { return _mm512_mul_ps(a, b); }
 inline Floats div(Floats a, Floats b) { return _mm512_div_ps(a, b); }
+inline Floats squareRoot(Floats value) { return _mm512_sqrt_ps(value); }
 inline Floats mulAdd(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 inline Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
@@ -52,6 +53,12 @@ inline Floats pastNearestInteger(Floats x) {
   return _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 inline Floats timesPowerOfTwo(Floats value, Floats x) { return _mm512_scalef_ps(value, x); }
+
+template <int kSpan>
+inline Floats swapLanes(Floats value) {
+  if constexpr (kSpan >= 4) return _mm512_shuffle_f32x4(value, value, kSpan == 4 ? 0xb1 : 0x4e);
+  return _mm512_permute_ps(value, kSpan == 1 ? 0xb1 : 0x4e);
+}
 
 inline float sumOf(Floats value) { return _mm512_reduce_add_ps(value); }
 inline float maxOf(Floats value) { return _mm512_reduce_max_ps(value); }
@@ -77,9 +84,13 @@ inline Floats toFloats(Words value) { return _mm512_cvtepi32_ps(value); }
 inline Words addWords(Words a, Words b) { return _mm512_add_epi32(a, b); }
 inline Words bitAnd(Words a, Words b) { return _mm512_and_si512(a, b); }
 inline Words bitOr(Words a, Words b) { return _mm512_or_si512(a, b); }
+inline Words bitXor(Words a, Words b) { return _mm512_xor_si512(a, b); }
 inline Words shiftLeft(Words value, int bits) { return _mm512_slli_epi32(value, bits); }
 inline Words shiftRight(Words value, int bits) { return _mm512_srli_epi32(value, bits); }
 inline Words oddBytes(Words value) { return _mm512_srli_epi16(value, 8); }
+inline Words signedBytes(Words value, bool odd) {
+  return _mm512_srai_epi16(odd ? value : _mm512_slli_epi16(value, 8), 8);
+}
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   sum = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
@@ -88,6 +99,7 @@ inline Words dotPairs(Words sum, Words a, Words b) {
 }
 
 // `picks` numbers the 16-bit halves through both vectors. The other sets need no such operation.
+#define PAGEWISE_PICKS_HALVES
 inline Words pickHalves(Words first, Words second, Words picks) {
   return _mm512_permutex2var_epi16(first, picks, second);
 }
@@ -96,6 +108,13 @@ inline Words pairLowHalves(Words first, Words second) {
   const Words order =
       _mm512_setr_epi32(0x040000, 0x060002, 0x0c0008, 0x0e000a, 0x140010, 0x160012, 0x1c0018, 0x1e001a,
                         0x240020, 0x260022, 0x2c0028, 0x2e002a, 0x340030, 0x360032, 0x3c0038, 0x3e003a);
+  return pickHalves(first, second, order);
+}
+
+inline Words lowHalves(Words first, Words second) {
+  const Words order =
+      _mm512_setr_epi32(0x020000, 0x060004, 0x0a0008, 0x0e000c, 0x120010, 0x160014, 0x1a0018, 0x1e001c,
+                        0x220020, 0x260024, 0x2a0028, 0x2e002c, 0x320030, 0x360034, 0x3a0038, 0x3e003c);
   return pickHalves(first, second, order);
 }
 

@@ -5,14 +5,32 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-inline Words fusedDotPairs(Words sum, Words a, Words b) { return _mm512_dpwssd_epi32(sum, a, b); }
+#define PAGEWISE_FUSES_PAIRS
+// In assembly, since with the intrinsics GCC 12 copies and spills a tile's sums, and Clang splits the
+// instruction in two.
+inline Words fusedDotPairs(Words sum, Words a, Words b) {
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
 
 struct ByteDot {
   static constexpr const char* kInstruction = "vpdpbusd";
   static constexpr bool kSignedCodes = false;
 
   // Adds the four products of each lane's signed query bytes and unsigned codes, without saturating.
-  static Words add(Words sum, Words queries, Words codes) { return _mm512_dpbusd_epi32(sum, codes, queries); }
+  static Words add(Words sum, Words queries, Words codes) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(queries));
+    return sum;
+  }
+
+  // Rounds four vectors of weights from 0 to 255 to bytes, in order.
+  static Words packWeights(const Floats (&weights)[4]) {
+    const auto two = [&](int i) {
+      return _mm512_packs_epi32(_mm512_cvtps_epi32(weights[i]), _mm512_cvtps_epi32(weights[i + 1]));
+    };
+    const Words order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm512_permutexvar_epi32(order, _mm512_packus_epi16(two(0), two(2)));
+  }
 };
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -3,6 +3,7 @@
 
 #include <arm_neon.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
@@ -42,11 +43,17 @@ inline Floats add(Floats a, Floats b) { return vaddq_f32(a, b); }
 inline Floats sub(Floats a, Floats b) { return vsubq_f32(a, b); }
 inline Floats mul(Floats a, Floats b) { return vmulq_f32(a, b); }
 inline Floats div(Floats a, Floats b) { return vdivq_f32(a, b); }
+inline Floats squareRoot(Floats value) { return vsqrtq_f32(value); }
 inline Floats mulAdd(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline Floats max(Floats a, Floats b) { return vmaxq_f32(a, b); }
 inline Floats min(Floats a, Floats b) { return vminq_f32(a, b); }
 inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
   return vreinterpretq_f32_u32(vbicq_u32(vreinterpretq_u32_f32(value), vcltq_f32(a, b)));
+}
+
+template <int kSpan>
+inline Floats swapLanes(Floats value) {
+  return kSpan == 1 ? vrev64q_f32(value) : vextq_f32(value, value, 2);
 }
 
 inline float sumOf(Floats value) { return vaddvq_f32(value); }
@@ -69,10 +76,15 @@ inline Floats toFloats(Words value) { return vcvtq_f32_s32(vreinterpretq_s32_u32
 inline Words addWords(Words a, Words b) { return vaddq_u32(a, b); }
 inline Words bitAnd(Words a, Words b) { return vandq_u32(a, b); }
 inline Words bitOr(Words a, Words b) { return vorrq_u32(a, b); }
+inline Words bitXor(Words a, Words b) { return veorq_u32(a, b); }
 inline Words shiftLeft(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(bits)); }
 inline Words shiftRight(Words value, int bits) { return vshlq_u32(value, vdupq_n_s32(-bits)); }
 inline Words oddBytes(Words value) {
   return vreinterpretq_u32_u16(vshrq_n_u16(vreinterpretq_u16_u32(value), 8));
+}
+inline Words signedBytes(Words value, bool odd) {
+  const int16x8_t halves = vreinterpretq_s16_u32(value);
+  return vreinterpretq_u32_s16(vshrq_n_s16(odd ? halves : vshlq_n_s16(halves, 8), 8));
 }
 
 inline Words dotPairs(Words sum, Words a, Words b) {
@@ -86,6 +98,15 @@ inline Words pairLowHalves(Words first, Words second) {
   const uint8x16x2_t bytes = {{vreinterpretq_u8_u32(first), vreinterpretq_u8_u32(second)}};
   const uint32x4_t order = {0x09080100, 0x0d0c0504, 0x19181110, 0x1d1c1514};
   return vreinterpretq_u32_u8(vqtbl2q_u8(bytes, vreinterpretq_u8_u32(order)));
+}
+
+inline Words lowHalves(Words first, Words second) {
+  return vreinterpretq_u32_u16(vuzp1q_u16(vreinterpretq_u16_u32(first), vreinterpretq_u16_u32(second)));
+}
+
+inline Words loadByteSquares(const std::byte* from, size_t /*stride*/) {
+  const uint32x4_t order = {0x0c080400, 0x0d090501, 0x0e0a0602, 0x0f0b0703};
+  return vreinterpretq_u32_u8(vqtbl1q_u8(vreinterpretq_u8_u32(loadWords(from)), vreinterpretq_u8_u32(order)));
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

@@ -1,4 +1,4 @@
-// NEON with the dot product extension, for quantised keys.
+// NEON with the dot product extension, for quantised keys and i8 values.
 #pragma once
 
 #include "cpu/simd/neon.h"
@@ -16,7 +16,15 @@ struct ByteDot {
   }
 
   // Subtracts 128 from every unsigned byte.
-  static Words centre(Words codes) { return veorq_u32(codes, splatWord(0x80808080)); }
+  static Words centre(Words codes) { return bitXor(codes, splatWord(0x80808080)); }
+
+  // Rounds four vectors of weights from 0 to 255 to bytes, in order, and subtracts 128.
+  static Words packWeights(const Floats (&weights)[4]) {
+    const auto two = [&](int i) {
+      return vreinterpretq_u8_u32(lowHalves(vcvtnq_u32_f32(weights[i]), vcvtnq_u32_f32(weights[i + 1])));
+    };
+    return centre(vreinterpretq_u32_u8(vuzp1q_u8(two(0), two(2))));
+  }
 };
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

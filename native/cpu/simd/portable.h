@@ -1,6 +1,7 @@
 // The vector operations in plain C++, for any CPU. Every other header in this folder gives the same ones.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -72,6 +73,9 @@ inline Floats mul(Floats a, Floats b) {
 inline Floats div(Floats a, Floats b) {
   return build([&](int i) { return a.lanes[i] / b.lanes[i]; });
 }
+inline Floats squareRoot(Floats value) {
+  return build([&](int i) { return __builtin_sqrtf(value.lanes[i]); });
+}
 // Rounds twice here, and once wherever the CPU is known to fuse the two.
 inline Floats mulAdd(Floats a, Floats b, Floats c) { return add(mul(a, b), c); }
 inline Floats max(Floats a, Floats b) {
@@ -83,6 +87,12 @@ inline Floats min(Floats a, Floats b) {
 // `value`, but +0 where a < b.
 inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
   return build([&](int i) { return a.lanes[i] < b.lanes[i] ? 0.0F : value.lanes[i]; });
+}
+
+// Lane i takes lane i ^ kSpan. `kSpan` is a power of two below kLanes.
+template <int kSpan>
+inline Floats swapLanes(Floats value) {
+  return build([&](int i) { return value.lanes[i ^ kSpan]; });
 }
 
 template <Floats (*kCombine)(Floats, Floats)>
@@ -118,6 +128,9 @@ inline Words bitAnd(Words a, Words b) {
 inline Words bitOr(Words a, Words b) {
   return build([&](int i) { return a.lanes[i] | b.lanes[i]; });
 }
+inline Words bitXor(Words a, Words b) {
+  return build([&](int i) { return a.lanes[i] ^ b.lanes[i]; });
+}
 inline Words shiftLeft(Words value, int bits) {
   return build([&](int i) { return value.lanes[i] << bits; });
 }
@@ -126,6 +139,13 @@ inline Words shiftRight(Words value, int bits) {
 }
 // Bytes 1 and 3 of each word, widened to 16 bits.
 inline Words oddBytes(Words value) { return bitAnd(shiftRight(value, 8), splatWord(0x00ff00ff)); }
+// Bytes 0 and 2 of each word, or if `odd` bytes 1 and 3, widened to 16 bits with their signs.
+inline Words signedBytes(Words value, bool odd) {
+  const auto widen = [&](uint32_t half) -> uint32_t {
+    return static_cast<uint16_t>(static_cast<int8_t>(odd ? half >> 8 : half));
+  };
+  return build([&](int i) { return widen(value.lanes[i]) | widen(value.lanes[i] >> 16) << 16; });
+}
 
 // Adds both products of each lane's pairs of signed 16-bit integers.
 inline Words dotPairs(Words sum, Words a, Words b) {
@@ -143,6 +163,21 @@ inline Words pairLowHalves(Words first, Words second) {
   const Words fours[] = {first, second};
   return build(
       [&](int i) { return (fours[i / 2].lanes[i % 2] & 0xffff) | fours[i / 2].lanes[i % 2 + 2] << 16; });
+}
+
+// Keeps 16 bits of each lane, in order.
+inline Words lowHalves(Words first, Words second) {
+  const Words fours[] = {first, second};
+  return build([&](int i) {
+    return (fours[i / 2].lanes[i % 2 * 2] & 0xffff) | fours[i / 2].lanes[i % 2 * 2 + 1] << 16;
+  });
+}
+
+// Loads a square of 4 by 4 bytes for every four lanes, `stride` apart, and transposes each.
+inline Words loadByteSquares(const std::byte* from, size_t /*stride*/) {
+  std::byte turned[4 * kLanes];
+  for (int i = 0; i < 4 * kLanes; ++i) turned[i] = from[i % 4 * 4 + i / 4];
+  return loadWords(turned);
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

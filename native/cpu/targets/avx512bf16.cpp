@@ -68,8 +68,8 @@ constexpr Target bf16Target() {
   constexpr int kIndex = static_cast<int>(KvType::kBf16);
   Target target{};
   target.keys[kIndex] = floatKeyKernel<PairPanel>();
-  target.values[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulateValues<PairPanel>};
-  target.valuesInKeys[kIndex] = {Bf16Dot::kInstruction, weighPairs, accumulateHalvesInKeys<PairPanel>};
+  target.values[kIndex] = {instructionOf<Bf16Dot>(), weighPairs, accumulateValues<PairPanel>};
+  target.valuesInKeys[kIndex] = {instructionOf<Bf16Dot>(), weighPairs, accumulateHalvesInKeys<PairPanel>};
   return target;
 }
 

@@ -2,20 +2,16 @@
 #include "cpu/simd/avx512vnni.h"
 
 #include "cpu/kernel/integer_values.h"
+#include "cpu/kernel/scaled_target.h"
 
 namespace pagewise::cpu::avx512vnni {
 
-namespace {
-
-// Weights span too many magnitudes for 8 bits, so values stay with pairs.
-struct FusedPairDot : PairDot {
-  static constexpr const char* kInstruction = "vpdpwssd";
-
-  static Words add(Words sum, Words a, Words b) { return fusedDotPairs(sum, a, b); }
-};
-
-}  // namespace
-
-extern constexpr Target kTarget = withIntegerValues<FusedPairDot>(quantKeyTarget<QuadDot<ByteDot>>());
+extern constexpr Target kTarget = [] {
+  // Weights of 8 bits would cost ggml's types their accuracy, so their values stay with pairs.
+  Target target = withIntegerValues<FusedPairDot>(quantKeyTarget<QuadDot<ByteDot>>());
+  addScaledType<FusedPairDot, KvType::kI16>(target);
+  addScaledType<QuadDot<ByteDot>, KvType::kI8>(target);
+  return target;
+}();
 
 }  // namespace pagewise::cpu::avx512vnni

@@ -2,9 +2,14 @@
 #include "cpu/simd/neondot.h"
 
 #include "cpu/kernel/quant_keys.h"
+#include "cpu/kernel/scaled_target.h"
 
 namespace pagewise::cpu::neondot {
 
-extern constexpr Target kTarget = quantKeyTarget<QuadDot<ByteDot>>();
+extern constexpr Target kTarget = [] {
+  Target target = quantKeyTarget<QuadDot<ByteDot>>();
+  addScaledType<QuadDot<ByteDot>, KvType::kI8>(target);
+  return target;
+}();
 
 }  // namespace pagewise::cpu::neondot

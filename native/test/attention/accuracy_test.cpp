@@ -26,7 +26,8 @@ TEST_CASE("one query on 4096 keys is no less accurate than in the better peer") 
   };
   constexpr Row kTable[] = {{KvType::kF32, KvType::kF32, 1.2e-6},   {KvType::kF16, KvType::kF16, 3.0e-4},
                             {KvType::kBf16, KvType::kBf16, 3.1e-3}, {KvType::kQ8_0, KvType::kQ8_0, 9.7e-3},
-                            {KvType::kQ8_0, KvType::kQ5_1, 3.9e-2}, {KvType::kQ4_0, KvType::kQ4_0, 0.127}};
+                            {KvType::kQ8_0, KvType::kQ5_1, 3.9e-2}, {KvType::kQ4_0, KvType::kQ4_0, 0.127},
+                            {KvType::kI16, KvType::kI16, 3.0e-4},   {KvType::kI8, KvType::kI8, 1.4e-2}};
   constexpr double kBoundWithBf16Queries = 3.8e-3;
   const LayerSpec shape = specOf({32, 8, 128, 128}, KvType::kF32, KvType::kF32);
   const Tensors tensors = randomTensors(shape, 4096, 1, 4095);
@@ -81,8 +82,9 @@ TEST_CASE("recorded attention cases, fed in uneven chunks") {
   std::printf("[cases] %zu dense layers\n", layers.size());
   // Float64 differs from the recordings by up to 6e-7, and rounding K and V costs about 3e-4 in f16 and 3e-3
   // in bf16. A window that is off by one costs more than 1e-2. q8_0 rounds three times as coarsely as bf16.
-  constexpr std::pair<KvType, double> kBounds[] = {
-      {KvType::kF32, 2e-6}, {KvType::kF16, 1e-3}, {KvType::kBf16, 8e-3}, {KvType::kQ8_0, 2.4e-2}};
+  constexpr std::pair<KvType, double> kBounds[] = {{KvType::kF32, 2e-6},  {KvType::kF16, 1e-3},
+                                                   {KvType::kBf16, 8e-3}, {KvType::kQ8_0, 2.4e-2},
+                                                   {KvType::kI16, 1e-3},  {KvType::kI8, 2.4e-2}};
   for (const RecordedLayer& recorded : layers) {
     for (const auto& bound : kBounds) {
       if (options().small && bound.first == KvType::kF16) continue;

@@ -55,13 +55,13 @@ Floats rotated(Floats keys, const Rope& rope, int first) {
 
 // The RMS error of storing N(0, 1), rounded up by a fifth.
 double roundingOf(KvType type) {
-  constexpr double kErrors[] = {0, 2.5e-4, 2e-3, 6.5e-3, 4.6e-2, 5.2e-2, 9.4e-2, 0.104};
+  constexpr double kErrors[] = {0, 2.5e-4, 2e-3, 6.5e-3, 4.6e-2, 5.2e-2, 9.4e-2, 0.104, 1.1e-4, 8.4e-3};
   return kErrors[static_cast<int>(type)];
 }
 
-TEST_CASE("quantised types hold ggml's values in as many bytes") {
+TEST_CASE("block types hold ggml's values in as many bytes") {
   for (const KvType type : kAllTypes) {
-    if (!infoOf(type).quantised) continue;
+    if (!hasBlocks(type)) continue;
     const RecordedQuant recorded = quantCase(type);
     const LayerSpec spec = specOf({1, 1, recorded.columns, recorded.columns}, type, type);
     INFO(describe(spec));
@@ -77,7 +77,7 @@ TEST_CASE("quantised types hold ggml's values in as many bytes") {
 TEST_CASE("stored values are close to the inputs, and the same on every instruction set") {
   for (const KvType type : kAllTypes) {
     for (const bool hadamard : {false, true}) {
-      LayerSpec spec = specOf(infoOf(type).quantised ? Shape{2, 2, 96, 64} : Shape{2, 2, 40, 24}, type, type);
+      LayerSpec spec = specOf(hasBlocks(type) ? Shape{2, 2, 96, 64} : Shape{2, 2, 40, 24}, type, type);
       spec.kv.hadamard = hadamard;
       INFO(describe(spec));
       const Tensors tensors = randomTensors(spec, 35, 1);
@@ -110,7 +110,8 @@ TEST_CASE("the largest value that a type accepts stays finite") {
   for (const KvType type : kAllTypes) {
     const LayerSpec spec = specOf({1, 1, 32, 32}, type, type);
     INFO(describe(spec));
-    Floats values(32, infoOf(type).largest);
+    // The limit leaves room for a rotation of 32 values.
+    Floats values(32, infoOf(type).largest / (infoOf(type).alwaysRotated ? 8 : 1));
     values[7] = -values[7];
     forEachIsa([&](const cpu::Isa& isa) {
       CHECK_LE(relativeError(asStored(spec, isa, {1, 0, {}, values, values}).k, values), 0.1);

@@ -41,7 +41,7 @@ void checkWith(LayerSpec spec, Option option) {
 }
 
 bool fits(Shape shape, KvType type) {
-  return !infoOf(type).quantised || (shape.keyDim % kQuantBlock == 0 && shape.valueDim % kQuantBlock == 0);
+  return !hasBlocks(type) || (shape.keyDim % kQuantBlock == 0 && shape.valueDim % kQuantBlock == 0);
 }
 
 TEST_CASE("lengths 1 to 33 with 1, 4 and 7 query heads per KV head (ik_llama.cpp 34, 363)") {
@@ -61,7 +61,7 @@ TEST_CASE("every number of rows in a tile") {
   for (const KvType type : kAllTypes) {
     for (int rows = 1; rows <= (options().small ? 7 : 26); ++rows) {
       // Seven strips of V take a register tile of each width.
-      const LayerSpec spec = specOf({rows, 1, 32, infoOf(type).quantised ? 224 : 112}, type, type);
+      const LayerSpec spec = specOf({rows, 1, 32, hasBlocks(type) ? 224 : 112}, type, type);
       checkAttention(spec, randomTensors(spec, 110, rows, 109), {{}});
     }
   }

@@ -12,7 +12,7 @@ namespace pagewise::test {
 namespace {
 
 // One type for each family of kernels.
-constexpr KvType kFamilies[] = {KvType::kF16, KvType::kBf16, KvType::kQ8_0};
+constexpr KvType kFamilies[] = {KvType::kF16, KvType::kBf16, KvType::kQ8_0, KvType::kI8};
 
 int countTiles(const Plan& plan, TileKind kind) {
   return static_cast<int>(std::ranges::count(plan.tiles, kind, &Tile::kind));

@@ -31,21 +31,30 @@ struct SelectedToken {
     }
   }
 
+  // To or from the basis in which the type stores keys or values.
+  Floats turned(Floats rows, cpu::Role role, const cpu::Isa& isa) const {
+    const Kernel kernel = Layer(spec, isa, "").kernel;
+    const int size = role == cpu::Role::kKey ? kernel.keyRotation : kernel.valueRotation;
+    if (size != 0) isa.target.rotate(rows.data(), static_cast<int>(rows.size()), size);
+    return rows;
+  }
+
   // The selected keys and values as they are stored, in a sequence of their own.
   Tensors gathered(const cpu::Isa& isa) const {
     const KvType type = spec.kv.keyType;
-    const auto stored = [&](const Floats& tensor, int dim) {
-      Floats rows = rowsAt(tensor, kTokens, ascending);
+    const auto stored = [&](const Floats& tensor, cpu::Role role, int dim) {
+      Floats rows = turned(rowsAt(tensor, kTokens, ascending), role, isa);
       for (size_t at = 0; at < rows.size(); at += dim) {
         EncodedRow row;
-        isa.target.encoders[static_cast<int>(type)](&rows[at], dim, row);
-        cpu::decodeRow({cpu::Role::kKey, type, dim}, row, &rows[at]);
+        isa.target.encoders[static_cast<int>(type)](&rows[at], {role, type, dim}, row);
+        cpu::decodeRow({role, type, dim}, row, &rows[at]);
       }
       return rows;
     };
     const auto count = static_cast<int>(ascending.size());
-    return {count, count - 1, tensors.q, stored(tensors.k, spec.kv.keyDim),
-            stored(tensors.v, spec.kv.valueDim)};
+    return {count, count - 1, turned(tensors.q, cpu::Role::kKey, isa),
+            stored(tensors.k, cpu::Role::kKey, spec.kv.keyDim),
+            stored(tensors.v, cpu::Role::kValue, spec.kv.valueDim)};
   }
 
   Floats attend(const cpu::Isa& isa, int threads) const {
@@ -65,10 +74,11 @@ struct SelectedToken {
 
 TEST_CASE("gathered panels give the bits of f32 attention over the stored values that are selected") {
   for (const KvType type : kAllTypes) {
-    const SelectedToken token(infoOf(type).quantised ? Shape{18, 2, 64, 96} : Shape{6, 2, 40, 72}, type);
+    const SelectedToken token(hasBlocks(type) ? Shape{18, 2, 64, 96} : Shape{6, 2, 40, 72}, type);
     CAPTURE(describe(token.spec));
     forEachIsa([&](const cpu::Isa& isa) {
-      const Floats expected = attendAll(token.denseSpec, isa, token.gathered(isa));
+      const Floats expected =
+          token.turned(attendAll(token.denseSpec, isa, token.gathered(isa)), cpu::Role::kValue, isa);
       for (const int threads : {1, kManyThreads}) CHECK(sameBits(token.attend(isa, threads), expected));
     });
   }
@@ -82,7 +92,8 @@ TEST_CASE("few query heads read the selected rows in place, as accurately as f32
       const Reference reference(token.denseSpec, token.gathered(*options().isas.front()));
       forEachIsa([&](const cpu::Isa& isa) {
         const Floats out = token.attend(isa, 1);
-        CHECK_LE(reference.worstRowError(out), rowTolerance(Layer(token.denseSpec, isa, "")));
+        CHECK_LE(reference.worstRowError(token.turned(out, cpu::Role::kValue, isa)),
+                 rowTolerance(Layer(token.denseSpec, isa, "")));
         CHECK(sameBits(token.attend(isa, kManyThreads), out));
       });
     }

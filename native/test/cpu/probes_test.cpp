@@ -1,14 +1,26 @@
 // A probe that skipped some of the work that it counts would overstate the machine's limits.
+#include <bit>
+
 #include "test/support/checks.h"
 
 namespace pagewise::test {
 namespace {
 
-TEST_CASE("the FMA probe does as many operations as it claims") {
+TEST_CASE("the probe of each instruction does as many operations as it claims") {
   forEachIsa([](const cpu::Isa& isa) {
-    const cpu::Probes& probes = isa.target.probes;
-    // With a factor of 1, each multiply-add adds 1.
-    CHECK_EQ(2 * (probes.multiplyAdd(100, 1) - probes.multiplyAdd(0, 1)), 100 * probes.flopsPerRound);
+    for (const KvType type : kAllTypes) {
+      const auto index = static_cast<int>(type);
+      const std::string_view floats = isa.target.keys[0].instruction.name;
+      for (const cpu::Instruction& used :
+           {isa.target.keys[index].instruction, isa.target.values[index].instruction}) {
+        const std::string_view name = used.name;
+        INFO(used.name);
+        const int depth = name == floats ? 1 : name == "vpdpbusd" || name == "sdot" ? 4 : 2;
+        // Every lane starts at 1 and is multiplied by 1, so each round doubles it.
+        const float one = name == floats || name == "vdpbf16ps" ? 1 : std::bit_cast<float>(1);
+        CHECK_EQ(2 * depth * used.repeat(5, one), 32 * used.operationsPerRound);
+      }
+    }
   });
 }
 
@@ -18,7 +30,7 @@ TEST_CASE("the bandwidth probe reads every word") {
     int seen = 0;
     for (size_t at = 0; at < bytes.size(); at += 4) {
       bytes[at] = std::byte{1};
-      seen += isa.target.probes.read(bytes.data(), bytes.size()) == 1 ? 1 : 0;
+      seen += isa.target.readBytes(bytes.data(), bytes.size()) == 1 ? 1 : 0;
       bytes[at] = std::byte{0};
     }
     CHECK_EQ(seen, 128);

@@ -1,6 +1,7 @@
 #include "test/support/checks.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace pagewise::test {
 namespace {
@@ -21,6 +22,7 @@ void forEachIsa(const std::function<void(const cpu::Isa&)>& check) {
 
 void forEachKernel(const LayerSpec& spec, const std::function<void(const cpu::Isa&, const Layer&)>& check) {
   std::vector<Layer> checked;
+  for (const cpu::Isa* isa : options().alreadyTested) checked.emplace_back(spec, *isa, "");
   forEachIsa([&](const cpu::Isa& isa) {
     const Layer layer(spec, isa, "");
     if (std::ranges::any_of(checked, [&](const Layer& other) { return sameKernels(layer, other); })) return;
@@ -31,10 +33,11 @@ void forEachKernel(const LayerSpec& spec, const std::function<void(const cpu::Is
 
 void checkAttention(const LayerSpec& spec, const Tensors& tensors, const std::vector<Feeding>& feedings) {
   INFO(describe(spec), ", tokens ", tensors.firstQuery, " to ", tensors.tokens);
-  const Reference reference(spec, asStored(spec, *options().isas.front(), tensors));
+  std::optional<Reference> reference;
   forEachKernel(spec, [&](const cpu::Isa& isa, const Layer& layer) {
+    if (!reference) reference.emplace(spec, asStored(spec, isa, tensors));
     const Floats out = attendAll(spec, isa, tensors, feedings.front());
-    CHECK_LE(reference.worstRowError(out), rowTolerance(layer));
+    CHECK_LE(reference->worstRowError(out), rowTolerance(layer));
     for (size_t feeding = 1; feeding < feedings.size(); ++feeding) {
       CAPTURE(feeding);
       CHECK(sameBits(attendAll(spec, isa, tensors, feedings[feeding]), out));

@@ -10,6 +10,7 @@ namespace pagewise::test {
 
 struct Options {
   std::vector<const cpu::Isa*> isas;
+  std::vector<const cpu::Isa*> alreadyTested;
   std::string cases;
   bool small = false;
 };

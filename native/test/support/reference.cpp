@@ -89,7 +89,7 @@ double Reference::worstRowError(std::span<const float> out) const {
 }
 
 bool roundsQueriesToBf16(const Layer& layer) {
-  return std::string_view(layer.kernel.keys.instruction) == "vdpbf16ps";
+  return std::string_view(layer.kernel.keys.instruction.name) == "vdpbf16ps";
 }
 
 // A logit's absolute error is its weight's relative error. Each term below is the RMS of one rounding, and
@@ -99,18 +99,28 @@ double rowTolerance(const Layer& layer) {
   constexpr double kBf16 = 1.7e-3;
   constexpr double kInt8 = 5.4e-3;  // a block's largest value, about 2.4, over 127 · √12
   constexpr double kInt16 = kInt8 * 127 / 32767;
-  const std::string_view keys = layer.kernel.keys.instruction;
+  const std::string_view keys = layer.kernel.keys.instruction.name;
   double rms = kF32;
   if (layer.onGpu()) {
     // Queries and weights are rounded to 16 bits, and so are the values that q8_0 decodes to.
-    const int roundings = 2 + infoOf(layer.kv.keyType).quantised + infoOf(layer.kv.valueType).quantised;
+    const int roundings = 2 + hasBlocks(layer.kv.keyType) + hasBlocks(layer.kv.valueType);
     return 6 * (rms + roundings * (keys == "mma.bf16" ? kBf16 : kBf16 / 8));
   }
-  if (infoOf(layer.kv.keyType).quantised) rms += keys == "vpdpbusd" || keys == "sdot" ? kInt8 : kInt16;
+  const auto takesBytes = [](std::string_view name) { return name == "vpdpbusd" || name == "sdot"; };
+  if (hasBlocks(layer.kv.keyType)) rms += takesBytes(keys) ? kInt8 : kInt16;
+  if (hasRowScale(layer.kv.keyType)) {
+    // A whole query's largest value is up to about 3.4. With 16 bits, its codes have an L2 norm of at most
+    // 46,000.
+    rms += takesBytes(keys) ? kInt8 * 3.4 / 2.4 : std::max(kInt16, std::sqrt(layer.kv.keyDim / 12.0) / 46000);
+  }
   if (roundsQueriesToBf16(layer)) rms += kBf16;
-  const std::string_view values = layer.kernel.values.instruction;
+  const std::string_view values = layer.kernel.values.instruction.name;
   if (values == "vdpbf16ps") rms += kBf16;
-  if (values == "vpmaddwd" || values == "vpdpwssd") {
+  if (hasRowScale(layer.kv.valueType)) {
+    // A block's weights are rounded in steps of their largest or of their L2 norm, after a rougher
+    // exponential.
+    rms += std::sqrt(cpu::kBlockKeys / 12.0) / (takesBytes(values) ? 255 : 32700) + 7e-5;
+  } else if (values == "vpmaddwd" || values == "vpdpwssd") {
     // A block's weights are rounded in steps of its largest. Unsigned codes are about 2.2 times their values.
     rms += std::sqrt(cpu::kBlockKeys / 12.0) / 32767 * (infoOf(layer.kv.valueType).storesMinimum ? 2.2 : 1);
   }

@@ -13,8 +13,8 @@ namespace pagewise::test {
 
 using Floats = std::vector<float>;
 
-constexpr KvType kAllTypes[] = {KvType::kF32,  KvType::kF16,  KvType::kBf16, KvType::kQ8_0,
-                                KvType::kQ5_1, KvType::kQ5_0, KvType::kQ4_1, KvType::kQ4_0};
+constexpr KvType kAllTypes[] = {KvType::kF32,  KvType::kF16,  KvType::kBf16, KvType::kQ8_0, KvType::kQ5_1,
+                                KvType::kQ5_0, KvType::kQ4_1, KvType::kQ4_0, KvType::kI16,  KvType::kI8};
 
 struct Shape {
   int queryHeads;
