@@ -131,12 +131,10 @@ class TileRunner {
     block.later = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
                    static_cast<int>(headBytes_)};
 
-    const Kernel& kernel = layer_.kernel;
     aim(streams && !alternates ? next : block.pages, alternates ? keyBytes : 0);
-    kernel.keys.score(block);
-    kernel.values.weigh(block);
-    if (alternates) aim(next, -valueBytes);
-    kernel.values.accumulate(block);
+    softmax_.attendBlock([&] {
+      if (alternates) aim(next, -valueBytes);
+    });
   }
 
   void moveBlockTo(int first) {

@@ -95,6 +95,28 @@ void RowTile::packQuery(int row, const Tensor& q, int token, int head) {
   layer_.kernel.keys.packQuery(block(row / block_.rows), row % block_.rows, query);
 }
 
+void RowTile::attendSlices() const {
+  const Kernel& kernel = layer_.kernel;
+  const int slices = (block_.rows + kSliceRows - 1) / kSliceRows;
+  // Register tiles have 6 rows.
+  const int rowsEach = (block_.rows + 6 * slices - 1) / (6 * slices) * 6;
+  cpu::Block slice = block_;
+  for (int i = 0; i < slices; ++i) {
+    slice.rows = std::min(rowsEach, block_.rows - i * rowsEach);
+    slice.later.count = block_.later.count * (i + 1) / slices - block_.later.count * i / slices;
+    kernel.keys.score(slice);
+    kernel.values.weigh(slice);
+    kernel.values.accumulate(slice);
+    const auto rows = static_cast<size_t>(slice.rows);
+    slice.later.starts += slice.later.count;
+    slice.visible += rows;
+    slice.queries += rows * slice.queryStride;
+    slice.maxima += rows;
+    slice.sums += rows * cpu::kMaxLanes;
+    slice.outputs += rows * slice.outputStride;
+  }
+}
+
 void RowTile::beginSegment(bool intoTotal) {
   current_ = intoTotal ? total_ : segment_;
   std::memset(current_, 0, rows_ * stride_ * sizeof(cpu::Partial));

@@ -50,6 +50,18 @@ class RowTile {
   cpu::KeyRange* visible() const { return scratch_.visible; }
   void packQuery(int row, const Tensor& q, int token, int head);
 
+  // Runs both products and the softmax between them. `betweenProducts` may aim the block's prefetches anew.
+  template <class Between>
+  void attendBlock(Between betweenProducts) {
+    const Kernel& kernel = layer_.kernel;
+    if (block_.rows > kSliceRows && kernel.keys.readsInPlace && kernel.values.readsInPlace)
+      return attendSlices();
+    kernel.keys.score(block_);
+    kernel.values.weigh(block_);
+    betweenProducts();
+    kernel.values.accumulate(block_);
+  }
+
   // The blocks between these two calls add up to the rows' `segment`, or straight to totals that are empty.
   void beginSegment(bool intoTotal);
   void endSegment() const;
@@ -63,6 +75,11 @@ class RowTile {
   void finish(int row, int token, int head, const OutTensor& out) const;
 
  private:
+  // The scores of this many rows stay in the first-level cache beside K or V, even if two threads share it.
+  static constexpr int kSliceRows = 48;
+
+  void attendSlices() const;
+
   const Layer& layer_;
   const cpu::SoftmaxKernel& softmax_;
   Scratch& scratch_;

@@ -78,12 +78,15 @@ struct KeyKernel {
   Instruction instruction;
   void (*packQuery)(const Block& block, int row, const float* query);
   void (*score)(const Block& block);
+  bool readsInPlace =
+      false;  // so no conversion of a page is repeated when a block's rows come in several calls
 };
 
 struct ValueKernel {
   Instruction instruction;
   void (*weigh)(const Block& block);  // turns scores into the weights that `accumulate` takes
   void (*accumulate)(const Block& block);
+  bool readsInPlace = false;
 };
 
 struct SoftmaxKernel {

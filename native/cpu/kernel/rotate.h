@@ -20,7 +20,34 @@ PAGEWISE_INLINE Floats butterflies(Floats values) {
   }
 }
 
+// The same stages as below, on values that stay in registers.
+template <int kSize>
+PAGEWISE_INLINE void rotateInRegisters(float* values, int dim) {
+  constexpr int kVectors = kSize / kLanes;
+  const Floats norm = splat(1 / __builtin_sqrtf(kSize));
+  for (float* const end = values + dim; values < end; values += kSize) {
+    Floats held[1][kVectors];
+    forEachVector(held, [&](Floats& vector, int, int lane) {
+      vector = butterflies<8>(
+          butterflies<4>(mul(butterflies<2>(butterflies<1>(loadFloats(values + lane))), norm)));
+    });
+    PAGEWISE_UNROLL
+    for (int span = 1; span < kVectors; span *= 2) {
+      forEachVector(held, [&](Floats& low, int, int lane) {
+        if ((lane / kLanes & span) != 0) return;
+        Floats& high = held[0][lane / kLanes | span];
+        const Floats sum = add(low, high);
+        high = sub(low, high);
+        low = sum;
+      });
+    }
+    forEachVector(held, [&](Floats vector, int, int lane) { store(values + lane, vector); });
+  }
+}
+
 inline void rotate(float* values, int dim, int size) {
+  if (size == 4 * kLanes) return rotateInRegisters<4 * kLanes>(values, dim);
+  if (size == 8 * kLanes) return rotateInRegisters<8 * kLanes>(values, dim);
   const Floats norm = div(splat(1), squareRoot(splat(static_cast<float>(size))));
   const auto rotateVector = [&](float* at) {
     const Floats eights = butterflies<4>(mul(butterflies<2>(butterflies<1>(loadFloats(at))), norm));

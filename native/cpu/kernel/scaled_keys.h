@@ -63,9 +63,10 @@ PAGEWISE_NOINLINE void scoreScaledTile(const Block& block, const Panel* panels, 
   forgetMemory();
   float* scores = block.scores + firstRow * kBlockKeys + firstPage * kPageTokens;
   keyScales += firstPage * kPageTokens;
+  Floats queryScale;
   forEachVector(sums, [&](Words sum, int row, int key) {
-    const Floats scale = mul(loadFloats(keyScales + key), splat(packed[row * stride + kQueryScaleAt]));
-    store(scores + row * kBlockKeys + key, mul(toFloats(sum), scale));
+    if (key == 0) queryScale = splat(packed[row * stride + kQueryScaleAt]);
+    store(scores + row * kBlockKeys + key, mul(toFloats(sum), mul(loadFloats(keyScales + key), queryScale)));
   });
 }
 

@@ -8,10 +8,13 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 template <class Dot, KvType kType>
+constexpr bool kReadsInPlace = !kWidensBytes<Dot, kType> && !Dot::kSignedCodes;
+
+template <class Dot, KvType kType>
 constexpr void addScaledValues(Target& target) {
   constexpr int kIndex = static_cast<int>(kType);
-  target.values[kIndex] = {instructionOf<Dot>(), weighScaled<Dot, kType, false>,
-                           accumulateScaled<Dot, kType>};
+  target.values[kIndex] = {instructionOf<Dot>(), weighScaled<Dot, kType, false>, accumulateScaled<Dot, kType>,
+                           kReadsInPlace<Dot, kType>};
   target.valuesInKeys[kIndex] = {instructionOf<Dot>(), weighScaled<Dot, kType, true>,
                                  accumulateScaledInKeys<Dot, kType>};
 }
@@ -19,7 +22,7 @@ constexpr void addScaledValues(Target& target) {
 template <class Dot, KvType kType>
 constexpr void addScaledType(Target& target) {
   target.keys[static_cast<int>(kType)] = {instructionOf<Dot>(), packScaledQuery<Dot, kType>,
-                                          scoreScaledKeys<Dot, kType>};
+                                          scoreScaledKeys<Dot, kType>, kReadsInPlace<Dot, kType>};
   if constexpr (Dot::kDepth == 4) {
     addScaledValues<WeightDot<Dot>, kType>(target);
   } else {

@@ -9,8 +9,15 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// 2^x over [-1/2, 1/2], within 1.1e-4 relative, which is about what rounding to 16 bits costs.
-constexpr float kRoughPower[] = {1, 0.693282961F, 0.242211462F, 0.0550091304F};
+// As powerOfTwo, but within 1.1e-4 relative, which is about what rounding to 16 bits costs.
+PAGEWISE_INLINE Floats roughPowerOfTwo(Floats x) {
+#ifdef PAGEWISE_SCALES_BY_POWERS
+  return zeroWhereLess(timesPowerOfTwo(polynomial(fractionOf(x), kRoughPowerOfFraction), x), x, splat(-100));
+#else
+  static constexpr float kRoughPower[] = {1, 0.693282961F, 0.242211462F, 0.0550091304F};
+  return powerOfTwo<kRoughPower>(x);
+#endif
+}
 
 // 16-bit weights are scaled to one L2 norm. That bounds each of them and their sum at once, and its steps are
 // up to 8 times as fine as those of a bound on the largest alone.
@@ -41,8 +48,8 @@ PAGEWISE_INLINE void roundWeights(float* weights, Floats toCode) {
   PAGEWISE_UNROLL
   for (int key = 0; key < kBlockKeys; key += Dot::kDepth * kLanes) {
     if constexpr (Dot::kDepth == 4) {
-      const auto code = [&](int vector) { return mul(at(key + vector * kLanes), toCode); };
-      store(weights + key / 4, Dot::packWeights({code(0), code(1), code(2), code(3)}));
+      const auto vector = [&](int i) { return at(key + i * kLanes); };
+      store(weights + key / 4, Dot::packWeights({vector(0), vector(1), vector(2), vector(3)}, toCode));
     } else {
       const Words first = codesOf(at(key), toCode);
       const Words second = codesOf(at(key + kLanes), toCode);
@@ -77,7 +84,7 @@ PAGEWISE_NOINLINE void weighScaledAt(const Block& block, size_t scalesAt) {
         Floats size = splat(0x1p-116F);
         PAGEWISE_UNROLL
         for (int key = 0; key < kBlockKeys; key += kLanes) {
-          const Floats weights = powerOfTwo<kRoughPower>(sub(loadFloats(own + key), maximum));
+          const Floats weights = roughPowerOfTwo(sub(loadFloats(own + key), maximum));
           const Floats scaled = mul(weights, loadFloats(scales + key));
           store(own + key, scaled);
           sum = add(sum, weights);

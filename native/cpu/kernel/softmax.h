@@ -30,6 +30,9 @@ PAGEWISE_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount])
 constexpr float kPrecisePower[] = {
     1, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F};
 
+// 2^x over [0, 1], within 9e-5 relative.
+constexpr float kRoughPowerOfFraction[] = {1, 0.695116818F, 0.227644816F, 0.0770671964F};
+
 // 2^x for x <= 0. It is exactly 1 at 0, and exactly 0 below -100, where a weight is lost in any sum and its
 // products would turn subnormal and slow.
 template <const auto& kMinimax = kPrecisePower>
@@ -147,17 +150,17 @@ inline void merge(Partial& into, const Partial& next, int width) {
     std::memcpy(&into, &next, sizeof(Partial) + width * sizeof(float));
     return;
   }
-  const bool rises = next.maximum > into.maximum;
-  const float shrink = powerOfTwo(rises ? into.maximum - next.maximum : next.maximum - into.maximum);
-  const float keep = rises ? shrink : 1;
-  const float take = rises ? 1 : shrink;
+  // One of these is exactly 1. A branch on which would be mispredicted half of the time.
+  const float maximum = next.maximum > into.maximum ? next.maximum : into.maximum;
+  const float keep = powerOfTwo(into.maximum - maximum);
+  const float take = powerOfTwo(next.maximum - maximum);
   auto* values = reinterpret_cast<float*>(&into + 1);
   const auto* added = reinterpret_cast<const float*>(&next + 1);
   for (int i = 0; i < width; i += kLanes) {
     store(values + i, mulAdd(loadFloats(added + i), splat(take), mul(loadFloats(values + i), splat(keep))));
   }
   into.sum = into.sum * keep + next.sum * take;
-  if (rises) into.maximum = next.maximum;
+  into.maximum = maximum;
 }
 
 inline bool allWithin(const float* values, size_t count, float largest) {

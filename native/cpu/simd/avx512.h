@@ -47,11 +47,12 @@ inline Floats zeroWhereLess(Floats value, Floats a, Floats b) {
   return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), value);
 }
 
-// Only AVX-512 has these two: x - round(x), and value * 2^floor(x).
+// Only AVX-512 has these: x - round(x) and x - floor(x), which are 0 for an infinity, and value * 2^floor(x).
 #define PAGEWISE_SCALES_BY_POWERS
 inline Floats pastNearestInteger(Floats x) {
   return _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
+inline Floats fractionOf(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
 inline Floats timesPowerOfTwo(Floats value, Floats x) { return _mm512_scalef_ps(value, x); }
 
 template <int kSpan>

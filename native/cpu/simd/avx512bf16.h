@@ -17,7 +17,4 @@ inline Floats packBf16(Floats first, Floats second) {
   return asFloats(_mm512_inserti64x4(_mm512_castsi256_si512(round(first)), round(second), 1));
 }
 
-// x - floor(x), and 0 for an infinity.
-inline Floats fractionOf(Floats x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
-
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

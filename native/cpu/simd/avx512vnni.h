@@ -23,11 +23,11 @@ struct ByteDot {
     return sum;
   }
 
-  // Rounds four vectors of weights from 0 to 255 to bytes, in order.
-  static Words packWeights(const Floats (&weights)[4]) {
-    const auto two = [&](int i) {
-      return _mm512_packs_epi32(_mm512_cvtps_epi32(weights[i]), _mm512_cvtps_epi32(weights[i + 1]));
-    };
+  // Rounds four vectors of weights times `toCode`, which are from 0 to 255, to bytes, in order.
+  static Words packWeights(const Floats (&weights)[4], Floats toCode) {
+    // The low half of -(2^23 + code) is the code. The high half is negative, so packing makes it zero.
+    const auto one = [&](int i) { return asWords(_mm512_fnmsub_ps(weights[i], toCode, splat(0x1p23F))); };
+    const auto two = [&](int i) { return _mm512_packus_epi16(one(i), one(i + 1)); };
     const Words order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     return _mm512_permutexvar_epi32(order, _mm512_packus_epi16(two(0), two(2)));
   }

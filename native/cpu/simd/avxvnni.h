@@ -20,10 +20,9 @@ struct ByteDot {
     return sum;
   }
 
-  static Words packWeights(const Floats (&weights)[4]) {
-    const auto two = [&](int i) {
-      return _mm256_packs_epi32(_mm256_cvtps_epi32(weights[i]), _mm256_cvtps_epi32(weights[i + 1]));
-    };
+  static Words packWeights(const Floats (&weights)[4], Floats toCode) {
+    const auto one = [&](int i) { return asWords(_mm256_fnmsub_ps(weights[i], toCode, splat(0x1p23F))); };
+    const auto two = [&](int i) { return _mm256_packus_epi16(one(i), one(i + 1)); };
     const Words order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
     return _mm256_permutevar8x32_epi32(_mm256_packus_epi16(two(0), two(2)), order);
   }

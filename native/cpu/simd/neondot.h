@@ -18,11 +18,11 @@ struct ByteDot {
   // Subtracts 128 from every unsigned byte.
   static Words centre(Words codes) { return bitXor(codes, splatWord(0x80808080)); }
 
-  // Rounds four vectors of weights from 0 to 255 to bytes, in order, and subtracts 128.
-  static Words packWeights(const Floats (&weights)[4]) {
-    const auto two = [&](int i) {
-      return vreinterpretq_u8_u32(lowHalves(vcvtnq_u32_f32(weights[i]), vcvtnq_u32_f32(weights[i + 1])));
-    };
+  // Rounds four vectors of weights times `toCode`, which are from 0 to 255, to bytes, in order, and subtracts
+  // 128.
+  static Words packWeights(const Floats (&weights)[4], Floats toCode) {
+    const auto one = [&](int i) { return vcvtnq_u32_f32(mul(weights[i], toCode)); };
+    const auto two = [&](int i) { return vreinterpretq_u8_u32(lowHalves(one(i), one(i + 1))); };
     return centre(vreinterpretq_u32_u8(vuzp1q_u8(two(0), two(2))));
   }
 };

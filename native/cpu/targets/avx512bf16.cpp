@@ -49,10 +49,9 @@ struct PairPanel {
 void weighPairs(const Block& block) {
   weighRows(block, [](float* scores, Floats maximum, Floats sum) {
     const auto weight = [&](int key) {
-      // 2^x over [0, 1], within 9e-5 relative: a fortieth of what the rounding may cost.
-      constexpr float kMinimax[] = {1, 0.695116818F, 0.227644816F, 0.0770671964F};
+      // The rough polynomial costs a fortieth of what the rounding may.
       const Floats x = sub(loadFloats(scores + key), maximum);
-      return timesPowerOfTwo(polynomial(fractionOf(x), kMinimax), x);
+      return timesPowerOfTwo(polynomial(fractionOf(x), kRoughPowerOfFraction), x);
     };
     PAGEWISE_UNROLL
     for (int key = 0; key < kBlockKeys; key += 2 * kLanes) {
