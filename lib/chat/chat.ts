@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Generation, Model, Tokenizer } from '../model/index.js';
-import { toSignal } from '../model/requests.js';
+import { toLogitBias, toSignal } from '../model/requests.js';
 import { readChoice } from './choice.js';
 import type { Format } from './formats/format.js';
 import { formatOf } from './formats/index.js';
@@ -15,6 +15,8 @@ import type { ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './
 
 /** Keeps the choices of one seed apart from those of the next. */
 const SEED_STRIDE = 2 ** 32;
+/** A bias must be finite. No logit or temperature makes up for this one. */
+const NEVER = -1e30;
 
 /** A model that takes messages. It keeps no conversation, and its calls may overlap. */
 export class Chat implements AsyncDisposable {
@@ -41,10 +43,12 @@ export class Chat implements AsyncDisposable {
     check.integer('maxTokens', maxTokens, 1, Number.MAX_SAFE_INTEGER);
     if (seed !== undefined) check.integer('seed', seed, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
     const signal = toSignal(generate.signal);
-    const { contextLength, cacheLength } = this.model.info;
+    const { contextLength, cacheLength, vocabSize } = this.model.info;
+    const logitBias = Object.fromEntries(toLogitBias(generate.logitBias, vocabSize));
     const limit = Math.min(contextLength, cacheLength);
     const prompt = await this.#thread.build(wanted, limit, limit < contextLength ? 'cache' : undefined);
     const { tokens, lead, opening } = prompt;
+    if (prompt.banned !== undefined) logitBias[prompt.banned] = NEVER;
 
     const own = new AbortController();
     const abort = () => own.abort(signal?.reason);
@@ -65,6 +69,7 @@ export class Chat implements AsyncDisposable {
         stopTokens: this.#roles.stopTokens,
         checkpoints: prompt.ends.map(({ length }) => length),
         grammar: prompt.grammar,
+        logitBias,
         signal: own.signal,
       }),
     );
@@ -75,14 +80,15 @@ export class Chat implements AsyncDisposable {
       completionTokens: 0,
       reasoningTokens: 0,
     };
-    const { tools, parallelToolCalls } = wanted;
+    const { parallelToolCalls } = wanted;
+    const tools = wanted.mayCall ? wanted.tools : [];
     const context = {
       tokenizer: this.model.tokenizer as Tokenizer,
       silentTokens: this.#roles.silentTokens,
       dropsSpace: this.#roles.addsSpace && !wanted.prefill,
       usage: counts,
       remember: (reply: number[]) =>
-        this.#thread.remember({ opening, tools, tokens: Int32Array.from(reply) }),
+        this.#thread.remember({ opening, tools: wanted.tools, tokens: Int32Array.from(reply) }),
     };
     const sources = generations.map((generation, choice) => {
       const parser = new ReplyParser(this.#format, { tools, lead, stop, parallelToolCalls });

@@ -20,6 +20,8 @@ export interface Prompt {
   /** The length at which each message ends, in the order of the prompt. */
   ends: { message: number; length: number }[];
   grammar: string | undefined;
+  /** A token that the reply must not have. */
+  banned: number | undefined;
   /** What the reply's parser reads first. */
   lead: string;
   opening: Opening;
@@ -107,7 +109,12 @@ export class PromptBuilder {
   }
 
   /** Throws `PromptTooLongError` as soon as it has counted more than `limit` tokens. */
-  async build(request: PromptRequest, limit = Infinity): Promise<Prompt> {
+  async build(asked: PromptRequest, limit = Infinity): Promise<Prompt> {
+    // Tools come first in a prompt, so leaving them out loses the whole cached conversation. They can stay if
+    // banning one token rules out every call.
+    const onlyShown = !asked.mayCall && asked.tools.length > 0;
+    const banned = onlyShown ? this.#markers.tokens.get(this.#format.callOpener ?? '') : undefined;
+    const request = onlyShown && banned === undefined ? { ...asked, tools: [] } : asked;
     const { pieces, places } = this.#template.render(request);
     const text = pieces.map((piece) => piece.text).join('');
     let lead = this.#format.lead(text);
@@ -145,7 +152,7 @@ export class PromptBuilder {
     });
     const { piece, header, written } = splitAt(pieces, replyStart);
     const opening = { key: keys[piece] as string, header, written, tokens: tokens.slice(starts[piece]) };
-    return { tokens, ends, grammar: await this.#grammar(request, text), lead, opening };
+    return { tokens, ends, grammar: await this.#grammar(request, text), banned, lead, opening };
   }
 
   remember({ opening, tools, tokens }: Reply): void {
@@ -162,7 +169,8 @@ export class PromptBuilder {
     return keyOf(key, header, meaningOf(reply, this.#format, tools));
   }
 
-  async #grammar({ tools, required, schema, parallelToolCalls: parallel }: PromptRequest, prompt: string) {
+  async #grammar(request: PromptRequest, prompt: string) {
+    const { tools, mayCall, required, schema, parallelToolCalls: parallel } = request;
     if (required.length === 0 && !schema) return undefined;
     if (this.stopTokens.length === 0)
       throw new PagewiseError(
@@ -173,7 +181,7 @@ export class PromptBuilder {
       required.length > 0 || !schema
         ? { tools: required, answer: undefined, parallel }
         : {
-            tools,
+            tools: mayCall ? tools : [],
             answer: [this.addsSpace ? optional(' ') : '', { json: schema, isAnswer: true }],
             parallel,
           };

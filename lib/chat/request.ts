@@ -9,6 +9,8 @@ import type { JsonSchema, Message, Tool, ToolCall } from './types.js';
 export interface PromptRequest {
   messages: Message[];
   tools: Tool[];
+  /** If false, the tools are only shown. */
+  mayCall: boolean;
   /** The reply must call one of these, if there are any. */
   required: Tool[];
   parallelToolCalls: boolean;
@@ -88,17 +90,17 @@ function toTool(at: string, value: unknown): Tool {
   };
 }
 
-function chooseTools(tools: Tool[], choice: unknown): Pick<PromptRequest, 'tools' | 'required'> {
+function chooseTools(tools: Tool[], choice: unknown): Pick<PromptRequest, 'tools' | 'mayCall' | 'required'> {
   if (isObject(choice)) {
     const { name } = check.fields('toolChoice', choice, ['name']);
     const required = tools.filter((tool) => tool.name === name);
     if (required.length === 0) throw check.wrongValue('toolChoice.name', "one of the tools' names", name);
-    return { tools, required };
+    return { tools, mayCall: true, required };
   }
   const kind = check.oneOf('toolChoice', choice, ['auto', 'none', 'required']);
   if (kind === 'required' && tools.length === 0)
     throw new RangeError("toolChoice is 'required', but there are no tools");
-  return { tools: kind === 'none' ? [] : tools, required: kind === 'required' ? tools : [] };
+  return { tools, mayCall: kind !== 'none', required: kind === 'required' ? tools : [] };
 }
 
 function toStop(name: string, value: unknown): string {

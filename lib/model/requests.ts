@@ -76,7 +76,8 @@ function integersUpTo(name: string, value: unknown, most: number): Int32Array {
   return integers;
 }
 
-function toLogitBias(value: unknown, vocabSize: number): Sampling['logitBias'] {
+export function toLogitBias(value: unknown, vocabSize: number): Sampling['logitBias'] {
+  if (value === undefined) return [];
   if (typeof value !== 'object' || value === null || Symbol.iterator in value) {
     throw check.wrongType('logitBias', 'an object', value);
   }
@@ -87,7 +88,7 @@ function toLogitBias(value: unknown, vocabSize: number): Sampling['logitBias'] {
 }
 
 function toSampling(given: Given, vocabSize: number): Sampling {
-  const { temperature = 0, topK = 0, topP = 1, minP = 0, seed = randomInt(2 ** 47), logitBias = {} } = given;
+  const { temperature = 0, topK = 0, topP = 1, minP = 0, seed = randomInt(2 ** 47) } = given;
   const { repetitionPenalty = 1, presencePenalty = 0, frequencyPenalty = 0 } = given;
   return {
     temperature: between('temperature', temperature, 0, 1000),
@@ -98,7 +99,7 @@ function toSampling(given: Given, vocabSize: number): Sampling {
     repetitionPenalty: between('repetitionPenalty', repetitionPenalty, 0.01, 100),
     presencePenalty: between('presencePenalty', presencePenalty, -100, 100),
     frequencyPenalty: between('frequencyPenalty', frequencyPenalty, -100, 100),
-    logitBias: toLogitBias(logitBias, vocabSize),
+    logitBias: toLogitBias(given.logitBias, vocabSize),
   };
 }
 

@@ -61,6 +61,19 @@ test('a tool loop reuses every token, on a model that resumes only at checkpoint
   );
 });
 
+test("toolChoice 'none' keeps the cached prompt, and the model cannot start a call", async () => {
+  const chat = await scriptedChat({ replies: [{ say: HERMES.call('weather', ARGUMENTS) }] });
+  const request = { messages, tools: [WEATHER] };
+  const called = await chat.complete(request);
+  expect(called.choices[0].finishReason).toBe('toolCalls');
+  const [opener] = await chat.model.tokenizer.encode('<tool_call>');
+  // Of the other tokens, the bias makes "x" the likeliest.
+  const logitBias = { [opener]: 100, ['x'.charCodeAt(0)]: 1 };
+  const { choices, usage } = await chat.complete({ ...request, toolChoice: 'none', logitBias });
+  expect(usage.cachedTokens).toBe(called.usage.promptTokens - 1);
+  expect(choices).toEqual([{ message: assistant(expect.stringMatching(/^x/)), finishReason: 'stop' }]);
+});
+
 describe.skipIf(!TEMPLATES)('under published templates', () => {
   ggufTest.each(FAMILIES)(
     '$template: a GGUF file completes a tool loop that reuses every token',

@@ -117,6 +117,8 @@ test('a schema leaves tools open, and a named tool is the only one', async () =>
     await either(`${time}\n${time}`),
     await either('a'),
   ]).toEqual([true, true, true, false]);
+  const none = await acceptor({ tools, toolChoice: 'none', schema: { type: 'integer' } });
+  expect([await none('1'), await none(time)]).toEqual([true, false]);
   const named = await acceptor({ tools, toolChoice: { name: 'time' } });
   const weather = HERMES.call('weather', { zip: '1', days: 1 });
   expect([await named(time), await named(weather), await named(time + time)]).toEqual([true, false, false]);

@@ -46,6 +46,8 @@ export interface Format {
   stops: readonly string[];
   /** What closes a reply in later prompts, if it is no token that ends one. */
   closer?: string;
+  /** The marker that starts every call, if one does. */
+  callOpener?: string;
   /** Whether the template writes only one call in a message. */
   singleCall: boolean;
   /** Mends a tool that the template could not write. */

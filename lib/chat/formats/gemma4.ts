@@ -69,6 +69,7 @@ function withTypes(schema: unknown, root: JsonSchema): JsonSchema {
 export const gemma4: Calls = {
   name: 'gemma4',
   markers: [...TAGS, QUOTE],
+  callOpener: TAGS[0],
   stops: ['<turn|>', '<|tool_response>'],
   declare: (tool) => ({
     ...tool,

@@ -8,6 +8,7 @@ const TAGS = ['<tool_call>', '</tool_call>'] as const;
 export const hermes: Calls = {
   name: 'hermes',
   markers: TAGS,
+  callOpener: TAGS[0],
   parse: (input, output) => textAndCalls(input, output, TAGS, () => readJsonCall(input, output, () => true)),
   shape: (tool) => [
     `<tool_call>\n{"name": ${JSON.stringify(tool.name)}, "arguments": `,

@@ -70,6 +70,7 @@ function valueShape(property: unknown, root: JsonSchema): Shape {
 export const qwenXml: Calls = {
   name: 'qwen-xml',
   markers: TAGS,
+  callOpener: TAGS[0],
   parse: (input, output, tools) => textAndCalls(input, output, TAGS, () => readCall(input, output, tools)),
   shape(tool) {
     const root = argumentsOf(tool);

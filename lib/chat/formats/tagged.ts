@@ -3,7 +3,7 @@ import type { Parsing, Reader } from '../reader.js';
 import type { Tool } from '../types.js';
 import { type Format, type Output, optional, type Shape } from './format.js';
 
-export interface Calls extends Partial<Pick<Format, 'stops' | 'singleCall' | 'declare'>> {
+export interface Calls extends Partial<Pick<Format, 'stops' | 'callOpener' | 'singleCall' | 'declare'>> {
   name: string;
   markers: readonly string[];
   /** Reads all that follows the reasoning. */
@@ -48,6 +48,7 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Call
     markers: [open, close, ...(calls?.markers ?? [])],
     harmless: [...THINK, '<tool_call>', '</tool_call>'],
     stops: calls?.stops ?? [],
+    callOpener: calls?.callOpener,
     singleCall: calls?.singleCall ?? false,
     declare: calls?.declare,
     lead,
