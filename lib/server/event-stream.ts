@@ -3,9 +3,6 @@ import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import type { Frame } from './protocol.js';
 
-/** A client that reads nothing for this long is taken to have gone. */
-const STALLED_MS = 300_000;
-
 function encode(frame: Frame): string {
   if (typeof frame === 'string') return frame;
   return `${frame.type ? `event: ${frame.type}\n` : ''}data: ${JSON.stringify(frame)}\n\n`;
@@ -21,6 +18,7 @@ export function sendEvents(
   reply: FastifyReply,
   batches: AsyncIterable<Frame[]>,
   keepAlive: KeepAlive,
+  stalledMs: number,
 ): FastifyReply {
   let waiting = false;
   async function* texts() {
@@ -38,7 +36,7 @@ export function sendEvents(
     }
   }
   const body = Readable.from(texts(), { objectMode: false });
-  reply.raw.setTimeout(STALLED_MS, () => reply.raw.destroy());
+  reply.raw.setTimeout(stalledMs, () => reply.raw.destroy());
   // The last header stops nginx from holding events back.
   const headers = {
     'content-type': 'text/event-stream',

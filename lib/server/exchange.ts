@@ -13,6 +13,7 @@ export interface Services {
   name: string;
   shift: boolean;
   keepAliveMs: number;
+  stalledMs: number;
 }
 
 const OUTCOMES = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
@@ -48,7 +49,7 @@ export async function answer(
   request: FastifyRequest,
   reply: FastifyReply,
 ) {
-  const { chat, metrics, name, keepAliveMs } = services;
+  const { chat, metrics, name, keepAliveMs, stalledMs } = services;
   const firstEvent = metrics.firstToken.startTimer();
   const gone = new AbortController();
   if (reply.raw.destroyed) gone.abort();
@@ -89,5 +90,5 @@ export async function answer(
       if (!gone.signal.aborted) yield writer.fail(recordFailure(request, error));
     }
   }
-  return sendEvents(reply, orFailure(), { afterMs: keepAliveMs, frame: () => writer.keepAlive() });
+  return sendEvents(reply, orFailure(), { afterMs: keepAliveMs, frame: () => writer.keepAlive() }, stalledMs);
 }

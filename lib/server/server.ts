@@ -21,6 +21,8 @@ export interface ServerOptions {
   shift?: boolean;
   /** How long a stream may be silent. Default 10 s. */
   keepAliveMs?: number;
+  /** A client that reads nothing of its stream for this long is taken to have gone. Default 5 minutes. */
+  stalledMs?: number;
   /** Gets the log's lines. Default stdout. */
   log?: { write(line: string): void };
 }
@@ -41,7 +43,7 @@ function speaksAnthropic({ url, headers }: FastifyRequest): boolean {
 }
 
 export function createServer(options: ServerOptions): FastifyInstance {
-  const { chat, name, apiKey, shift = false, keepAliveMs = 10_000 } = options;
+  const { chat, name, apiKey, shift = false, keepAliveMs = 10_000, stalledMs = 300_000 } = options;
   const metrics = createMetrics(chat.model);
   const server = fastify({
     logger: { stream: options.log },
@@ -74,7 +76,7 @@ export function createServer(options: ServerOptions): FastifyInstance {
     throw new Failure(404, 'not_found', `there are ${ROUTES}`);
   });
 
-  const services = { chat, metrics, name, shift, keepAliveMs };
+  const services = { chat, metrics, name, shift, keepAliveMs, stalledMs };
   const adapters = { 'chat/completions': completions, responses: createResponses(), messages };
   for (const [path, adapter] of Object.entries(adapters))
     server.post(`/v1/${path}`, (request, reply) => answer(services, adapter, request, reply));

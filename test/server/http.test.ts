@@ -105,6 +105,39 @@ test('a full queue refuses, and requests whose clients have gone are freed', asy
   expect(await server.metric('requests_total{outcome="queue_full"}')).toBe(3);
 });
 
+test('a client that stops reading is cut off, and one that waits for a slow model is not', async () => {
+  const server = await openForTest(
+    ENDLESS,
+    { keepAliveMs: 20, stalledMs: 500, maxBodyBytes: 2 ** 24 },
+    { chunkTokens: 1 },
+  );
+  const leaving = new AbortController();
+  const slow = await server.post(
+    'messages',
+    { ...ROUTES.messages('word '.repeat(2000)), stream: true },
+    leaving,
+  );
+  const reading = slow.text().catch(() => {});
+
+  // The stream's first two events repeat the metadata, which is more than the sockets hold.
+  const body = { ...ROUTES.responses('Hi'), metadata: { padding: 'x'.repeat(12e6) }, stream: true };
+  const outgoing = httpRequest(`${server.url}/v1/responses`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+  });
+  const [unread] = await once(outgoing.end(JSON.stringify(body)), 'response');
+  const load = async () => [
+    await server.metric('requests_total{outcome="client_gone"}'),
+    await server.metric('requests_running'),
+  ];
+  await vi.waitFor(async () => expect(await load()).toEqual([1, 1]), 30_000);
+  await expect(unread.toArray()).rejects.toThrow('aborted');
+
+  leaving.abort();
+  await reading;
+  await expectIdle(server);
+});
+
 test('when the model stops, the clients of streams throw, and /health fails', async () => {
   const { url, model } = await openForTest(ENDLESS);
   const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: '-' });
