@@ -1,5 +1,5 @@
 // Writes a Q4_0 file with a published model's shapes and random weights, which runs at that model's speed.
-// Usage: tsx bench/gguf/random-model.ts qwen3.5-0.8b|gemma4-e2b FILE
+// Usage: tsx bench/gguf/random-model.ts qwen3.5-0.8b|gemma4-e2b FILE [--blocks N] [--tokenizer OWNER/NAME]
 import { createHash } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
@@ -11,6 +11,7 @@ import {
   type Tensor,
   writeGguf,
 } from '../../lib/gguf/convert/writer.js';
+import { borrowTokenizer } from './borrowed-tokenizer.js';
 
 const Q4_0 = { id: 2, blockValues: 32, blockBytes: 18 };
 // 2^-8 in f16. With codes from -8 to 7, weights are about 0.02, as in a trained model.
@@ -29,6 +30,20 @@ function matrix(name: string, ...shape: number[]): Tensor {
     }
   }
   return { name: `${name}.weight`, shape, type: Q4_0, data };
+}
+
+/**
+ * An output layer that gives every token but whole words a logit of 0. Any random tokens would read back as other
+ * tokens far more often than a trained model's do, and cost a server that caches by token its reply.
+ */
+function wordsOnly(width: number, tokens: string[]): Tensor {
+  const rowBytes = sizeOf({ shape: [width], type: Q4_0 });
+  const rows = Math.floor(BLOCKS.byteLength / rowBytes);
+  const random = (row: number) => bytesOf(BLOCKS).subarray(row * rowBytes, (row + 1) * rowBytes);
+  const zeros = new Uint8Array(rowBytes);
+  const data = () =>
+    tokens.map((text, token) => (/^[Ġ▁][a-z]{3,}$/.test(text) ? random(token % rows) : zeros));
+  return { ...matrix('output', width, tokens.length), data };
 }
 
 function filled(name: string, value: number, ...shape: number[]): Tensor {
@@ -165,9 +180,20 @@ function gemma4(): Shapes {
 
 const MODELS = { 'qwen3.5-0.8b': qwen35, 'gemma4-e2b': gemma4 };
 
-const [name, path] = parseArgs({ allowPositionals: true }).positionals;
-const { architecture, vocab, width, settings, others, blocks } =
-  MODELS[check.oneOf('the model', name, Object.keys(MODELS) as (keyof typeof MODELS)[])]();
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { blocks: { type: 'string' }, tokenizer: { type: 'string' } },
+});
+const [name, path] = positionals;
+const shapes = MODELS[check.oneOf('the model', name, Object.keys(MODELS) as (keyof typeof MODELS)[])]();
+const { architecture, width, settings, others } = shapes;
+if (architecture !== 'qwen35' && (values.blocks ?? values.tokenizer) !== undefined)
+  throw new RangeError('--blocks and --tokenizer are only for qwen3.5-0.8b');
+const most = shapes.blocks.length;
+// The fourth block is the first with attention.
+const blocks = shapes.blocks.slice(0, check.integer('--blocks', Number(values.blocks ?? most), 4, most));
+const borrowed = values.tokenizer === undefined ? undefined : await borrowTokenizer(values.tokenizer);
+const vocab = borrowed?.tokens.length ?? shapes.vocab;
 const own = {
   ...settings,
   vocab_size: vocab,
@@ -180,13 +206,16 @@ await writeGguf(
   {
     'general.architecture': architecture,
     // node-llama-cpp needs a vocabulary. This is llama.cpp's stand-in for one.
-    'tokenizer.ggml.model': 'test',
-    'tokenizer.ggml.tokens': Array.from({ length: vocab }, (_, token) => `token ${token}`),
+    ...(borrowed?.metadata ?? {
+      'tokenizer.ggml.model': 'test',
+      'tokenizer.ggml.tokens': Array.from({ length: vocab }, (_, token) => `token ${token}`),
+    }),
     ...Object.fromEntries(Object.entries(own).map(([key, value]) => [`${architecture}.${key}`, value])),
   },
   [
     matrix('token_embd', width, vocab),
     norm('output_norm', width),
+    ...(borrowed ? [wordsOnly(width, borrowed.tokens)] : []),
     ...others,
     ...blocks.flatMap((tensors, block) =>
       tensors.map((tensor) => ({ ...tensor, name: `blk.${block}.${tensor.name}` })),
