@@ -13,7 +13,7 @@ const TARGETS: Record<Figure['kind'], Record<number, number>> = {
   clients: { 4000: 2 },
 };
 /** For models whose dense layers take nearly all the time: at most 5% slower. */
-const PARITY = 1 / 1.05;
+export const PARITY = 1 / 1.05;
 
 function median(samples: number[]): number {
   const sorted = samples.toSorted((a, b) => a - b);
