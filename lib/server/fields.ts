@@ -71,10 +71,10 @@ export function stringOrList<Element extends z.ZodType>(element: Element, wrap: 
 export const JSON_OBJECT = z.record(z.string(), z.unknown());
 export const COUNT = z.int().min(1);
 export const TOP_LOGPROBS = z.int().min(0).max(20);
-export const STOP_STRINGS = stringOrList(z.string().min(1).max(256), (stop) => stop).refine(
-  (stops) => stops.length <= 64,
-  'expected at most 64 strings',
-);
+/** An empty one, as from a form that was left blank, asks for nothing. */
+export const STOP_STRINGS = stringOrList(z.string().max(256), (stop) => stop)
+  .refine((stops) => stops.length <= 64, 'expected at most 64 strings')
+  .transform((stops) => stops.filter(Boolean));
 const PENALTY = optional(z.number().min(-2).max(2));
 
 /** The fields that mean the same in every protocol. Those that a protocol lacks are as vLLM names them. */

@@ -92,6 +92,8 @@ export function createServer(options: ServerOptions): FastifyInstance {
     max_model_len: Math.min(contextLength, cacheLength),
   };
   server.get('/v1/models', async () => ({ object: 'list', data: [listed], has_more: false }));
+  // As in a request, any name means the one model. A repository's name has a slash.
+  server.get('/v1/models/*', async () => listed);
   server.get('/health', async () => {
     // A model that has closed or died refuses at once. A live one is not waited for, as it may be in a long pass.
     await Promise.race([chat.model.flush(), setImmediate()]).catch(() => {

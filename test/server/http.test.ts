@@ -48,8 +48,10 @@ test('both kinds of client list the model, and other requests are refused clearl
   for (const client of [
     new OpenAI({ baseURL: `${url}/v1`, apiKey: '-' }),
     new Anthropic({ baseURL: url, apiKey: '-' }),
-  ])
+  ]) {
     expect((await client.models.list()).data).toMatchObject([{ id: 'scripted' }]);
+    expect(await client.models.retrieve('owner/name')).toMatchObject({ id: 'scripted' });
+  }
   expect(await ask('embeddings', {})).toMatchObject({ status: 404, body: { error: { code: 'not_found' } } });
   expect(await ask('messages', ROUTES.messages('a'.repeat(1000)))).toMatchObject({
     status: 413,

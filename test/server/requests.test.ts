@@ -50,6 +50,8 @@ test.each<[Route, object]>([
   ['chat/completions', { response_format: { type: 'text' }, metadata: { a: 'b' }, store: false, user: 'u' }],
   ['chat/completions', { messages: [user('Hi'), { role: 'assistant', content: null }, user('Hi')] }],
   ['chat/completions', { audio: null, functions: [], modalities: ['text'], novel: null, stop: [] }],
+  ['chat/completions', { max_tokens: -1, stop: '', id_slot: 0, timings_per_token: true }],
+  ['chat/completions', { messages: [{ role: 'assistant', provider_specific_fields: {} }, user('Hi')] }],
   ['responses', { store: false, include: ['reasoning.encrypted_content'], previous_response_id: null }],
   ['responses', { reasoning: { summary: 'auto' }, text: { verbosity: 'low' }, tools: [], background: false }],
   ['messages', { metadata: { user_id: 'u' }, tools: [], system: [], mcp_servers: [] }],
@@ -79,6 +81,7 @@ test.each<[Route, object, string]>([
     { tools: TOOLS['chat/completions'], tool_choice: { type: 'function', function: { name: 'x' } } },
     'tool_choice',
   ],
+  ['chat/completions', { max_tokens: -2 }, 'max_tokens:'],
   ['chat/completions', { temperature: 'hot' }, 'temperature:'],
   ['responses', { previous_response_id: 'resp_1' }, 'previous_response_id:'],
   ['responses', { background: true }, 'background:'],
@@ -226,6 +229,16 @@ test.each<[Route, object]>([
     scope: 'tenant',
     templateVariables: { tone: 'dry' },
   });
+});
+
+test("Chat Completions honours llama-server's names for a schema and a penalty", async () => {
+  const schema = { const: 7 };
+  expect(
+    await requestFor('chat/completions', {
+      response_format: { type: 'json_object', schema },
+      repeat_penalty: 1.1,
+    }),
+  ).toMatchObject({ schema, repetitionPenalty: 1.1 });
 });
 
 test('Chat Completions gives reasoning, text and calls apart', async () => {

@@ -6,6 +6,7 @@ import {
   commonOptions,
   fields,
   hints,
+  JSON_OBJECT,
   list,
   oneOf,
   only,
@@ -34,7 +35,7 @@ const PART = oneOf('type', [
 const CONTENT = stringOrList(PART, (text) => ({ type: 'text', text })).transform((parts) => parts.join(''));
 const SPEECH = { content: optional(CONTENT), name: optional(z.string()), ...hints('cache_control') };
 
-// The `openai` client adds `parsed` and `parsed_arguments` to the replies that it sends back.
+// Clients add to the replies that they send back: `openai` what it has parsed, and LiteLLM `provider_specific_fields`.
 const TOOL_CALL = fields({
   id: z.string(),
   type: only('function'),
@@ -52,7 +53,7 @@ const MESSAGE = oneOf('role', [
     reasoning_content: optional(z.string()),
     reasoning: optional(z.string()),
     tool_calls: optional(list(TOOL_CALL)),
-    ...hints('parsed', 'annotations'),
+    ...hints('parsed', 'annotations', 'provider_specific_fields'),
   }),
 ]).transform((message): Message => {
   const { role, content = '', name } = message;
@@ -78,12 +79,16 @@ const TOOL_CHOICE = z.preprocess(
   ]),
 );
 const FORMAT = oneOf('type', [
-  fields({ type: z.enum(['text', 'json_object']) }),
+  fields({ type: z.literal('text') }),
+  // llama-server takes a schema here too.
+  fields({ type: z.literal('json_object'), schema: optional(JSON_OBJECT) }),
   fields({ type: z.literal('json_schema'), json_schema: fields(SCHEMA) }),
 ]).transform((format) => {
   if (format.type === 'json_schema') return format.json_schema.schema ?? ANY_OBJECT;
-  return format.type === 'json_object' ? ANY_OBJECT : undefined;
+  return format.type === 'json_object' ? (format.schema ?? ANY_OBJECT) : undefined;
 });
+// To llama-server and its clients, -1 means no limit.
+const MAX_TOKENS = z.preprocess((count) => (count === -1 ? null : count), optional(COUNT)).optional();
 
 const REQUEST = fields({
   ...OPENAI,
@@ -92,15 +97,18 @@ const REQUEST = fields({
   tool_choice: optional(TOOL_CHOICE),
   response_format: optional(FORMAT),
   reasoning_effort: optional(EFFORT),
-  max_tokens: optional(COUNT),
-  max_completion_tokens: optional(COUNT),
+  max_tokens: MAX_TOKENS,
+  max_completion_tokens: MAX_TOKENS,
   stop: optional(STOP_STRINGS),
   n: optional(COUNT.max(128)),
   logprobs: optional(z.boolean()),
   stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
   modalities: optional(list(only('text'))),
   function_call: only('none', 'auto'),
-  ...hints('prediction', 'verbosity', 'cache_prompt'),
+  ...hints('prediction', 'verbosity'),
+  // These are llama-server's.
+  repeat_penalty: OPENAI.repetition_penalty,
+  ...hints('cache_prompt', 'id_slot', 'timings_per_token', 'return_progress'),
 });
 
 function toolOptions({ tools, tool_choice: choice }: z.output<typeof REQUEST>): Partial<ChatRequest> {
@@ -123,6 +131,7 @@ export const completions: Adapter = (given, model) => {
       parallelToolCalls: body.parallel_tool_calls,
       schema: body.response_format,
       maxTokens: body.max_completion_tokens ?? body.max_tokens,
+      repetitionPenalty: body.repetition_penalty ?? body.repeat_penalty,
       stop: body.stop,
       n,
       logprobs: logprobs ? top : undefined,
