@@ -1,4 +1,4 @@
-// `pagewise bench`, with one more flag: --peers times llama.cpp, PyTorch and ONNX Runtime beside it.
+// `pagewise bench`, with one more flag: --peers times other libraries beside it (see peers/peer.ts).
 import { main } from '../lib/bench/main.js';
 import { runBench } from '../lib/bench/run.js';
 import { compare } from './peers/compare.js';

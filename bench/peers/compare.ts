@@ -1,85 +1,98 @@
-import { race, type Timing } from '../../lib/bench/measure.js';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { race } from '../../lib/bench/measure.js';
 import type { BenchOptions } from '../../lib/bench/options.js';
 import { describeMachine, type Machine, measureMachine } from '../../lib/bench/run.js';
-import { figure, percent, startTable } from '../../lib/bench/table.js';
 import { Trial } from '../../lib/bench/trial.js';
-import { flopsOf, tokensRead } from '../../lib/bench/workloads.js';
+import { typesOf } from '../../lib/bench/workloads.js';
 import { PEERS, Peer } from './peer.js';
+import { printScores, startResults } from './report.js';
+import { rowsOf, type Size, TYPES_OF_SIZE } from './rows.js';
+import { Sample } from './sample.js';
+import type { Result, Row } from './score.js';
 
 export interface Comparison {
   machine: Machine;
   versions: Record<string, string>;
-  rows: {
-    workload: string;
-    kv: string;
-    pagewise: Timing;
-    /** Of the FMA peak or of memory bandwidth, whichever is nearer. */
-    ofLimit: number;
-    peers: Record<string, Timing>;
-    /** The fastest peer's time over ours. */
-    speedUp: number;
-  }[];
+  /** Why each of the other peers cannot run on this machine. */
+  absent: Record<string, string>;
+  rows: Row[];
 }
 
-// After a call, ggml's threads spin for longer than 100 ms, which would take a core from whoever is next.
-const PAUSE_MS = 400;
+// For pagewise's threads to stop spinning. A peer waits for its own.
+const PAUSE_MS = 20;
+// A peer that takes this many times as long as another in its first pass cannot be the fastest.
+const HOPELESS = 3;
 
-const cell = (timing: Timing | undefined): string =>
-  timing ? `${figure(timing.minimum)} (${figure(timing.median)})` : '';
+async function runRow(sample: Sample, size: Size, peers: Peer[], options: BenchOptions): Promise<Row> {
+  const { workload } = sample;
+  const refusals: Row['refusals'] = {};
+  const theirs = new Map<Peer, Result>();
+  for (const peer of peers) {
+    const reply = await peer.prepare(sample, size, options.machine.threads);
+    if ('unsupported' in reply) refusals[peer.name] = reply.unsupported;
+    else theirs.set(peer, reply);
+  }
+  const ours = new Map<Trial, Result>(
+    TYPES_OF_SIZE[size].map((type) => [
+      new Trial(workload, typesOf(type), options.machine),
+      { name: 'pagewise', setting: type, minimum: Number.NaN, error: sample.errorOf(type, options.machine) },
+    ]),
+  );
+
+  const limit = HOPELESS * Math.min(...Array.from(theirs.values(), ({ minimum }) => minimum));
+  const hopeful = [...theirs].filter(([, { minimum }]) => minimum < limit);
+  const results = new Map<Trial | Peer, Result>([...ours, ...hopeful]);
+  for (const { contender, ...timing } of await race([...results.keys()], options.passes, PAUSE_MS))
+    Object.assign(results.get(contender) ?? {}, timing);
+  for (const trial of ours.keys()) trial.close();
+  return {
+    workload: workload.name,
+    size,
+    pagewise: [...ours.values()],
+    peers: [...theirs.values()],
+    refusals,
+  };
+}
 
 export async function compare(options: BenchOptions): Promise<void> {
+  const { rows, sizeless } = rowsOf(options.view);
+  if (rows.size === 0) {
+    const types = new Set(Object.values(TYPES_OF_SIZE).flat());
+    throw new RangeError(`with --peers, --types must have one of ${[...types].join(', ')}`);
+  }
   const machine = measureMachine(options.machine);
-  const peers = await Promise.all(Object.entries(PEERS).map(([name, module]) => Peer.start(name, module)));
-  const result: Comparison = {
-    machine,
-    versions: Object.fromEntries(peers.map(({ name, version }) => [name, version])),
-    rows: [],
-  };
-  // With --json the table goes to the other stream, since a run takes minutes.
+  const comparison: Comparison = { machine, versions: {}, absent: {}, rows: [] };
+  // With --json the tables go to the other stream, since a run takes minutes.
   const log = options.json ? console.error : console.log;
-  log(
-    `${describeMachine(machine)}\n${peers.map(({ name, version }) => `${name} ${version}`).join('; ')}\n\nMinimum (median) ms\n`,
-  );
-  const names = ['pagewise', ...Object.keys(PEERS)].map((name) => name.padEnd(15));
-  const print = startTable(['Workload     ', 'KV       ', ...names, 'Of limit', 'Speed-up'], log);
+  log(describeMachine(machine));
+
+  const peers: Peer[] = [];
+  const folder = mkdtempSync(join(tmpdir(), 'pagewise-peers-'));
   try {
-    for (const [workloads, pairs] of options.view) {
-      for (const [workload, types] of workloads.flatMap((one) => pairs.map((pair) => [one, pair] as const))) {
-        const able: Peer[] = [];
-        for (const peer of peers) if (await peer.prepare(workload, types, machine.threads)) able.push(peer);
-        const trial = new Trial(workload, types, options.machine);
-        const [pagewise, ...others] = (
-          await race<Trial | Peer>([trial, ...able], options.passes, PAUSE_MS)
-        ).map(({ minimum, median }) => ({ minimum, median }));
-        trial.close();
-        if (pagewise === undefined) continue;
-        const timings = Object.fromEntries(others.map((timing, i) => [able[i]?.name, timing]));
-        const limit =
-          Math.max(
-            flopsOf(workload) / machine.peak,
-            (tokensRead(workload) * trial.bytesPerToken) / machine.bandwidth,
-          ) / 1e6;
-        const row = {
-          workload: workload.name,
-          kv: trial.kv,
-          pagewise,
-          ofLimit: limit / pagewise.minimum,
-          peers: timings,
-          speedUp: Math.min(...others.map(({ minimum }) => minimum)) / pagewise.minimum,
-        };
-        result.rows.push(row);
-        print([
-          row.workload,
-          row.kv,
-          cell(pagewise),
-          ...peers.map(({ name }) => cell(timings[name])),
-          percent(row.ofLimit),
-          `${row.speedUp.toFixed(2)}×`,
-        ]);
+    for (const [name, installation] of Object.entries(PEERS)) {
+      const peer = await Peer.start(name, installation);
+      if (peer instanceof Peer) {
+        peers.push(peer);
+        comparison.versions[name] = peer.version;
+      } else comparison.absent[name] = peer.unsupported;
+      log(peer instanceof Peer ? `${name} ${peer.version}` : `${name} is not run: ${peer.unsupported}`);
+    }
+    if (sizeless.size > 0) log(`Not compared, since no row has their size: ${[...sizeless].join(', ')}`);
+    const printResults = startResults(log);
+    for (const [workload, sizes] of rows) {
+      const sample = new Sample(workload, folder);
+      for (const size of sizes) {
+        const row = await runRow(sample, size, peers, options);
+        comparison.rows.push(row);
+        printResults(row);
       }
     }
   } finally {
     for (const peer of peers) peer.close();
+    rmSync(folder, { recursive: true });
   }
-  if (options.json) console.log(JSON.stringify(result, null, 2));
+  printScores(comparison.rows, log);
+  if (options.json) console.log(JSON.stringify(comparison, null, 2));
 }

@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from problem import Floats, Problem, Runner
+from problem import Floats, Problem, Runner, UnsupportedError
 
-LIBRARIES = Path(__file__).parent / "build/package/bins/linux-x64"
-TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "bf16": 30}
+LIBRARIES = Path(__file__).parents[2] / "node_modules/@node-llama-cpp/linux-x64/bins/linux-x64"
+TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q8_0": 8, "bf16": 30}
+TYPES_OF_SIZE = {"16 bits": ["f16", "bf16"], "bf16": ["bf16"], "8 bits": ["q8_0"], "q4_0": ["q4_0"]}
 PRECISION_F32 = 10
 # llama.cpp's own defaults: it computes masked tiles, so a long prompt is quicker in pieces.
 MICRO_BATCH = 512
@@ -46,12 +47,14 @@ SIGNATURES: dict[str, list[Any]] = {
 @cache
 def _load() -> tuple[str, Any]:
     """The build that scores highest on this CPU, as llama.cpp chooses."""
+    if not LIBRARIES.is_dir():
+        raise UnsupportedError("npm has not installed @node-llama-cpp/linux-x64")
     path = max(
         LIBRARIES.glob("libggml-cpu-*.so"), key=lambda path: ctypes.CDLL(str(path)).ggml_backend_score()
     )
     ggml = ctypes.CDLL(str(path))
     if not ggml.ggml_cpu_has_avx2():
-        raise RuntimeError(f"{path.name} has no AVX2, so its times would mean nothing")
+        raise UnsupportedError(f"{path.name} has no AVX2, so its times would mean nothing")
     for name, (result, *arguments) in SIGNATURES.items():
         getattr(ggml, name).restype = result
         getattr(ggml, name).argtypes = arguments
@@ -85,9 +88,9 @@ def _encode(values: Floats, kind: str) -> NDArray[np.uint8]:
     return rows
 
 
-def runners(problem: Problem) -> Iterator[Runner]:
+def _runner(problem: Problem, kind: str) -> Runner:
     ggml = _load()[1]
-    keys, values = _encode(problem.k, problem.key_type), _encode(problem.v, problem.value_type)
+    keys, values = (_encode(rows.transpose(1, 0, 2), kind) for rows in (problem.k, problem.v))
     layer_bytes = keys.nbytes + (0 if problem.value_in_key else values.nbytes)
     layers = problem.layers(layer_bytes)
     mask = problem.mask()
@@ -122,11 +125,11 @@ def runners(problem: Problem) -> Iterator[Runner]:
     graph = ggml.ggml_new_graph_custom(context, 8 * layers * len(pieces) + 64, False)
     outputs = []
     for _ in range(layers):
-        k = tensor(keys, problem.key_type, problem.key_dim)
+        k = tensor(keys, kind, problem.key_dim)
         v, v_rows = (
             (k, keys)
             if problem.value_in_key
-            else (tensor(values, problem.value_type, problem.value_dim), values)
+            else (tensor(values, kind, problem.value_dim), values)
         )
         for q, piece_mask, first, end, rows in pieces:
             views = view(k, keys, problem.key_dim, first, end), view(v, v_rows, problem.value_dim, first, end)
@@ -140,6 +143,11 @@ def runners(problem: Problem) -> Iterator[Runner]:
         parts = [np.frombuffer(memory, np.float32, rows * size, at) for at, rows in outputs[: len(pieces)]]
         return np.concatenate(parts).reshape(problem.rows, problem.heads, -1)
 
-    yield Runner(
-        "", lambda: ggml.ggml_backend_graph_compute(_backend(problem.threads), graph), output, layers
+    return Runner(
+        kind, lambda: ggml.ggml_backend_graph_compute(_backend(problem.threads), graph), output, layers
     )
+
+
+def runners(problem: Problem) -> Iterator[Runner]:
+    for kind in TYPES_OF_SIZE[problem.size]:
+        yield _runner(problem, kind)

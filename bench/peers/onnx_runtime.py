@@ -1,4 +1,4 @@
-"""GroupQueryAttention, with the past and the present in one buffer: f32, or int8 beside q8_0."""
+"""GroupQueryAttention, with the past and the present in one buffer: f32, or int8 in an 8-bit row."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -51,9 +51,9 @@ def _session(problem: Problem, arrays: Arrays) -> Any:
 
 
 def runners(problem: Problem) -> Iterator[Runner]:
-    if problem.key_type != problem.value_type or problem.key_type not in ("f32", "f16", "q8_0"):
-        raise UnsupportedError("timed only beside f32, f16 and q8_0")
-    if problem.selected is not None or problem.sequences > 1:
+    if problem.size not in ("16 bits", "8 bits"):
+        raise UnsupportedError("timed only in f32 and int8")
+    if problem.sparse or problem.sequences > 1:
         raise UnsupportedError("no selected or shared keys")
     value = onnxruntime.OrtValue.ortvalue_from_numpy
     # V must be as wide as K.
@@ -61,13 +61,15 @@ def runners(problem: Problem) -> Iterator[Runner]:
     out = np.zeros((1, problem.tokens, problem.heads * problem.key_dim), np.float32)
     shared: Arrays = {
         "q": problem.q.reshape(1, problem.tokens, -1),
-        "k": problem.k[:, problem.past :].transpose(1, 0, 2).reshape(1, problem.tokens, -1).copy(),
-        "v": v[:, problem.past :].transpose(1, 0, 2).reshape(1, problem.tokens, -1).copy(),
+        "k": problem.k[problem.past :].reshape(1, problem.tokens, -1).copy(),
+        "v": v[problem.past :].reshape(1, problem.tokens, -1).copy(),
         "last_position": np.array([problem.keys - 1], np.int32),
         "length": np.array(problem.keys, np.int32),
     }
-    past: Arrays = {"past_k": problem.k[None], "past_v": v[None]}
-    if problem.key_type == "q8_0":
+    past: Arrays = {
+        name: rows.transpose(1, 0, 2)[None].copy() for name, rows in (("past_k", problem.k), ("past_v", v))
+    }
+    if problem.quantised:
         for name in "kv":
             scale = shared[f"{name}_scale"] = np.abs(past[f"past_{name}"]).max(keepdims=True).ravel() / 127
             past[f"past_{name}"] = np.rint(past[f"past_{name}"] / scale).astype(np.int8)
@@ -90,4 +92,4 @@ def runners(problem: Problem) -> Iterator[Runner]:
     def output() -> Floats:
         return out.reshape(problem.tokens, problem.heads, -1)[..., : problem.value_dim]
 
-    yield Runner(str(past["past_k"].dtype), run, output, len(layers))
+    yield Runner("int8" if problem.quantised else "f32", run, output, len(layers))

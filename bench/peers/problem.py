@@ -1,39 +1,44 @@
-"""A workload as the peers get it: random tensors, and the float64 answer that each must match."""
+"""A workload as the peers get it: its tensors, and the float64 answer that each must match."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float32]
+Size = Literal["16 bits", "bf16", "8 bits", "q4_0"]
 
 
 class UnsupportedError(Exception):
-    """The peer cannot run this workload or type."""
+    """The peer cannot run on this CPU, or cannot run this workload or size."""
 
 
 @dataclass
 class Runner:
     """One way for a peer to run a problem."""
 
-    note: str
+    setting: str
     run: Callable[[], object]  # all layers once
     output: Callable[[], Floats]  # of the last run, [sequences * tokens, heads, value_dim]
     layers: int
 
 
 class Problem:
-    """K and V are [kv_heads, keys, dim]. A shared prefix comes once, then each sequence's own keys."""
+    """K and V are [keys, kv_heads, dim]. A shared prefix comes once, then each sequence's own keys.
+
+    The tensors are the files that sample.py has written to the request's folder.
+    """
 
     def __init__(self, request: dict[str, Any]) -> None:
         workload = request["workload"]
         layer = workload["layer"]
-        self.threads: int = request["threads"]
-        self.key_type: str = request["keyType"]
-        self.value_type: str = request["valueType"]
+        self._request = request
+        self.folder = Path(request["folder"])
         self.heads: int = layer["queryHeads"]
         self.kv_heads: int = layer["kvHeads"]
         self.key_dim: int = layer["keyDim"]
@@ -41,39 +46,65 @@ class Problem:
         self.window: int | None = layer.get("window")
         self.softcap: float = layer.get("softcap", 0.0)
         self.value_in_key: bool = layer.get("valueInKey", False)
+        self.sparse = "selected" in workload
         self.tokens: int = workload["tokens"]
         self.past: int = workload["past"]
         self.sequences: int = workload.get("shared", {}).get("sequences", 1)
         self.prefix: int = workload.get("shared", {}).get("prefix", 0)
-        self.keys = self.prefix + (self.past + self.tokens - self.prefix) * self.sequences
+        self.own_keys = self.past + self.tokens - self.prefix
+        self.keys = self.prefix + self.own_keys * self.sequences
         self.rows = self.sequences * self.tokens
         self.scale = 1 / math.sqrt(self.key_dim)
-        self._rotated_bytes: float = request["rotatedBytes"]
 
-        random = np.random.default_rng(1)
-        self.q = random.standard_normal((self.rows, self.heads, self.key_dim), np.float32)
-        self.k = random.standard_normal((self.kv_heads, self.keys, self.key_dim), np.float32)
-        self.v = random.standard_normal((self.kv_heads, self.keys, self.value_dim), np.float32)
+    @property
+    def size(self) -> Size:
+        size: Size = self._request["size"]
+        return size
+
+    @property
+    def quantised(self) -> bool:
+        return self.size in ("8 bits", "q4_0")
+
+    @property
+    def threads(self) -> int:
+        return int(self._request["threads"])
+
+    def _read(self, name: str, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
+        return np.fromfile(self.folder / name, dtype).reshape(-1, *shape)
+
+    @cached_property
+    def q(self) -> Floats:
+        return self._read("q", np.float32, self.heads, self.key_dim)
+
+    @cached_property
+    def k(self) -> Floats:
+        return self._read("k", np.float32, self.kv_heads, self.key_dim)
+
+    @cached_property
+    def v(self) -> Floats:
         if self.value_in_key:
-            self.v = self.k[..., : self.value_dim]
-        self.selected: NDArray[np.int64] | None = None
-        if "selected" in workload:
-            keys, run = workload["selected"]["keys"], workload["selected"]["run"]
-            starts = np.sort(random.choice(self.past // run, keys // run, replace=False)) * run
-            self.selected = (starts[:, None] + np.arange(run)).ravel()
+            return self.k[..., : self.value_dim]
+        return self._read("v", np.float32, self.kv_heads, self.value_dim)
+
+    @cached_property
+    def selected(self) -> NDArray[np.int64] | None:
+        return self._read("selected", np.int32).astype(np.int64) if self.sparse else None
 
     def layers(self, layer_bytes: int) -> int:
         """How many copies of K and V to rotate over."""
-        return max(1, math.ceil(self._rotated_bytes / layer_bytes))
+        return max(1, math.ceil(float(self._request["rotatedBytes"]) / layer_bytes))
+
+    def context(self, sequence: int) -> NDArray[np.int64]:
+        """Where each of a sequence's positions is in K and V."""
+        positions = np.arange(self.past + self.tokens)
+        return np.where(positions < self.prefix, positions, positions + sequence * self.own_keys)
 
     def visible(self, row: int) -> NDArray[np.int64]:
         if self.selected is not None:
             return self.selected
         sequence, token = divmod(row, self.tokens)
         end = self.past + token + 1
-        positions = np.arange(max(0, end - (self.window or end)), end)
-        own = self.past + self.tokens - self.prefix
-        return np.where(positions < self.prefix, positions, positions + sequence * own)
+        return self.context(sequence)[max(0, end - (self.window or end)) : end]
 
     def mask(self) -> Floats:
         """[rows, keys], to add to the logits."""
@@ -83,18 +114,7 @@ class Problem:
         return mask
 
     def error_of(self, output: Floats) -> float:
-        """Relative L2 error over some rows."""
-        rows = sorted({0, self.rows // 3, self.rows - 1})
-        expected = []
-        for row in rows:
-            keys = self.visible(row)
-            q = self.q[row].reshape(self.kv_heads, -1, self.key_dim).astype(np.float64)
-            logits = self.scale * q @ self.k[:, keys].transpose(0, 2, 1)
-            if self.softcap:
-                logits = self.softcap * np.tanh(logits / self.softcap)
-            weights = np.exp(logits - logits.max(-1, keepdims=True))
-            expected.append(
-                (weights / weights.sum(-1, keepdims=True) @ self.v[:, keys]).reshape(self.heads, -1)
-            )
-        differences = np.linalg.norm(output[rows] - expected, axis=(1, 2))
+        """The relative L2 error of the worst of the checked rows."""
+        expected = self._read("expected", np.float64, self.heads, self.value_dim)
+        differences = np.linalg.norm(output[self._read("rows", np.int32)] - expected, axis=(1, 2))
         return float(np.max(differences / np.linalg.norm(expected, axis=(1, 2))))

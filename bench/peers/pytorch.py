@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from problem import Floats, Problem, Runner, UnsupportedError
 from torch.nn import functional
+from torch_tools import NAMES, tensor
 
 
 def version() -> str:
@@ -13,16 +14,16 @@ def version() -> str:
 
 def _runner(problem: Problem, dtype: torch.dtype) -> Runner:
     group = problem.heads // problem.kv_heads
-    k = torch.from_numpy(problem.k).to(dtype)[None]
+    k = tensor(problem.k.transpose(1, 0, 2), dtype)[None]
     # The fused kernel needs V as wide as K.
-    v = functional.pad(torch.from_numpy(problem.v), (0, problem.key_dim - problem.value_dim)).to(dtype)[None]
+    v = functional.pad(tensor(problem.v.transpose(1, 0, 2), dtype), (0, problem.key_dim - problem.value_dim))[None]
     layer_bytes = k.nbytes * (1 if problem.value_in_key else 2)
     layers = []
     for _ in range(problem.layers(layer_bytes)):
         own = k.clone()
         layers.append((own, own if problem.value_in_key else v.clone()))
 
-    q = torch.from_numpy(problem.q).to(dtype)
+    q = tensor(problem.q, dtype)
     decodes = problem.tokens == 1
     # In a decode, the query heads of one KV head become rows, so that its keys are read once.
     q = q.reshape(problem.rows, problem.kv_heads, group, -1).transpose(0, 1) if decodes else q.transpose(0, 1)
@@ -35,8 +36,8 @@ def _runner(problem: Problem, dtype: torch.dtype) -> Runner:
     first = max(0, problem.keys - problem.window) if problem.window and problem.rows == 1 else 0
     results = [q]
 
-    def keys_of(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor[:, :, first:] if selected is None else tensor.index_select(2, selected)
+    def keys_of(cache: torch.Tensor) -> torch.Tensor:
+        return cache[:, :, first:] if selected is None else cache.index_select(2, selected)
 
     @torch.inference_mode()  # type: ignore[untyped-decorator, unused-ignore]
     def run() -> None:
@@ -51,14 +52,14 @@ def _runner(problem: Problem, dtype: torch.dtype) -> Runner:
         array: Floats = out.reshape(problem.rows, problem.heads, -1).numpy()
         return array
 
-    return Runner("f32" if dtype == torch.float32 else "bf16", run, output, len(layers))
+    return Runner(NAMES[dtype], run, output, len(layers))
 
 
 def runners(problem: Problem) -> Iterator[Runner]:
     if problem.softcap:
         raise UnsupportedError("no softcap")
     # It has no quantised cache. A sparse decode reads so little that it is a fair peer there all the same.
-    if problem.key_type.startswith("q") and problem.selected is None:
+    if problem.quantised and not problem.sparse:
         raise UnsupportedError("no quantised KV")
     torch.set_num_threads(problem.threads)
     for dtype in (torch.float32, torch.bfloat16):
