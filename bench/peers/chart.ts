@@ -7,8 +7,9 @@ const [LEFT, ROW, PER_DOUBLING, LEAST_WIDTH] = [170, 20, 70, 640];
 
 const { machine, versions, absent, rows } = (await json(process.stdin)) as Comparison;
 const scores = rows.flatMap((row) => score(row) ?? []);
+const mean = geometricMean(scores.map(({ speedUp }) => speedUp));
 const notes = [
-  `${machine.threads} threads of ${machine.cpu} (${machine.isa}); geometric mean ${geometricMean(scores).toFixed(2)}×`,
+  `${machine.threads} threads of ${machine.cpu} (${machine.isa}); geometric mean ${mean.toFixed(2)}×`,
   `Peers: ${Object.keys(versions).join(', ')}. Not run: ${Object.keys(absent).join(', ') || 'none'}`,
   ...(scores.some(({ lessAccurate }) => lessAccurate) ? ['† The peer is the more accurate'] : []),
 ];

@@ -8,7 +8,7 @@ import { Trial } from '../../lib/bench/trial.js';
 import { typesOf } from '../../lib/bench/workloads.js';
 import { PEERS, Peer } from './peer.js';
 import { printScores, startResults } from './report.js';
-import { rowsOf, type Size, TYPES_OF_SIZE } from './rows.js';
+import { ERROR_LIMITS, rowsOf, type Size, TYPES_OF_SIZE } from './rows.js';
 import { Sample } from './sample.js';
 import type { Result, Row } from './score.js';
 
@@ -35,10 +35,13 @@ async function runRow(sample: Sample, size: Size, peers: Peer[], options: BenchO
     else theirs.set(peer, reply);
   }
   const ours = new Map<Trial, Result>(
-    TYPES_OF_SIZE[size].map((type) => [
-      new Trial(workload, typesOf(type), options.machine),
-      { name: 'pagewise', setting: type, minimum: Number.NaN, error: sample.errorOf(type, options.machine) },
-    ]),
+    TYPES_OF_SIZE[size].map((type) => {
+      const error = sample.errorOf(type, options.machine);
+      if (!(error < ERROR_LIMITS[size]))
+        throw new Error(`pagewise's output in ${type} is wrong: its relative error is ${error}`);
+      const result = { name: 'pagewise', setting: type, minimum: Number.NaN, error };
+      return [new Trial(workload, typesOf(type), options.machine), result];
+    }),
   );
 
   const limit = HOPELESS * Math.min(...Array.from(theirs.values(), ({ minimum }) => minimum));

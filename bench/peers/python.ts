@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
@@ -14,22 +13,17 @@ const SETTINGS = {
   ORT_DISABLE_TELEMETRY: '1',
 };
 
-/** Whether bench/peers/install has made this folder. */
-export function isInstalled(folder: string): boolean {
-  return existsSync(here(`build/${folder}`));
-}
+/** The environments that bench/peers/install makes. */
+export type Venv = 'venv' | 'venv-torch-2.13';
 
-/** How to run a script of this folder. The packages in `folders` come before those of the venv. */
+/** How to run a script of this folder. */
 export function pythonCommand(
   script: string,
-  folders: readonly string[] = [],
+  venv: Venv = 'venv',
 ): { python: string; args: string[]; env: NodeJS.ProcessEnv } {
-  if (!isInstalled('venv')) throw new Error('the peers are not installed; run bench/peers/install');
-  const PYTHONPATH = folders.map((folder) => here(`build/${folder}`)).join(delimiter);
-  return {
-    python: here('build/venv/bin/python'),
-    // Keeps compiled modules out of the source folder.
-    args: ['-X', `pycache_prefix=${here('build/pycache')}`, here(script)],
-    env: { ...process.env, ...SETTINGS, PYTHONPATH },
-  };
+  const python = here(`build/${venv}/bin/python`);
+  if (!existsSync(python)) throw new Error('the peers are not installed; run bench/peers/install');
+  // The prefix keeps compiled modules out of the source folder.
+  const args = ['-X', `pycache_prefix=${here('build/pycache')}`, here(script)];
+  return { python, args, env: { ...process.env, ...SETTINGS } };
 }

@@ -2,7 +2,7 @@
 import { figure, startTable } from '../../lib/bench/table.js';
 import { verdict } from '../verdict.js';
 import { MEAN_TARGET, TARGETED_ROWS, targetOf } from './rows.js';
-import { geometricMean, type Result, type Row, score } from './score.js';
+import { geometricMean, type Result, type Row, type Score, score } from './score.js';
 
 type Log = (line: string) => void;
 
@@ -36,10 +36,11 @@ export function printScores(rows: Row[], log: Log): void {
     'Error ',
     'Speed-up',
     'Target      ',
+    'Faster, with more error',
   ];
   const print = startTable([...ROW_TITLES, ...titles], log);
   const scores = rows.flatMap((row) => score(row) ?? []);
-  for (const { workload, size, entry, rival, speedUp, lessAccurate } of scores) {
+  for (const { workload, size, entry, rival, speedUp, lessAccurate, fastest } of scores) {
     const target = targetOf(workload, size);
     print([
       workload,
@@ -48,6 +49,7 @@ export function printScores(rows: Row[], log: Log): void {
       ...[rival.name, figure(rival.minimum), errorOf(rival)],
       `${times(speedUp)}${lessAccurate ? ' †' : ''}`,
       target === undefined ? '' : `${times(target)} ${verdict(speedUp >= target)}`,
+      fastest === entry ? '' : `${fastest.setting} ${times(rival.minimum / fastest.minimum)} at ${errorOf(fastest)}`,
     ]);
   }
   if (scores.some(({ lessAccurate }) => lessAccurate))
@@ -55,9 +57,14 @@ export function printScores(rows: Row[], log: Log): void {
       '\n† No type of this size is as accurate as that peer, so pagewise enters with its most accurate one.',
     );
 
-  const targeted = scores.filter(({ workload, size }) => targetOf(workload, size) !== undefined);
-  if (targeted.length === TARGETED_ROWS) {
-    const mean = geometricMean(targeted);
-    log(`\nGeometric mean ${times(mean)}, target ${times(MEAN_TARGET)}: ${verdict(mean >= MEAN_TARGET)}`);
-  } else if (scores.length > 1) log(`\nGeometric mean of these rows ${times(geometricMean(scores))}`);
+  if (scores.length > 1) log(`\n${describeMeans(scores)}`);
+}
+
+function describeMeans(scores: Score[]): string {
+  const mean = geometricMean(scores.map(({ speedUp }) => speedUp));
+  const anyError = geometricMean(scores.map(({ rival, fastest }) => rival.minimum / fastest.minimum));
+  const isStandard =
+    scores.length === TARGETED_ROWS && scores.every(({ workload, size }) => targetOf(workload, size));
+  const target = isStandard ? ` (target ${times(MEAN_TARGET)} ${verdict(mean >= MEAN_TARGET)})` : '';
+  return `Geometric mean ${times(mean)}${target}; ${times(anyError)} in each size's fastest type, whatever its error`;
 }

@@ -13,6 +13,9 @@ export const TYPES_OF_SIZE = {
 
 export type Size = keyof typeof TYPES_OF_SIZE;
 
+/** An output with a larger relative error is wrong, and stops the run. A wrong mask or layout costs over 0.5. */
+export const ERROR_LIMITS: Record<Size, number> = { '16 bits': 0.02, bf16: 0.02, '8 bits': 0.2, q4_0: 0.3 };
+
 /** Speed-ups over the fastest peer, set for a CPU with AVX512-BF16. */
 const TARGETS: Record<string, Partial<Record<Size, number>>> = {
   'prefill-2k': { '16 bits': 1.15, bf16: 1.1, '8 bits': 2.0 },

@@ -11,7 +11,7 @@ export interface Result {
   median?: number;
   /** Relative L2 error against float64. */
   error: number;
-  /** A peer's milliseconds in each of its settings, from one pass. */
+  /** A peer's milliseconds in each of its settings, from before the race. */
   tried?: Record<string, number>;
 }
 
@@ -33,6 +33,8 @@ export interface Score {
   speedUp: number;
   /** No type of this size was as accurate as the rival, so the entry is the most accurate one. */
   lessAccurate: boolean;
+  /** pagewise's fastest type of this size, whatever its error. */
+  fastest: Result;
 }
 
 // Two kernels that round the same tensors to the same type differ by less than this.
@@ -47,11 +49,12 @@ export function score({ workload, size, pagewise, peers }: Row): Score | undefin
   if (rival === undefined) return undefined;
   const accurate = pagewise.filter(({ error }) => error <= rival.error * SAME_ERROR);
   const entry = least(accurate, 'minimum') ?? least(pagewise, 'error');
-  if (entry === undefined) return undefined;
+  const fastest = least(pagewise, 'minimum');
+  if (entry === undefined || fastest === undefined) return undefined;
   const speedUp = rival.minimum / entry.minimum;
-  return { workload, size, entry, rival, speedUp, lessAccurate: accurate.length === 0 };
+  return { workload, size, entry, rival, speedUp, lessAccurate: accurate.length === 0, fastest };
 }
 
-export function geometricMean(scores: Score[]): number {
-  return Math.exp(scores.reduce((sum, { speedUp }) => sum + Math.log(speedUp), 0) / scores.length);
+export function geometricMean(ratios: number[]): number {
+  return Math.exp(ratios.reduce((sum, ratio) => sum + Math.log(ratio), 0) / ratios.length);
 }

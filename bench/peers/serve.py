@@ -5,17 +5,17 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
 from problem import Problem, Runner, UnsupportedError
 
-# About twice the rounding error of the coarsest type. A wrong mask or layout costs more than 0.5.
-QUANTISED_LIMIT = 0.3
-FLOAT_LIMIT = 0.03
-PASS_SECONDS = 0.2
+PASS_SECONDS = 0.1  # as pagewise's
 # A first call pays for page faults and compilation, but those are a small part of one this long.
-LONG_CALL_SECONDS = 2
+LONG_CALL_SECONDS = 1
+# A noisy pass could hide the best setting, so those within this ratio of the quickest take more turns.
+CLOSE, MORE_TURNS = 1.5, 2
 
 
 @dataclass
@@ -40,28 +40,37 @@ def timed_pass(runner: Runner) -> float:
     return statistics.median_low(times)
 
 
-def check(problem: Problem, runner: Runner) -> Checked:
+def check(problem: Problem, runner: Runner, limit: float) -> Checked:
     ms = milliseconds(runner)
     error = problem.error_of(runner.output())
-    if not error < (QUANTISED_LIMIT if problem.quantised else FLOAT_LIMIT):
+    if not error < limit:
         raise RuntimeError(f"the output of '{runner.setting}' is wrong: its relative error is {error:.3g}")
     if ms * runner.layers < 1000 * LONG_CALL_SECONDS:
         ms = min(ms, timed_pass(runner))
     return Checked(runner, ms, error)
 
 
-def fastest(problem: Problem, runners: Iterable[Runner]) -> tuple[Runner, dict[str, object]]:
-    """Checks each way of running the problem, and returns the quickest with its description."""
-    best = None
-    tried = {}
-    for runner in runners:
-        checked = check(problem, runner)
-        tried[runner.setting] = checked.ms
-        if best is None or checked.ms < best.ms:
-            best = checked
-    if best is None:
+def fastest(settings: list[Checked]) -> Checked:
+    if not settings:
         raise UnsupportedError("no such cache on this CPU")
-    return best.runner, {"setting": best.runner.setting, "minimum": best.ms, "error": best.error, "tried": tried}
+    for _ in range(MORE_TURNS):
+        limit = CLOSE * min(setting.ms for setting in settings)
+        close = [setting for setting in settings if setting.ms < limit]
+        if len(close) == 1:
+            break
+        for setting in close:
+            setting.ms = min(setting.ms, timed_pass(setting.runner))
+    return min(settings, key=lambda setting: setting.ms)
+
+
+def prepare(peer: ModuleType, request: dict[str, Any]) -> tuple[Runner, dict[str, object]]:
+    """Checks each way of running the problem, and returns the quickest with its description."""
+    problem = Problem(request)
+    settings = [check(problem, runner, request["errorLimit"]) for runner in peer.runners(problem)]
+    best = fastest(settings)
+    tried = {setting.runner.setting: setting.ms for setting in settings}
+    description = {"setting": best.runner.setting, "minimum": best.ms, "error": best.error, "tried": tried}
+    return best.runner, description
 
 
 def wait_until_idle() -> None:
@@ -92,9 +101,8 @@ def main() -> None:
             reply({"ms": timed_pass(runner)})
             continue
         runner = None
-        problem = Problem(request)
         try:
-            runner, description = fastest(problem, peer.runners(problem))
+            runner, description = prepare(peer, request)
             reply(description)
         except UnsupportedError as reason:
             reply({"unsupported": str(reason)})

@@ -25,7 +25,10 @@ def require_bf16() -> None:
 
 
 def load_kernels(package: str, library: str) -> str:
-    """Loads a package's kernels without importing it, which would take its dependencies. Gives its version."""
-    distribution = metadata.distribution(package)
+    """Loads a package's kernels, and gives its version. Importing it would take its dependencies."""
+    try:
+        distribution = metadata.distribution(package)
+    except metadata.PackageNotFoundError:
+        raise UnsupportedError(f"{package} is not installed; see bench/peers/install") from None
     torch.ops.load_library(str(distribution.locate_file(library)))
     return distribution.version
