@@ -26,6 +26,7 @@ def _pool(problem: Problem, block_size: int, k: torch.Tensor, v: torch.Tensor) -
         start = 0
         if sequence > 0:
             shared = pool.get_block_indices(0)[: problem.prefix // block_size]
+            pool.retain_blocks(shared)
             pool.assign_prefix_blocks(sequence, shared, problem.prefix)
             start = problem.prefix + sequence * problem.own_keys
         end = problem.prefix + (sequence + 1) * problem.own_keys
