@@ -38,7 +38,16 @@ def _runner(problem: Problem, block_size: int, k: torch.Tensor, v: torch.Tensor)
     pools = [_pool(problem, block_size, k, v) for _ in range(problem.layers(k.nbytes + v.nbytes))]
     q = tensor(problem.q, torch.bfloat16).unflatten(0, (problem.sequences, problem.tokens))
     # After the query: its lengths and offsets if ragged, the scale, the window, sinks, and a chunk size.
-    arguments = (list(range(problem.sequences)), q, [], [], problem.scale, problem.window or 0, torch.empty(0), 0)
+    arguments = (
+        list(range(problem.sequences)),
+        q,
+        [],
+        [],
+        problem.scale,
+        problem.window or 0,
+        torch.empty(0),
+        0,
+    )
     calls = [pool.attention for pool in pools]
     results = [q]
 

@@ -3,9 +3,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { race } from '../../lib/bench/measure.js';
 import type { BenchOptions } from '../../lib/bench/options.js';
+import { kernelPeak } from '../../lib/bench/peak.js';
 import { describeMachine, type Machine, measureMachine } from '../../lib/bench/run.js';
 import { Trial } from '../../lib/bench/trial.js';
-import { typesOf } from '../../lib/bench/workloads.js';
+import { flopsOf, typesOf } from '../../lib/bench/workloads.js';
 import { PEERS, Peer } from './peer.js';
 import { printScores, startResults } from './report.js';
 import { ERROR_LIMITS, rowsOf, type Size, TYPES_OF_SIZE } from './rows.js';
@@ -49,7 +50,11 @@ async function runRow(sample: Sample, size: Size, peers: Peer[], options: BenchO
   const results = new Map<Trial | Peer, Result>([...ours, ...hopeful]);
   for (const { contender, ...timing } of await race([...results.keys()], options.passes, PAUSE_MS))
     Object.assign(results.get(contender) ?? {}, timing);
-  for (const trial of ours.keys()) trial.close();
+  for (const [trial, result] of ours) {
+    trial.close();
+    const gflops = flopsOf(workload) / result.minimum / 1e6;
+    result.ofLimit = gflops / kernelPeak(options.machine, workload, trial.types);
+  }
   return {
     workload: workload.name,
     size,

@@ -126,11 +126,7 @@ def _runner(problem: Problem, kind: str) -> Runner:
     outputs = []
     for _ in range(layers):
         k = tensor(keys, kind, problem.key_dim)
-        v, v_rows = (
-            (k, keys)
-            if problem.value_in_key
-            else (tensor(values, kind, problem.value_dim), values)
-        )
+        v, v_rows = (k, keys) if problem.value_in_key else (tensor(values, kind, problem.value_dim), values)
         for q, piece_mask, first, end, rows in pieces:
             views = view(k, keys, problem.key_dim, first, end), view(v, v_rows, problem.value_dim, first, end)
             out = ggml.ggml_flash_attn_ext(context, q, *views, piece_mask, problem.scale, 0, problem.softcap)

@@ -85,7 +85,8 @@ def _compile(problem: Problem, heads: int, layers: int, precision: str, properti
     for layer in range(layers):
         # The plugin gives these their type and shape, from the node's run-time information.
         caches = [
-            ops.parameter([-1] * 4, ov.Type.dynamic, name=f"{kind}_cache.{layer}") for kind in ("key", "value")
+            ops.parameter([-1] * 4, ov.Type.dynamic, name=f"{kind}_cache.{layer}")
+            for kind in ("key", "value")
         ]
         inputs = [*tensors, *caches, *tables, *constants]
         node = ov.op._PagedAttentionExtension([source.output(0) for source in inputs])
@@ -111,7 +112,9 @@ def _tensor(values: Floats, precision: str) -> Any:
 
 def _floats(tensor: Any) -> Floats:
     is_bf16 = tensor.element_type == ov.Type.bf16
-    values = (tensor.data.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if is_bf16 else tensor.data
+    values = (
+        (tensor.data.view(np.uint16).astype(np.uint32) << 16).view(np.float32) if is_bf16 else tensor.data
+    )
     return np.array(values, np.float32)
 
 

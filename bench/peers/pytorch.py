@@ -16,7 +16,9 @@ def _runner(problem: Problem, dtype: torch.dtype) -> Runner:
     group = problem.heads // problem.kv_heads
     k = tensor(problem.k.transpose(1, 0, 2), dtype)[None]
     # The fused kernel needs V as wide as K.
-    v = functional.pad(tensor(problem.v.transpose(1, 0, 2), dtype), (0, problem.key_dim - problem.value_dim))[None]
+    v = functional.pad(tensor(problem.v.transpose(1, 0, 2), dtype), (0, problem.key_dim - problem.value_dim))[
+        None
+    ]
     layer_bytes = k.nbytes * (1 if problem.value_in_key else 2)
     layers = []
     for _ in range(problem.layers(layer_bytes)):

@@ -1,5 +1,5 @@
 // The two tables of a comparison: every contender's result, and each row's speed-up beside its target.
-import { figure, startTable } from '../../lib/bench/table.js';
+import { figure, percent, startTable } from '../../lib/bench/table.js';
 import { verdict } from '../verdict.js';
 import { MEAN_TARGET, TARGETED_ROWS, targetOf } from './rows.js';
 import { geometricMean, type Result, type Row, type Score, score } from './score.js';
@@ -31,6 +31,7 @@ export function printScores(rows: Row[], log: Log): void {
     'pagewise',
     'ms     ',
     'Error ',
+    'Of limit',
     'Fastest peer',
     'ms     ',
     'Error ',
@@ -45,11 +46,13 @@ export function printScores(rows: Row[], log: Log): void {
     print([
       workload,
       size,
-      ...[entry.setting, figure(entry.minimum), errorOf(entry)],
+      ...[entry.setting, figure(entry.minimum), errorOf(entry), percent(entry.ofLimit ?? Number.NaN)],
       ...[rival.name, figure(rival.minimum), errorOf(rival)],
       `${times(speedUp)}${lessAccurate ? ' †' : ''}`,
       target === undefined ? '' : `${times(target)} ${verdict(speedUp >= target)}`,
-      fastest === entry ? '' : `${fastest.setting} ${times(rival.minimum / fastest.minimum)} at ${errorOf(fastest)}`,
+      fastest === entry
+        ? ''
+        : `${fastest.setting} ${times(rival.minimum / fastest.minimum)} at ${errorOf(fastest)}`,
     ]);
   }
   if (scores.some(({ lessAccurate }) => lessAccurate))

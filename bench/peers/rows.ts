@@ -5,9 +5,9 @@ import type { KvType } from '../../lib/layer-types.js';
 
 /** The types that pagewise may enter a row with. Each peer's module says what it enters with. */
 export const TYPES_OF_SIZE = {
-  '16 bits': ['f16', 'bf16'],
+  '16 bits': ['f16', 'bf16', 'i16'],
   bf16: ['bf16'],
-  '8 bits': ['q8_0'],
+  '8 bits': ['q8_0', 'i8'],
   q4_0: ['q4_0'],
 } as const satisfies Record<string, readonly KvType[]>;
 

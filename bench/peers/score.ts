@@ -11,6 +11,8 @@ export interface Result {
   median?: number;
   /** Relative L2 error against float64. */
   error: number;
+  /** pagewise's share of the peak rate of the instructions that it multiplies with. */
+  ofLimit?: number;
   /** A peer's milliseconds in each of its settings, from before the race. */
   tried?: Record<string, number>;
 }
