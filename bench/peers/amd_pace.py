@@ -38,7 +38,7 @@ def _runner(problem: Problem, block_size: int, k: torch.Tensor, v: torch.Tensor)
     pools = [_pool(problem, block_size, k, v) for _ in range(problem.layers(k.nbytes + v.nbytes))]
     q = tensor(problem.q, torch.bfloat16).unflatten(0, (problem.sequences, problem.tokens))
     # After the query: its lengths and offsets if ragged, the scale, the window, sinks, and a chunk size.
-    arguments = (
+    arguments: tuple[object, ...] = (
         list(range(problem.sequences)),
         q,
         [],

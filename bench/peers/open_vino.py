@@ -11,8 +11,8 @@ from problem import Floats, Problem, Runner, UnsupportedError
 
 # Importing openvino reports the import to Intel, unless this module cannot be found.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-import openvino as ov
-from openvino import opset13 as ops
+import openvino as ov  # noqa: E402
+from openvino import opset13 as ops  # noqa: E402
 
 BLOCK_SIZE = 32  # the only one that the CPU plugin has
 # A model's layers share the cost of starting a request, which would be most of a short decode.
@@ -141,7 +141,8 @@ def _filled_caches(problem: Problem, paging: Paging, precision: str, properties:
     if len(keys):
         blocks, starts = np.unique(paging.slots[keys] // BLOCK_SIZE, return_index=True)
         q = np.zeros((len(keys), heads, problem.key_dim), np.float32)
-        tables = [np.zeros(len(blocks)), [*starts, len(keys)], blocks, np.arange(len(blocks) + 1)]
+        bounds = np.append(starts, len(keys))
+        tables: list[ArrayLike] = [np.zeros(len(blocks)), bounds, blocks, np.arange(len(blocks) + 1)]
         _feed(request, precision, [q, problem.k[keys], problem.v[keys]], tables)
         request.infer(share_outputs=True)
     return caches
@@ -162,7 +163,7 @@ def _runner(problem: Problem, setting: str, precision: str, properties: dict[str
 
     new = np.concatenate([problem.context(sequence)[problem.past :] for sequence in range(problem.sequences)])
     bounds = np.arange(problem.sequences + 1)
-    tables = [
+    tables: list[ArrayLike] = [
         np.full(problem.sequences, paging.past),
         bounds * problem.tokens,
         paging.table,
