@@ -145,6 +145,23 @@ export type Queried = [
 export type Outputs = [out: NativeTensor, selectedOut: Int32Array | undefined];
 type Tensors = [...Stored, ...Queried, ...Outputs];
 
+/** The tasks of one parallel region, in the order in which threads claim them. */
+export interface NativeRegion {
+  threads: number;
+  /** A stage's tasks start once the first `waitsFor` stages have finished. */
+  stages: { waitsFor: number; seconds: Float64Array }[];
+  /** Of all the tasks, and of recording them. */
+  seconds: number;
+}
+
+/** In seconds. */
+export interface NativeJoinCosts {
+  /** For a write on one core to be seen on another. */
+  handOver: number;
+  /** To open a region, run a task on each of two threads, and join. */
+  region: number;
+}
+
 export interface Binding {
   setErrorClass(errorClass: new (code: string, message: string) => Error): void;
   capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number };
@@ -190,6 +207,12 @@ export interface Binding {
   state(step: StepHandle, layer: number, row: number): { previous: ArrayBuffer; next: ArrayBuffer };
   commit(step: StepHandle, keep: Int32Array | undefined): void;
   abort(step: StepHandle): void;
+
+  measureJoinCosts(): NativeJoinCosts;
+  /** From now on `attendSync` plans for this many threads, but runs and times every task on the caller. */
+  recordTasks(step: StepHandle, threads: number): void;
+  /** Ends the recording. */
+  recordedTasks(step: StepHandle): NativeRegion[];
 
   groups(cache: CacheHandle): NativeGroup[];
   /** The identity of each token. */

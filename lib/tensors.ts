@@ -58,8 +58,8 @@ interface Tensors {
   selectedOut: Int32Array | undefined;
 }
 
-function indexOf({ index = {} }: Given): { q?: unknown; k?: unknown; weights?: unknown } {
-  return check.fields('index', index, ['q', 'k', 'weights']);
+function indexOf({ index }: Given): { q?: unknown; k?: unknown; weights?: unknown } {
+  return index === undefined ? {} : check.fields('index', index, ['q', 'k', 'weights']);
 }
 
 /** Another thread could change shared values after they are checked, and a wrong one would stay in the cache. */

@@ -36,6 +36,7 @@ test.each([
   ['bench --types f8', /--types must be one of/],
   ['bench --tokens 5', /go with --shape/],
   ['bench --workload prefil', /--workload must be one of prefill-2k/],
+  ['bench --cores 16,0', /--cores must be an integer from 1 to 1024/],
   ['bench --fast', /Unknown option '--fast'/],
 ])('pagewise %s is refused', (args, message) => {
   expect(cli(...args.split(' '))).toMatchObject({

@@ -10,14 +10,16 @@ export const USAGE = `usage: pagewise bench [options]
 Times attention on this machine, beside its FMA peak and memory bandwidth.
 
   --view NAME       standard (default); types; pairs, of K and V types; shapes,
-                    of heads; long, at 8000 and 80,000 keys; or bf16, which sets
-                    bf16 beside f16 on Gemma 2 2B's shape
+                    of heads; long, at 8000 and 80,000 keys; bf16, which sets
+                    bf16 beside f16 on Gemma 2 2B's shape; or cores, a model of
+                    1, 2, 16, 64 and 128 cores
   --workload NAMES  only these workloads of the view, such as prefill-2k,decode-8k
   --shape SHAPE     in place of a view: queryHeads/kvHeads/keyDim[/valueDim]
   --tokens N        with --shape: new tokens (default 1)
   --past N          with --shape: tokens before them (default 4096)
   --types LIST      KV types, or K+V pairs, such as f16,q8_0+q5_1
   --threads N       default: all that this process may use
+  --cores LIST      model the view or shape on these numbers of cores, such as 8,32
   --isa NAME        default: the best that this CPU can run
   --passes N        default 5
   --json            print JSON in place of a table`;
@@ -25,6 +27,8 @@ Times attention on this machine, beside its FMA peak and memory bandwidth.
 export interface BenchOptions {
   view: View;
   machine: { threads: number; isa: Isa };
+  /** For the model of more cores: their numbers, rising from 1. */
+  cores: number[] | undefined;
   passes: number;
   json: boolean;
   help: boolean;
@@ -63,6 +67,11 @@ function namedView(name = 'standard', workloads?: string): View {
   return view.map(([entry, types]) => [entry.filter((workload) => wanted.includes(workload.name)), types]);
 }
 
+function coreCounts(list: string | undefined): number[] | undefined {
+  const counts = list?.split(',').map((cores) => count('--cores', cores, 1, 1024));
+  return counts && [...new Set([1, ...counts])].sort((a, b) => a - b);
+}
+
 export function parseOptions(args: string[]): BenchOptions {
   const { values } = parseArgs({
     args,
@@ -74,6 +83,7 @@ export function parseOptions(args: string[]): BenchOptions {
       past: text,
       types: text,
       threads: text,
+      cores: text,
       isa: text,
       passes: text,
       json: flag,
@@ -95,6 +105,7 @@ export function parseOptions(args: string[]): BenchOptions {
       threads: count('--threads', values.threads ?? `${threads}`, 1, threads),
       isa: check.oneOf('--isa', values.isa ?? isa, isas),
     },
+    cores: coreCounts(values.cores ?? (values.view === 'cores' ? '2,16,64,128' : undefined)),
     passes: count('--passes', values.passes ?? '5', 1),
     json: values.json,
     help: values.help,

@@ -1,12 +1,19 @@
 import { KvCache } from '../cache.js';
 import type { MachineOptions } from '../machine.js';
 import type { Sequence } from '../sequence.js';
+import type { Step } from '../step.js';
 import type { AttendInput } from '../tensors.js';
 import { normals, randomSelection } from './random.js';
 import { contextTokens, nameOf, rotatedBytes, type Types, type Workload } from './workloads.js';
 
 const MOST_LAYERS = 1024;
 const FILL_TOKENS = 512;
+
+/** Sees a step just before and after its calls are timed. */
+interface Observer {
+  before(step: Step): void;
+  after(step: Step, calls: number): void;
+}
 
 /** One workload, set up in a cache of its own. */
 export class Trial {
@@ -47,15 +54,17 @@ export class Trial {
   }
 
   /** Milliseconds per `attendSync`, the KV write included, over one step of all layers. */
-  run(): number {
+  run(observer?: Observer): number {
     const { past, selected } = this.workload;
     const tokens = new Int32Array(this.workload.tokens);
     // The same keys every time would stay in the CPU's caches.
     this.#input.selected = selected && randomSelection(tokens.length, past, selected);
     const step = this.#cache.begin(this.#sequences.map((sequence) => ({ sequence, tokens })));
+    observer?.before(step);
     const start = performance.now();
     for (let layer = 0; layer < this.#layers; layer++) step.attendSync(layer, this.#input);
     const elapsed = performance.now() - start;
+    observer?.after(step, this.#layers);
     step.abort();
     return elapsed / this.#layers;
   }

@@ -44,4 +44,5 @@ export const VIEWS = {
     [8000, 80_000].map((keys) => ending(`${keys}`, DECODE_8K.layer, tokens, keys)),
     [f16],
   ]),
+  cores: STANDARD.filter(([{ selected }]) => !selected).map(([workload]) => [[workload], [f16]]),
 } satisfies Record<string, View>;

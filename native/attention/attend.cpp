@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "attention/gpu_attend.h"
-#include "attention/plan.h"
+#include "attention/parts_buffer.h"
 #include "attention/sparse.h"
 
 namespace pagewise {
@@ -40,9 +40,7 @@ class TileRunner {
   }
 
   void run() {
-    for (int row = 0; row < rowCount_ && tile_.kind == TileKind::kFinish; ++row) {
-      for (int i = 0; i < rows_[row].token->parts; ++i) softmax_.addToTotal(row, part(row, i));
-    }
+    for (int row = 0; row < rowCount_ && tile_.kind == TileKind::kFinish; ++row) mergeParts(row);
     if (tile_.keys.begin < tile_.keys.end) attendSegments();
     for (int row = 0; row < rowCount_; ++row) {
       if (tile_.kind == TileKind::kPrefix) softmax_.copy(softmax_.total(row), part(row, tile_.part));
@@ -62,6 +60,16 @@ class TileRunner {
   Partial& part(int row, int index) const {
     const size_t part = rows_[row].token->firstPart + index;
     return parts_[(part * layer_.queryHeads + rows_[row].head) * stride_];
+  }
+
+  // A row's parts lie far apart, and mostly in other cores' caches.
+  void mergeParts(int row) const {
+    const int parts = rows_[row].token->parts;
+    for (int i = 0; i < parts; ++i) {
+      for (size_t line = 0; line < stride_ && i + 1 < parts; ++line)
+        __builtin_prefetch(&part(row, i + 1) + line);
+      softmax_.addToTotal(row, part(row, i));
+    }
   }
 
   // A tile's rows lie a token apart, which is too far for the CPU to foresee.
@@ -164,25 +172,64 @@ class TileRunner {
   Row rows_[kTileRows];
 };
 
+void shapeTensors(AttendCall& call) {
+  const Layer& layer = *call.layer;
+  call.q = call.q.shaped(layer.queryHeads, layer.kv.keyDim);
+  call.out = call.out.shaped(layer.queryHeads, layer.kv.valueDim);
+}
+
 }  // namespace
 
 void attend(AttendCall call, const Workers& workers) {
   const Layer& layer = *call.layer;
   if (std::ranges::all_of(call.runs, [](const Run& run) { return run.count == 0; })) return;
-  call.q = call.q.shaped(layer.queryHeads, layer.kv.keyDim);
-  call.out = call.out.shaped(layer.queryHeads, layer.kv.valueDim);
+  shapeTensors(call);
   if (layer.isSparse()) return attendSparse(call, workers);
   if (layer.onGpu()) return attendOnGpu(call, workers);
-  const Plan plan = makePlan(layer, call.runs, call.causal, {workers.threads});
-  // Kept between calls: fresh memory would cost a decode more in page faults than it spends merging.
-  thread_local cpu::AlignedBuffer<Partial> buffer;
-  Partial* parts = buffer.reserve(RowTile::partialStride(layer) * plan.parts * layer.queryHeads);
-  const auto runAll = [&](const std::vector<Tile>& tiles, int threads) {
-    workers.executor->forEach(tiles.size(), threads,
-                              [&](size_t i) { TileRunner(call, plan, parts, tiles[i]).run(); });
+  std::optional<CpuPlan> plan;
+  if (call.plan == nullptr)
+    call.plan = &plan.emplace(planForCpu(layer, call.runs, call.causal, workers.threads));
+  attend(call, workers, {});
+}
+
+void attend(AttendCall call, const Workers& workers, const Intake& intake) {
+  shapeTensors(call);
+  const CpuPlan& plan = *call.plan;
+  const PartsBuffer parts(RowTile::partialStride(*call.layer) * plan.parts * call.layer->queryHeads);
+  const auto runnerOf = [&](const Tile* tiles) {
+    return [&call, &plan, parts = parts.data(), tiles](size_t i) {
+      TileRunner(call, plan, parts, tiles[i]).run();
+    };
   };
-  runAll(plan.tiles, plan.threads);
-  runAll(plan.laterTiles, plan.laterThreads);
+  const auto early = runnerOf(plan.tiles.data());
+  const auto others = runnerOf(plan.tiles.data() + plan.earlyTiles);
+  const auto later = runnerOf(plan.laterTiles.data());
+  const size_t sharedLater = plan.sharesLaterTiles ? plan.laterTiles.size() : 0;
+  const cpu::Stage stages[] = {
+      intake.queryChecks,
+      intake.kvWrites,
+      cpu::Stage::of(plan.earlyTiles, early, 1),
+      cpu::Stage::of(plan.tiles.size() - plan.earlyTiles, others, 2),
+      cpu::Stage::of(sharedLater, later, 4),
+  };
+  workers.executor->run(stages, std::max(plan.threads, intake.threads));
+  workers.executor->forEach(plan.laterTiles.size() - sharedLater, 1, later);
+}
+
+double workOf(const AttendCall& call) {
+  const Layer& layer = *call.layer;
+  // Its thread must not be lent out while it holds a queue of the GPU.
+  if (layer.onGpu()) return 0;
+  const size_t most = layer.isSparse() ? call.sparse.width : layer.reach() != 0 ? layer.reach() : kMaxTokens;
+  const double perKey = 1.0 * layer.queryHeads * (layer.kv.keyDim + layer.kv.valueDim);
+  const std::optional<Indexer>& indexer = layer.indexer;
+  const double perIndexKey = indexer ? 1.0 * indexer->heads * indexer->dim / indexer->blockSize : 0;
+  double work = 0;
+  for (const Run& run : call.runs) {
+    const double keys = call.causal ? run.end() - (run.count - 1) / 2.0 : run.end();
+    work += run.count * (std::min(keys, static_cast<double>(most)) * perKey + keys * perIndexKey);
+  }
+  return work;
 }
 
 }  // namespace pagewise

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "attention/batch.h"
+#include "attention/cpu_plan.h"
 #include "attention/layer.h"
 #include "attention/tensor.h"
 
@@ -26,11 +27,26 @@ struct AttendCall {
   bool causal = true;
   const std::atomic<bool>* cancelled = nullptr;
   SparseTensors sparse = {};
-  float* kernelMs = nullptr;  // gets the time of a GPU's kernels, without the transfers
+  float* kernelMs = nullptr;      // gets the time of a GPU's kernels, without the transfers
+  const CpuPlan* plan = nullptr;  // of a dense layer on the CPU, if it has been made already
 };
 
 // Attends over pages that already hold the runs' keys and values. Throws ABORTED soon after `cancelled` is
 // set, and a range error if the logits or the output overflow.
 void attend(AttendCall call, const Workers& workers);
+
+// What has yet to be done to a call's inputs.
+struct Intake {
+  cpu::Stage queryChecks;
+  cpu::Stage kvWrites;
+  int threads = 1;  // that these alone are worth
+};
+
+// The same for a call that has a plan, in one parallel region with its intake. No output is written unless
+// all of that succeeds.
+void attend(AttendCall call, const Workers& workers, const Intake& intake);
+
+// About how many multiply-adds the CPU does for the call, as ThreadPool::submit wants it.
+double workOf(const AttendCall& call);
 
 }  // namespace pagewise

@@ -1,6 +1,7 @@
 // What the attention code knows about a step: whose tokens it has, and where their pages are.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -50,6 +51,18 @@ struct Workers {
 
   // Work of fewer bytes than this takes less time than handing it to another thread.
   static constexpr size_t kBytesPerTask = size_t{128} << 10;
+
+  // The threads that are worth calling for this many bytes.
+  int threadsFor(size_t bytes) const {
+    return static_cast<int>(std::clamp<size_t>(bytes / kBytesPerTask, 1, threads));
+  }
+
+  // The tasks to cut them into. Small ones pay where the threads have come anyway, for a layer's tiles.
+  size_t tasksFor(size_t bytes) const {
+    const size_t small =
+        threads == 1 ? 1 : std::min<size_t>(bytes / (kBytesPerTask / 8), size_t{2} * threads);
+    return std::max({size_t{1}, small, bytes / kBytesPerTask});
+  }
 
   template <class Task>
   void forEach(size_t count, const Task& task) const {

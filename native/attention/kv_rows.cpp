@@ -7,6 +7,7 @@
 #include "attention/index_keys.h"
 #include "cpu/row_bytes.h"
 #include "cuda/queue.h"
+#include "error.h"
 
 namespace pagewise {
 namespace {
@@ -106,16 +107,8 @@ void forEachRow(const Layer& layer, Visit visit) {
     next({cpu::Role::kKey, layer.indexType(), layer.indexer->dim, true}, layer.indexKeyAt(0));
 }
 
-// Consecutive tokens of a batch that go into one page. They share bytes, so they have one writer.
-struct Piece {
-  PageId page;
-  int slot;
-  int count;
-  size_t index;
-};
-
-std::vector<Piece> piecesOf(std::span<const Run> runs) {
-  std::vector<Piece> pieces;
+std::vector<PagePiece> piecesOf(std::span<const Run> runs) {
+  std::vector<PagePiece> pieces;
   size_t tokens = 0;
   for (const Run& run : runs) {
     for (int position = run.start; position < run.end();) {
@@ -130,7 +123,7 @@ std::vector<Piece> piecesOf(std::span<const Run> runs) {
 }
 
 // The CPU encodes for the GPU too, so both store the same bits, and only those cross the bus.
-void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const Piece> pieces, const Tensor& k,
+void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const PagePiece> pieces, const Tensor& k,
                 const Tensor& v, const Workers& workers) {
   const KvShape& kv = layer.kv;
   const size_t tokens = pieces.back().index + pieces.back().count;
@@ -151,7 +144,7 @@ void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const Piece> pie
     copies.push_back({to, from, kv.headBytes(), static_cast<size_t>(pairBytes), bytes, kv.kvHeads});
   };
   const int valueBytes = pairBytes - keyBytes;
-  for (const Piece& piece : pieces) {
+  for (const PagePiece& piece : pieces) {
     std::byte* page = pages.at(piece.page);
     for (int slot = piece.slot; slot < piece.slot + piece.count; ++slot, rows += kv.kvHeads * pairBytes) {
       add(page + slot * keyBytes, rows, keyBytes);
@@ -164,27 +157,62 @@ void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const Piece> pie
 
 }  // namespace
 
+RowWriter::RowWriter(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,
+                     const Tensor& v, const Workers& workers)
+    : layer_(layer),
+      pages_(pages),
+      keys_(k.shaped(layer.kv.kvHeads, layer.kv.keyDim)),
+      values_(v.shaped(layer.kv.kvHeads, layer.kv.valueDim)),
+      pieces_(piecesOf(runs)),
+      tasks_(std::min(workers.tasksFor(bytes()), pieces_.size() * layer.kv.kvHeads)) {}
+
+// The tasks share out the pieces' heads, so even one token's write has several.
+void RowWriter::operator()(size_t task) const {
+  const size_t heads = layer_.kv.kvHeads;
+  const size_t all = pieces_.size() * heads;
+  const auto startOf = [&](size_t i) { return i * (all / tasks_) + std::min(i, all % tasks_); };
+  for (size_t at = startOf(task), end = startOf(task + 1); at < end;) {
+    const size_t first = at % heads;
+    const size_t count = std::min(heads - first, end - at);
+    write(pieces_[at / heads], {static_cast<int>(first), static_cast<int>(first + count)});
+    at += count;
+  }
+}
+
+void RowWriter::write(const PagePiece& piece, Span heads) const {
+  const KvShape& kv = layer_.kv;
+  const RowCodec keys(layer_, cpu::Role::kKey);
+  const RowCodec values(layer_, cpu::Role::kValue);
+  const auto store = [&](const RowCodec& codec, Tensor tensor) {
+    tensor.data = tensor.at(0, heads.begin);
+    tensor.heads = heads.size();
+    codec.writeTokens(tensor, piece.index, piece.count, pages_.at(piece.page) + heads.begin * kv.headBytes(),
+                      piece.slot);
+  };
+  try {
+    store(keys, keys_);
+    if (!kv.valueInKey) store(values, values_);
+  } catch (const Error&) {
+    // The message must name the piece's first bad value by its place among all the heads.
+    const cpu::Target& target = *layer_.kernel.target;
+    checkValues(target, "k", keys_, piece.index, piece.count, keys.largest(), infoOf(kv.keyType).name);
+    if (!kv.valueInKey)
+      checkValues(target, "v", values_, piece.index, piece.count, values.largest(),
+                  infoOf(kv.valueType).name);
+    throw;
+  }
+}
+
 void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,
                const Tensor& v, const Workers& workers) {
-  const std::vector<Piece> pieces = piecesOf(runs);
-  if (pieces.empty()) return;
-
+  if (!layer.onGpu()) {
+    const RowWriter writer(layer, pages, runs, k, v, workers);
+    return workers.executor->forEach(writer.writes().count, workers.threadsFor(writer.bytes()), writer);
+  }
   const KvShape& kv = layer.kv;
-  const Tensor keys = k.shaped(kv.kvHeads, kv.keyDim);
-  const Tensor values = v.shaped(kv.kvHeads, kv.valueDim);
-  if (layer.onGpu()) return writeOnGpu(layer, pages, pieces, keys, values, workers);
-  const auto write = [&](const Piece& piece, cpu::Role role, const Tensor& tensor) {
-    RowCodec(layer, role).writeTokens(tensor, piece.index, piece.count, pages.at(piece.page), piece.slot);
-  };
-  // A single token still touches a line in each of its page's panels.
-  const size_t tasks =
-      std::clamp<size_t>(pieces.size() * kv.pageBytes() / Workers::kBytesPerTask, 1, pieces.size());
-  workers.forEach(tasks, [&](size_t task) {
-    for (size_t i = task * pieces.size() / tasks; i < (task + 1) * pieces.size() / tasks; ++i) {
-      write(pieces[i], cpu::Role::kKey, keys);
-      if (!kv.valueInKey) write(pieces[i], cpu::Role::kValue, values);
-    }
-  });
+  if (const std::vector<PagePiece> pieces = piecesOf(runs); !pieces.empty())
+    writeOnGpu(layer, pages, pieces, k.shaped(kv.kvHeads, kv.keyDim), v.shaped(kv.kvHeads, kv.valueDim),
+               workers);
 }
 
 void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
@@ -216,7 +244,7 @@ void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, fl
   const RowCodec keys(layer, cpu::Role::kKey);
   const RowCodec values(layer, cpu::Role::kValue);
   std::vector<std::byte> copy(layer.onGpu() ? kv.pageBytes() : 0);
-  for (const Piece& piece : piecesOf({&run, 1})) {
+  for (const PagePiece& piece : piecesOf({&run, 1})) {
     if (layer.onGpu()) cuda::Queue().download(copy, pages.at(piece.page));
     const std::byte* page = layer.onGpu() ? copy.data() : pages.at(piece.page);
     for (int slot = piece.slot; slot < piece.slot + piece.count; ++slot) {

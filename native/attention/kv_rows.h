@@ -8,6 +8,36 @@
 
 namespace pagewise {
 
+// Consecutive tokens of a batch that go into one page. They share bytes, so each head of them has one writer.
+struct PagePiece {
+  PageId page;
+  int slot;
+  int count;
+  size_t index;
+};
+
+// writeRows for a layer on the CPU, as tasks for a region.
+class RowWriter {
+ public:
+  RowWriter(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k, const Tensor& v,
+            const Workers& workers);
+
+  cpu::Stage writes() const { return cpu::Stage::of(tasks_, *this); }
+  void operator()(size_t task) const;
+  // A single token still touches a line in each of its page's panels.
+  size_t bytes() const { return pieces_.size() * layer_.kv.pageBytes(); }
+
+ private:
+  void write(const PagePiece& piece, Span heads) const;
+
+  const Layer& layer_;
+  LayerPages pages_;
+  Tensor keys_;
+  Tensor values_;
+  std::vector<PagePiece> pieces_;
+  size_t tasks_;
+};
+
 // Stores the runs' tokens. Throws a range error for a value that is not finite or too large for its type,
 // and may then have written some of the runs' own slots. `v` is unused with valueInKey.
 void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,

@@ -15,6 +15,7 @@ OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvIn
       workers_(workers),
       run_{nullptr, 0, tokensIn("q", queries.q, layer_.queryHeads, layer_.kv.keyDim)},
       queries_(layer_, queries, run_.count, copyQueries, workers) {
+  queries_.check(workers);
   const int keys = tokensIn("k", input.k.value_or(Tensor{}), layer_.kv.kvHeads, layer_.kv.keyDim);
   checkKvSizes(layer_, input, keys);
   if (causal && run_.count > keys) {
@@ -42,10 +43,10 @@ OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvIn
   run_ = {table_.data(), keys - run_.count, run_.count};
 }
 
-void OneShot::run(const std::atomic<bool>* cancelled) const {
+AttendCall OneShot::call(const std::atomic<bool>* cancelled) const {
   AttendCall call = queries_.call(layer_, pages(), {&run_, 1}, cancelled);
   call.causal = causal_;
-  attend(call, workers_);
+  return call;
 }
 
 }  // namespace pagewise

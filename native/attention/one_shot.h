@@ -16,9 +16,11 @@ class OneShot {
   OneShot(Layer layer, bool causal, const QueryInput& queries, const KvInput& input, bool copyQueries,
           Workers workers);
 
-  void run(const std::atomic<bool>* cancelled) const;
+  void run(const std::atomic<bool>* cancelled) const { attend(call(cancelled), workers_); }
+  double work() const { return workOf(call(nullptr)); }
 
  private:
+  AttendCall call(const std::atomic<bool>* cancelled) const;
   LayerPages pages() const { return {gpuMemory_ ? gpuMemory_->data() : memory_.data(), layer_.pageBytes()}; }
 
   Layer layer_;

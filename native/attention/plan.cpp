@@ -45,6 +45,7 @@ class Planner {
     }
     plan_.tokens.reserve(tokens);
     plan_.threads = threadsFor(work);
+    if (plan_.threads > 1) plan_.tiles.reserve(size_t{1} * plan_.threads * limits_.tilesPerThread);
     grain_ =
         plan_.threads == 1 ? work : std::max(kWorkPerThread, work / (plan_.threads * limits_.tilesPerThread));
 
@@ -53,11 +54,6 @@ class Planner {
       addRuns(std::span(order).subspan(first, sharing.runs), sharing.keys);
       first += sharing.runs;
     }
-
-    double laterWork = 8.0 * plan_.parts * layer_.queryHeads * layer_.kv.valueDim;
-    for (const Tile& tile : plan_.laterTiles)
-      laterWork += workOf(1, tile.keys) * tile.rows * tile.kvHeads.size() / layer_.groupSize();
-    plan_.laterThreads = threadsFor(laterWork / 4);
     return std::move(plan_);
   }
 
@@ -162,14 +158,20 @@ class Planner {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const double rowWork = workOf(1, band.keys) / layer_.groupSize();
     // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
-    const double wantedRows = std::clamp<double>(2 * grain_ / rowWork, limits_.leastRows, limits_.mostRows);
+    // Sequences that fit one tile stay in it, since they were put there to read their keys once.
+    const int leastRows = band.shared && rows <= limits_.mostRows ? limits_.mostRows : limits_.leastRows;
+    const bool isTall = limits_.tallRows > 0 && rows > kTileRows;
+    const double byGrain = 2 * grain_ / rowWork;
+    const double wantedRows =
+        std::clamp<double>(isTall ? std::clamp<double>(limits_.tallRows, byGrain, 2 * byGrain) : byGrain,
+                           leastRows, limits_.mostRows);
     const int tileRows = static_cast<int>(
         std::min<int64_t>(rows, int64_t{limits_.rowStep} * static_cast<int>(wantedRows / limits_.rowStep)));
     const int segments = segments_.countIn(band.keys.begin, band.keys.end);
     const int heads = headsFor(rows, rowWork * tileRows / segments);
     const double pieces = rowWork * tileRows * heads / grain_;
 
-    if (segments == 1 || pieces <= (rows > limits_.leastRows ? 2 : 1)) {
+    if (segments == 1 || pieces <= (isTall ? 4 : rows > leastRows ? 2 : 1)) {
       std::vector<Tile>& list = band.firstPart > 0 ? plan_.laterTiles : plan_.tiles;
       addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, {heads, tileRows, segments});
       return band.shared ? 1 : 0;
@@ -179,6 +181,7 @@ class Planner {
     if (!band.shared) {
       Band rest = band;
       rest.keys = {0, 0};
+      if (plan_.laterTiles.empty()) plan_.laterTiles.reserve(layer_.kv.kvHeads);
       addTiles(plan_.laterTiles, rest, TileKind::kFinish, {1, tileRows, 1});
     }
     return parts;
@@ -229,7 +232,8 @@ class Planner {
         // Later rows see more keys, so they go first.
         for (int64_t row = (rows - 1) / size.rows * size.rows; row >= 0; row -= size.rows) {
           const int count = static_cast<int>(std::min<int64_t>(size.rows, rows - row));
-          list.push_back({kind, heads, firstRow + row, count, band.run->pages, band.run->end(), keys, part});
+          list.push_back({kind, heads, firstRow + row, count, band.run->pages, band.run->end(), keys, part,
+                          keys.end > band.run->start});
         }
         part += size.segments;
       } while (keys.end < band.keys.end);

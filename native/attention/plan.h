@@ -30,6 +30,7 @@ struct Tile {
   int writtenKeys;
   cpu::KeyRange keys;  // starts at a segment's start
   int part;
+  bool readsOwnKeys;  // some of those that the step writes
 };
 
 struct Plan {
@@ -38,7 +39,6 @@ struct Plan {
   std::vector<Tile> laterTiles;  // these need the parts that `tiles` leave
   int parts = 0;
   int threads = 1;
-  int laterThreads = 1;
 };
 
 // What suits a device. The defaults are the CPU's.
@@ -50,6 +50,8 @@ struct PlanLimits {
   int leastRows = 24;
   int mostRows = kTileRows;
   int rowStep = 6;
+  // A long run's tiles grow towards this many rows, even if that leaves each thread only two. 0 for never.
+  int tallRows = 0;
   // The CPU's own prefetcher needs runs of about this length, so a tile of few rows takes neighbouring heads.
   size_t runBytes = size_t{32} << 10;
 };

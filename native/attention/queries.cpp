@@ -17,7 +17,10 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, bool mustCopy,
                  const Workers& workers)
-    : out_(input.out) {
+    : target_(layer.kernel.target),
+      range_(infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32)),
+      tokens_(tokens),
+      out_(input.out) {
   checkSize("q", input.q, tokens, layer.queryHeads, layer.kv.keyDim);
   checkSize("out", {out_.data, out_.length, out_.type, out_.tokenStride, out_.headStride}, tokens,
             layer.queryHeads, layer.kv.valueDim);
@@ -29,15 +32,14 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
     return mustCopy || overlap(bytes, out) || overlap(bytes, selectedOut);
   };
 
-  const auto take = [&](const char* name, const Tensor& tensor, int heads, int dim, int rotation = 0) {
-    return checked(layer, name, tensor.shaped(heads, dim), tokens, rotation, needsCopy(tensor.bytes()),
-                   workers);
+  const auto add = [&](const char* name, const Tensor& tensor, int heads, int dim, int rotation = 0) {
+    return take(name, tensor.shaped(heads, dim), rotation, needsCopy(tensor.bytes()), workers);
   };
-  q_ = take("q", input.q, layer.queryHeads, layer.kv.keyDim, layer.kernel.keyRotation);
+  q_ = add("q", input.q, layer.queryHeads, layer.kv.keyDim, layer.kernel.keyRotation);
   if (input.indexQ && layer.indexer)
-    sparse_.indexQ = take("index.q", *input.indexQ, layer.indexer->heads, layer.indexer->dim).floatsAt(0);
+    sparse_.indexQ = add("index.q", *input.indexQ, layer.indexer->heads, layer.indexer->dim).floatsAt(0);
   if (input.indexWeights && layer.indexer)
-    sparse_.indexWeights = take("index.weights", *input.indexWeights, layer.indexer->heads, 1).floatsAt(0);
+    sparse_.indexWeights = add("index.weights", *input.indexWeights, layer.indexer->heads, 1).floatsAt(0);
   if (input.selectedOut) sparse_.selectedOut = input.selectedOut->data();
   if (input.selected && needsCopy(std::as_bytes(*input.selected)))
     selectedCopy_.assign(input.selected->begin(), input.selected->end());
@@ -45,30 +47,39 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
     sparse_.selected = selectedCopy_.empty() ? input.selected->data() : selectedCopy_.data();
 }
 
-// A copy keeps the tensor's type, and leaves out its gaps.
-Tensor Queries::checked(const Layer& layer, const char* name, const Tensor& tensor, size_t tokens,
-                        int rotation, bool copies, const Workers& workers) {
+// Returns what the call is to read. A copy keeps the tensor's type, and leaves out its gaps.
+Tensor Queries::take(const char* name, const Tensor& tensor, int rotation, bool copies,
+                     const Workers& workers) {
+  const size_t bytes = tokens_ * tensor.tokenSize() * tensor.elementBytes();
+  // A rotation adds up that many columns.
+  const float largest = range_.largest / static_cast<float>(std::max(1, rotation));
+  Source& source = sources_[sourceCount_++];
+  source = {name, tensor, largest, nullptr, std::min(tokens_, workers.tasksFor(bytes))};
+  tasks_ += source.tasks;
+  bytes_ += bytes;
+  if (!copies) return tensor;
+  source.copy.reset(new std::byte[bytes]);
+  return Tensor(source.copy.get(), tokens_ * tensor.tokenSize(), tensor.type)
+      .shaped(tensor.heads, tensor.dim);
+}
+
+void Queries::operator()(size_t task) const {
+  const Source* source = sources_.data();
+  for (; task >= source->tasks; ++source) task -= source->tasks;
+  const Tensor& tensor = source->tensor;
+  const size_t first = task * tokens_ / source->tasks;
+  const size_t count = (task + 1) * tokens_ / source->tasks - first;
+  checkValues(*target_, source->name, tensor, first, count, source->largest, range_.name);
+  std::byte* copy = source->copy.get();
+  if (copy == nullptr) return;
   const size_t headBytes = tensor.dim * tensor.elementBytes();
   const size_t tokenBytes = tensor.heads * headBytes;
-  std::byte* copy = copies ? copies_.emplace_back(new std::byte[tokens * tokenBytes]).get() : nullptr;
-  const KvTypeInfo range = infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32);
-  // A rotation adds up that many columns.
-  const float largest = range.largest / static_cast<float>(std::max(1, rotation));
-  const size_t tokensPerTask = std::max<size_t>(1, Workers::kBytesPerTask / tokenBytes);
-  workers.forEach((tokens + tokensPerTask - 1) / tokensPerTask, [&](size_t task) {
-    const size_t first = task * tokensPerTask;
-    const size_t count = std::min(tokensPerTask, tokens - first);
-    checkValues(*layer.kernel.target, name, tensor, first, count, largest, range.name);
-    if (!copies) return;
-    if (tensor.isDense())
-      return void(std::memcpy(copy + first * tokenBytes, tensor.at(first), count * tokenBytes));
-    for (size_t token = first; token < first + count; ++token) {
-      for (int head = 0; head < tensor.heads; ++head)
-        std::memcpy(copy + token * tokenBytes + head * headBytes, tensor.at(token, head), headBytes);
-    }
-  });
-  return copies ? Tensor(copy, tokens * tensor.tokenSize(), tensor.type).shaped(tensor.heads, tensor.dim)
-                : tensor;
+  if (tensor.isDense())
+    return void(std::memcpy(copy + first * tokenBytes, tensor.at(first), count * tokenBytes));
+  for (size_t token = first; token < first + count; ++token) {
+    for (int head = 0; head < tensor.heads; ++head)
+      std::memcpy(copy + token * tokenBytes + head * headBytes, tensor.at(token, head), headBytes);
+  }
 }
 
 void Queries::checkSparse(const Layer& layer, const QueryInput& input, size_t tokens) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "attention/attend.h"
@@ -19,11 +20,20 @@ struct QueryInput {
   std::optional<std::vector<int>> lastTokens = {};
 };
 
-// A call's checked queries. Inputs that an output overlaps are copied, and with `mustCopy` all of them are.
+// A call's queries. Inputs that an output overlaps are copied, and with `mustCopy` all of them are.
 class Queries {
  public:
-  // Throws unless the input is what the layer takes for this many tokens.
+  // Throws unless the input has the sizes that the layer takes for this many tokens.
   Queries(const Layer& layer, const QueryInput& input, size_t tokens, bool mustCopy, const Workers& workers);
+
+  // The tasks that check the values and make the copies. They must have run before the call does.
+  cpu::Stage checks() const { return cpu::Stage::of(tasks_, *this); }
+  void operator()(size_t task) const;
+  size_t bytes() const { return bytes_; }
+  // Runs them in a region of their own.
+  void check(const Workers& workers) const {
+    workers.executor->forEach(tasks_, workers.threadsFor(bytes_), *this);
+  }
 
   AttendCall call(const Layer& layer, LayerPages pages, std::span<const Run> runs,
                   const std::atomic<bool>* cancelled) const {
@@ -31,14 +41,27 @@ class Queries {
   }
 
  private:
-  Tensor checked(const Layer& layer, const char* name, const Tensor& tensor, size_t tokens, int rotation,
-                 bool copies, const Workers& workers);
+  struct Source {
+    const char* name;
+    Tensor tensor;
+    float largest;
+    std::unique_ptr<std::byte[]> copy;  // null if the tensor is used where it is
+    size_t tasks;
+  };
+
+  Tensor take(const char* name, const Tensor& tensor, int rotation, bool copies, const Workers& workers);
   void checkSparse(const Layer& layer, const QueryInput& input, size_t tokens);
 
+  const cpu::Target* target_;
+  KvTypeInfo range_;
+  size_t tokens_;
   Tensor q_;
   OutTensor out_;
   SparseTensors sparse_;
-  std::vector<std::unique_ptr<std::byte[]>> copies_;
+  std::array<Source, 3> sources_ = {};  // q, then the indexer's two
+  size_t sourceCount_ = 0;
+  size_t tasks_ = 0;
+  size_t bytes_ = 0;
   std::vector<int32_t> selectedCopy_;
 };
 

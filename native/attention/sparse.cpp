@@ -5,6 +5,7 @@
 #include "attention/gathered_keys.h"
 #include "attention/gpu_attend.h"
 #include "attention/indexer.h"
+#include "attention/parts_buffer.h"
 #include "cpu/row_bytes.h"
 
 namespace pagewise {
@@ -54,7 +55,7 @@ class SparseTile {
       attendSegment(begin);
       for (int row = 0; row < group_.heads; ++row) softmax_.addToTotal(row, softmax_.segment(row));
     }
-    finish();
+    finish({0, group_.heads});
   }
 
   void attendParts(Span keys, Partial* part) {
@@ -66,12 +67,13 @@ class SparseTile {
     }
   }
 
-  void mergeParts(const Partial* parts) {
-    for (int segment = 0; segment < segments_.countIn(0, static_cast<int>(keys_.size())); ++segment) {
-      for (int row = 0; row < group_.heads; ++row, parts += RowTile::partialStride(layer_))
-        softmax_.addToTotal(row, *parts);
+  void mergeParts(Span rows, const Partial* parts) {
+    const size_t stride = RowTile::partialStride(layer_);
+    const int segments = segments_.countIn(0, static_cast<int>(keys_.size()));
+    for (int segment = 0; segment < segments; ++segment, parts += group_.heads * stride) {
+      for (int row = rows.begin; row < rows.end; ++row) softmax_.addToTotal(row, parts[row * stride]);
     }
-    finish();
+    finish(rows);
   }
 
  private:
@@ -124,8 +126,8 @@ class SparseTile {
     }
   }
 
-  void finish() const {
-    for (int row = 0; row < group_.heads; ++row) {
+  void finish(Span rows) const {
+    for (int row = rows.begin; row < rows.end; ++row) {
       const int token = group_.token->index;
       const int head = group_.firstHead + row;
       keys_.empty() ? void(std::fill_n(call_.out.at(token, head), rowBytes(call_.out.type, call_.out.dim),
@@ -176,13 +178,21 @@ void attendSelected(const AttendCall& call, std::span<const Selection> tokens, c
     }
   }
   std::ranges::sort(parts, std::greater<>(), [](const Part& part) { return part.keys.size(); });
-  thread_local cpu::AlignedBuffer<Partial> buffer;
-  Partial* partials = buffer.reserve(size);
-  workers.forEach(parts.size(), [&](size_t i) {
-    SparseTile(call, *parts[i].group).attendParts(parts[i].keys, partials + parts[i].at);
-  });
-  workers.forEach(groups.size(),
-                  [&](size_t i) { SparseTile(call, groups[i]).mergeParts(partials + groups[i].firstPart); });
+  const PartsBuffer buffer(size);
+  const auto attendPart = [&](size_t i) {
+    SparseTile(call, *parts[i].group).attendParts(parts[i].keys, buffer.data() + parts[i].at);
+  };
+  // Each group's rows are merged in this many slices.
+  const int slices = std::clamp(workers.threads / static_cast<int>(groups.size()), 1, groups[0].heads);
+  const auto merge = [&](size_t i) {
+    const HeadGroup& group = groups[i / slices];
+    const auto slice = static_cast<int>(i % slices);
+    const Span rows{slice * group.heads / slices, (slice + 1) * group.heads / slices};
+    SparseTile(call, group).mergeParts(rows, buffer.data() + group.firstPart);
+  };
+  const cpu::Stage stages[] = {cpu::Stage::of(parts.size(), attendPart),
+                               cpu::Stage::of(groups.size() * slices, merge, 1)};
+  workers.executor->run(stages, workers.threads);
 }
 
 void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Workers& workers) {

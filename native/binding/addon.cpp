@@ -72,6 +72,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   defineAttention(exports);
   defineCache(exports);
   defineLlama(exports);
+  defineRecording(exports);
   defineTransfers(exports);
   return exports;
 }

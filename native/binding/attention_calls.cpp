@@ -30,9 +30,10 @@ Napi::Promise attention(Call call) {
   };
   const std::shared_ptr<Task> task(new Task{toOneShot(call, true)});
   const auto start = [task = task.get()](Jobs::Done done) {
-    task->strand.post(cpu::ThreadPool::shared(), [task, done = std::move(done)] {
-      done(failureOf([&] { task->work.run(&task->cancelled); }));
-    });
+    task->strand.post(
+        cpu::ThreadPool::shared(),
+        [task, done = std::move(done)] { done(failureOf([&] { task->work.run(&task->cancelled); })); },
+        task->work.work());
   };
   const auto stop = [task] {
     task->cancelled = true;

@@ -130,7 +130,16 @@ Napi::Value begin(Call call) {
 }
 
 void store(Call call) { stepOf(call).store(toInt(call[1]), toKvInput(call, 2)); }
-void attendSync(Call call) { stepOf(call).attend(toInt(call[1]), toQueryInput(call, 5), toKvInput(call, 2)); }
+
+void attendSync(Call call) {
+  const HeldStep& held = heldStep(call);
+  const int layer = toInt(call[1]);
+  const QueryInput queries = toQueryInput(call, 5);
+  const KvInput input = toKvInput(call, 2);
+  held.recorder == nullptr
+      ? held.step->attend(layer, queries, input)
+      : held.step->attend(layer, queries, input, {held.recorder.get(), held.recordedThreads});
+}
 
 Napi::Promise attend(Call call) {
   const std::shared_ptr<Step> step = heldStep(call).step;

@@ -4,6 +4,7 @@
 #include "binding/state_views.h"
 #include "cache/cache.h"
 #include "cache/step.h"
+#include "cpu/task_recorder.h"
 
 namespace pagewise::binding {
 
@@ -34,6 +35,9 @@ class HeldCache {
 struct HeldStep {
   std::shared_ptr<Step> step;
   std::shared_ptr<StateViews> views = nullptr;
+  // Where there is one, it runs the synchronous calls, as planned for so many threads.
+  std::shared_ptr<cpu::TaskRecorder> recorder = nullptr;
+  int recordedThreads = 0;
 };
 
 using SequenceHandle = Handle<std::shared_ptr<Sequence>>;

@@ -39,7 +39,7 @@ void checkAndSort(Prompt& prompt) {
 }  // namespace
 
 Cache::Cache(CacheOptions options) {
-  cpu::ThreadPool& pool = cpu::ThreadPool::shared();
+  cpu::ThreadPool& pool = options.threadPool != nullptr ? *options.threadPool : cpu::ThreadPool::shared();
   store_ =
       std::make_unique<Store>(Model(std::move(options.layers), cpu::findIsa(options.isa)), options.maxBytes,
                               pool, options.threads > 0 ? options.threads : pool.size());

@@ -16,6 +16,7 @@ struct CacheOptions {
   int threads = 0;  // 0 for as many as the pool has
   std::string isa = {};
   int checkpointInterval = 1024;
+  cpu::ThreadPool* threadPool = nullptr;  // null for the process's
 };
 
 struct Prompt {

@@ -111,54 +111,33 @@ LayerPages Step::pagesOf(int layer) const {
   return store.pools[placed.group].layerPages(placed);
 }
 
-void Step::write(int layer, const KvInput& input, const Workers& workers) {
-  const Store& store = openStore();
-  const Layer& target = store.model.attention(layer);
-  checkKvSizes(target, input, tokens_);
-  writeInput(target, pagesOf(layer), runs_[store.model.layers()[layer].group], input, workers);
+std::span<const Run> Step::runsOf(int layer) const {
+  return runs_[cache_->store_->model.layers()[layer].group];
 }
 
 void Step::store(int layer, const KvInput& input) { store(layer, input, openStore().workers); }
 
 void Step::store(int layer, const KvInput& input, const Workers& workers) {
-  pendingLayer(layer);
+  const Layer& target = pendingLayer(layer);
   const int source = openStore().model.layers()[layer].source;
   if (source != layer) {
     fail(ErrorCode::kRange, "layer must be one that stores KV, got ", layer, ", which shares that of layer ",
          source);
   }
-  write(layer, input, workers);
+  checkKvSizes(target, input, tokens_);
+  writeInput(target, pagesOf(layer), runsOf(layer), input, workers);
   done_[layer] = true;
 }
 
-std::vector<Run> Step::attendingRuns(int layer, const std::optional<std::vector<int>>& lastTokens) const {
-  const std::vector<Run>& all = runs_[openStore().model.layers()[layer].group];
-  if (!lastTokens) return all;
-  if (lastTokens->size() != all.size())
-    fail(ErrorCode::kRange, "lastTokens must have one count per row (", all.size(), "), got ",
-         lastTokens->size());
-  std::vector<Run> runs;
-  for (size_t row = 0; row < all.size(); ++row) {
-    const Run& run = all[row];
-    const int count = (*lastTokens)[row];
-    if (count < 0 || count > run.count)
-      fail(ErrorCode::kRange, "lastTokens[", row, "] must be from 0 to ", run.count, ", got ", count);
-    if (count > 0) runs.push_back({run.pages, run.end() - count, count, run.media});
-  }
-  return runs;
-}
-
-// Checks the inputs, and stores the keys and values.
+// Checks all but the inputs' values.
 Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
                              const Workers& workers) {
   const Layer& target = pendingLayer(layer);
-  std::vector<Run> runs = attendingRuns(layer, queries.lastTokens);
-  size_t tokens = 0;
-  for (const Run& run : runs) tokens += run.count;
-  Prepared prepared{std::move(runs), Queries(target, queries, tokens, mustCopy, workers)};
   const int source = openStore().model.layers()[layer].source;
-  if (source == layer) {
-    write(layer, input, workers);
+  const auto planned = plans_.get(target, runsOf(layer), queries.lastTokens, workers.threads);
+  Prepared prepared{planned, Queries(target, queries, planned->tokens, mustCopy, workers), source == layer};
+  if (prepared.stores) {
+    checkKvSizes(target, input, tokens_);
   } else if (input.k || input.v || input.indexK) {
     fail(ErrorCode::kType, "k and v must be left out for layer ", layer, ", which shares those of layer ",
          source);
@@ -169,11 +148,18 @@ Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput
   return prepared;
 }
 
-// Runs on any thread, and reads nothing that changes while the step is open.
-void Step::run(int layer, const Prepared& prepared, const Workers& workers) const {
-  checkCancelled(&aborted_);
-  const Layer& target = cache_->store_->model.attention(layer);
-  pagewise::attend(prepared.queries.call(target, pagesOf(layer), prepared.runs, &aborted_), workers);
+// Checks the values, and stores the keys and values.
+void Step::takeIn(int layer, const Prepared& prepared, const KvInput& input, const Workers& workers) {
+  prepared.queries.check(workers);
+  if (prepared.stores) writeInput(pendingLayer(layer), pagesOf(layer), runsOf(layer), input, workers);
+}
+
+// It can run on any thread, and reads nothing that changes while the step is open.
+AttendCall Step::callOf(int layer, const Prepared& prepared) const {
+  const StepPlans::Entry& planned = *prepared.planned;
+  AttendCall call = prepared.queries.call(pendingLayer(layer), pagesOf(layer), planned.runs, &aborted_);
+  if (planned.plan) call.plan = &*planned.plan;
+  return call;
 }
 
 void Step::attend(int layer, const QueryInput& queries, const KvInput& input) {
@@ -183,17 +169,31 @@ void Step::attend(int layer, const QueryInput& queries, const KvInput& input) {
 void Step::attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers) {
   const Prepared prepared = prepare(layer, queries, input, false, workers);
   strand_.drain();
-  run(layer, prepared, workers);
+  const AttendCall call = callOf(layer, prepared);
+  if (call.plan == nullptr) {
+    takeIn(layer, prepared, input, workers);
+    pagewise::attend(call, workers);
+  } else {
+    const RowWriter writer(*call.layer, call.pages, prepared.stores ? runsOf(layer) : std::span<const Run>(),
+                           input.k.value_or(Tensor{}), input.v.value_or(Tensor{}), workers);
+    const int threads = workers.threadsFor(prepared.queries.bytes() + writer.bytes());
+    pagewise::attend(call, workers, {prepared.queries.checks(), writer.writes(), threads});
+  }
   done_[layer] = true;
 }
 
 void Step::attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done) {
   const Workers workers = openStore().workers;
   auto prepared = std::make_shared<Prepared>(prepare(layer, queries, input, true, workers));
-  strand_.post(openStore().threadPool,
-               [this, layer, workers, prepared = std::move(prepared), done = std::move(done)] {
-                 done(failureOf([&] { run(layer, *prepared, workers); }));
-               });
+  takeIn(layer, *prepared, input, workers);
+  const AttendCall call = callOf(layer, *prepared);
+  auto job = [call, workers, prepared = std::move(prepared), done = std::move(done)] {
+    done(failureOf([&] {
+      checkCancelled(call.cancelled);
+      pagewise::attend(call, workers);
+    }));
+  };
+  strand_.post(openStore().threadPool, std::move(job), workOf(call));
   done_[layer] = true;
   ++pending_;
 }
@@ -270,6 +270,7 @@ void Step::finish(std::span<const int> keep) {
     sequence.step_ = nullptr;
   }
   reservation_.reset();
+  plans_ = {};
   const std::vector<StepRow> rows = std::move(rows_);
   // One row's failure closes its own sequence alone.
   std::exception_ptr failure;

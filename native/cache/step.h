@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "attention/queries.h"
+#include "attention/step_plans.h"
 #include "cache/reservation.h"
 #include "cache/sequence.h"
 #include "cache/strand.h"
@@ -57,21 +58,22 @@ class Step {
   const Reservation& reservation() const { return *reservation_; }
 
  private:
-  // A layer's checked queries, and the tokens that they belong to.
+  // A layer's queries, and the tokens that they belong to.
   struct Prepared {
-    std::vector<Run> runs;
+    std::shared_ptr<const StepPlans::Entry> planned;
     Queries queries;
+    bool stores;  // false if the layer shares another's KV
   };
 
   static Reservation plan(Cache& cache, const std::vector<StepRow>& rows);
   Store& openStore() const;
   const Layer& pendingLayer(int layer) const;
   LayerPages pagesOf(int layer) const;
-  void write(int layer, const KvInput& input, const Workers& workers);
-  std::vector<Run> attendingRuns(int layer, const std::optional<std::vector<int>>& lastTokens) const;
+  std::span<const Run> runsOf(int layer) const;
   Prepared prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
                    const Workers& workers);
-  void run(int layer, const Prepared& prepared, const Workers& workers) const;
+  void takeIn(int layer, const Prepared& prepared, const KvInput& input, const Workers& workers);
+  AttendCall callOf(int layer, const Prepared& prepared) const;
   void checkComplete(const std::vector<int>& keep) const;
   void finish(std::span<const int> keep);
 
@@ -83,6 +85,7 @@ class Step {
   std::vector<std::vector<Run>> runs_;    // by group
   std::vector<bool> done_;                // by layer
   std::vector<bool> stateTaken_;          // by row, then layer
+  StepPlans plans_;
   Strand strand_;
   int pending_ = 0;
   std::atomic<bool> aborted_ = false;

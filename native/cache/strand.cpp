@@ -1,44 +1,77 @@
 #include "cache/strand.h"
 
+#include <condition_variable>
+#include <deque>
+#include <mutex>
 #include <utility>
+
+#include "error.h"
 
 namespace pagewise {
 
-void Strand::Queue::runAll(std::unique_lock<std::mutex>& lock) {
-  for (;;) {
-    idle.wait(lock, [&] { return !running; });
-    if (jobs.empty()) return;
+// Each job goes to the pool by itself, once the one before it has run, so the pool knows how long it is.
+struct Strand::Queue : std::enable_shared_from_this<Queue> {
+  struct Job {
+    std::function<void()> run;
+    double work;
+  };
+
+  std::mutex mutex;
+  std::condition_variable idle;
+  std::deque<Job> jobs;
+  uint64_t started = 0;
+  bool running = false;
+
+  void runFirst(std::unique_lock<std::mutex>& lock) {
     running = true;
+    ++started;
     {
-      const std::function<void()> job = std::move(jobs.front());
+      const Job job = std::move(jobs.front());
       jobs.pop_front();
       lock.unlock();
-      job();
+      job.run();
     }
     lock.lock();
     running = false;
     idle.notify_all();
   }
-}
 
-void Strand::post(cpu::ThreadPool& pool, std::function<void()> job) {
+  void submitFirst(cpu::ThreadPool& pool) {
+    pool.submit([self = shared_from_this(), &pool, turn = started] { self->takeTurn(pool, turn); },
+                jobs.front().work);
+  }
+
+  void takeTurn(cpu::ThreadPool& pool, uint64_t turn) {
+    std::unique_lock lock(mutex);
+    if (started != turn) return;  // drain has taken it
+    // If there is no memory to submit the next job, it runs here.
+    do {
+      runFirst(lock);
+    } while (!jobs.empty() && failureOf([&] { submitFirst(pool); }));
+  }
+};
+
+void Strand::post(cpu::ThreadPool& pool, std::function<void()> job, double work) {
   if (queue_ == nullptr) queue_ = std::make_shared<Queue>();
   const std::lock_guard lock(queue_->mutex);
-  if (!queue_->scheduled) {
-    pool.submit([queue = queue_] {
-      std::unique_lock lock(queue->mutex);
-      queue->runAll(lock);
-      queue->scheduled = false;
-    });
-    queue_->scheduled = true;
+  queue_->jobs.push_back({std::move(job), work});
+  if (queue_->running || queue_->jobs.size() > 1) return;
+  try {
+    queue_->submitFirst(pool);
+  } catch (...) {
+    queue_->jobs.pop_back();
+    throw;
   }
-  queue_->jobs.push_back(std::move(job));
 }
 
 void Strand::drain() {
   if (queue_ == nullptr) return;
   std::unique_lock lock(queue_->mutex);
-  queue_->runAll(lock);
+  for (;;) {
+    queue_->idle.wait(lock, [&] { return !queue_->running; });
+    if (queue_->jobs.empty()) return;
+    queue_->runFirst(lock);
+  }
 }
 
 }  // namespace pagewise

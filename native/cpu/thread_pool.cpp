@@ -2,54 +2,45 @@
 
 #include <algorithm>
 #include <chrono>
-#include <exception>
-#include <system_error>
+#include <condition_variable>
+#include <thread>
 #include <utility>
 
 #include "cpu/cpu_limit.h"
+#include "cpu/shared_region.h"
 #include "cpu/spin.h"
+#include "error.h"
 
 namespace pagewise::cpu {
 namespace {
 
 // About twice what it costs to wake a sleeping thread.
 constexpr std::chrono::microseconds kSpinTime{100};
+// Each thread that wakes up wakes this many more, so that no caller makes a system call for every core.
+constexpr int kWakesPerThread = 2;
+// A job interrupts one that is more than this many ranks above it: always at an eighth of the work, and never
+// at a quarter. That also bounds how deeply jobs nest.
+constexpr int kRanksApart = 2;
 
-// The pool's lock is held for nanoseconds, far less than a sleep in the kernel takes.
-void lockSoon(std::unique_lock<std::mutex>& lock) {
-  for (int tries = 0; tries < 64; ++tries) {
-    if (lock.try_lock()) return;
-    relax();
-  }
-  lock.lock();
-}
+// Of the job that this thread is running.
+thread_local int runningRank = 0;
 
 }  // namespace
 
-struct ThreadPool::Loop {
-  Call call;
-  const void* task;
-  size_t count;
-  int seats;  // helpers that may still join; guarded by the pool's lock
-  std::atomic<size_t> next = 0;
-  std::atomic<int> helpers = 0;
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure = nullptr;
-
-  bool wantsHelp() const { return seats > 0 && next.load(std::memory_order_relaxed) < count; }
-
-  bool runOne() {
-    const size_t index = next.fetch_add(1, std::memory_order_relaxed);
-    if (index >= count) return false;
-    try {
-      call(task, index);
-    } catch (...) {
-      if (!failed.exchange(true)) failure = std::current_exception();
-      next = count;
-    }
-    return true;
-  }
+struct ThreadPool::Slot {
+  SharedRegion region;
+  alignas(64) std::atomic<bool> taken = false;
 };
+
+struct alignas(64) ThreadPool::Worker {
+  std::atomic<bool> asleep = false;  // whoever clears it counts the worker as awake
+  std::mutex mutex;
+  std::condition_variable woken;
+  std::thread thread;
+};
+
+// A slot for each worker's job and one that interrupts it, and some for the threads of the program.
+ThreadPool::ThreadPool(int size) : size_(size), slots_(2 * size + 16), workers_(size) {}
 
 ThreadPool& ThreadPool::shared() {
   // Never destroyed: the process may exit while workers are busy.
@@ -59,114 +50,172 @@ ThreadPool& ThreadPool::shared() {
 
 ThreadPool::~ThreadPool() {
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(startMutex_);
     stopping_ = true;
   }
-  wake_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  ++announcements_;
+  for (int i = 0; i < started_; ++i) wake(workers_[i]);
+  for (int i = 0; i < started_; ++i) workers_[i].thread.join();
 }
 
-void ThreadPool::submit(std::function<void()> job) {
-  std::unique_lock lock(mutex_);
-  if (workers_.empty()) workers_.emplace_back([this] { work(); });
-  jobs_.push_back(std::move(job));
-  jobsWaiting_ = true;
-  recruit(lock);
+void ThreadPool::submit(std::function<void()> job, double work) {
+  startWorkers(1);
+  jobs_.push(std::move(job), work);
+  announce(1);
 }
 
-void ThreadPool::share(size_t count, int threads, Call call, const void* task) {
-  Loop loop{call, task, count, static_cast<int>(std::min<size_t>(std::min(threads, size_), count)) - 1};
-  std::unique_lock lock(mutex_, std::defer_lock);
-  lockSoon(lock);
-  loops_.push_back(&loop);
-  recruit(lock);
+void ThreadPool::run(Region region, int threads) {
+  const int seats = static_cast<int>(std::min<size_t>(std::clamp(threads, 1, size_), tasksIn(region))) - 1;
+  // With no slot left there are more callers than cores, and helpers would gain nothing.
+  Slot* slot = seats > 0 ? takeSlot() : nullptr;
+  if (slot == nullptr) return runAlone(region, [&] { runShorterJobs(); });
 
-  while (loop.runOne()) {
-  }
-
-  lockSoon(lock);
-  std::erase(loops_, &loop);
-  lock.unlock();
-  spinUntil([&] { return loop.helpers.load(std::memory_order_acquire) == 0; });
-  if (loop.failure) std::rethrow_exception(loop.failure);
+  slot->region.open(region, seats);
+  announce(seats);
+  slot->region.work([&] {
+    runShorterJobs();
+    return true;
+  });
+  const std::exception_ptr failure = slot->region.close();
+  wanted_ -= seats;
+  slot->taken.store(false, std::memory_order_release);
+  if (failure) std::rethrow_exception(failure);
 }
 
-// Finds a thread for each job and seat, and unlocks.
-void ThreadPool::recruit(std::unique_lock<std::mutex>& lock) {
-  int wanted = static_cast<int>(jobs_.size()) - spinning_;
-  for (const Loop* loop : loops_) wanted += loop->wantsHelp() ? loop->seats : 0;
-  const int sleepers = std::min(wanted, sleeping_);
-  try {
-    for (int i = sleepers; i < wanted && std::cmp_less(workers_.size(), size_); ++i) {
-      workers_.emplace_back([this] { work(); });
+ThreadPool::Slot* ThreadPool::takeSlot() {
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    std::atomic<bool>& taken = slots_[i].taken;
+    if (taken.load(std::memory_order_relaxed) || taken.exchange(true, std::memory_order_acquire)) continue;
+    for (size_t used = slotsUsed_; used <= i && !slotsUsed_.compare_exchange_weak(used, i + 1);) {
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the threads we have will do the work
+    return &slots_[i];
   }
-  lock.unlock();
-  announcements_.fetch_add(1, std::memory_order_release);
-  for (int i = 0; i < sleepers; ++i) wake_.notify_one();
+  return nullptr;
 }
 
-void ThreadPool::work() {
-  std::unique_lock lock(mutex_);
-  bool maySpin = true;
-  while (!stopping_ || !jobs_.empty()) {
-    if (runJob(lock) || helpLoop(lock)) {
-      maySpin = true;
-    } else if (maySpin && spinning_ < size_ - 1) {  // one core is left to the caller
-      maySpin = spin(lock);
+// Tells the workers of work for this many more of them.
+void ThreadPool::announce(int threads) {
+  const int wanted = wanted_ += threads;
+  ++announcements_;
+  wakeSome();
+  // The threads that there are will do the work.
+  ignoringFailure([&] { startWorkers(std::min(wanted, size_)); });
+}
+
+void ThreadPool::startWorkers(int count) {
+  if (started_ >= count) return;
+  const std::lock_guard lock(startMutex_);
+  for (int index = started_; index < count && !stopping_; ++index) {
+    workers_[index].thread = std::thread([this, index] { work(index); });
+    ++awake_;
+    ++started_;
+  }
+}
+
+void ThreadPool::wakeSome() {
+  const int started = started_;
+  for (int i = 0, woken = 0; i < started && woken < kWakesPerThread; ++i) {
+    if (awake_ >= std::min(wanted_.load(), started)) return;
+    woken += wake(workers_[i]) ? 1 : 0;
+  }
+}
+
+bool ThreadPool::wake(Worker& worker) {
+  if (!worker.asleep || !worker.asleep.exchange(false)) return false;
+  ++awake_;
+  // The worker is now either before its test of the flag, or waiting.
+  std::unique_lock(worker.mutex).unlock();
+  worker.woken.notify_one();
+  return true;
+}
+
+void ThreadPool::work(int index) {
+  using Clock = std::chrono::steady_clock;
+  // Wakers know of this worker only once its starter has counted it.
+  spinUntil([&] { return started_ > index; });
+  const auto takesCallersCore = [&] { return index == size_ - 1 && awake_ == size_ && wanted_ == 0; };
+  std::optional<Clock::time_point> bedtime;
+  for (;;) {
+    const uint64_t seen = announcements_;
+    if (jobs_.hasBelow(JobQueue::kRanks)) {
+      if (std::optional<JobQueue::Job> job = jobs_.tryPopBelow(JobQueue::kRanks)) {
+        runJob(std::move(*job));
+        bedtime.reset();
+      } else {
+        std::this_thread::yield();
+      }
+    } else if (SharedRegion* region = neediest(nullptr)) {
+      help(*region, seen);
+      bedtime.reset();
+    } else if (stopping_) {
+      return;
     } else {
-      ++sleeping_;
-      wake_.wait(lock);
-      --sleeping_;
-      maySpin = true;
+      // Work that others took does not put it off, so workers that are not needed fall asleep.
+      if (!bedtime) bedtime = Clock::now() + kSpinTime;
+      while (announcements_ == seen && Clock::now() < *bedtime && !takesCallersCore()) relax();
+      if (announcements_ != seen) continue;
+      sleep(workers_[index], seen);
+      bedtime.reset();
     }
   }
 }
 
-bool ThreadPool::runJob(std::unique_lock<std::mutex>& lock) {
-  if (jobs_.empty()) return false;
-  {
-    const std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    jobsWaiting_ = !jobs_.empty();
-    lock.unlock();
-    job();
-  }
-  lockSoon(lock);
-  return true;
+void ThreadPool::runJob(JobQueue::Job job) {
+  const int outer = std::exchange(runningRank, job.rank);
+  std::exchange(job.run, nullptr)();
+  runningRank = outer;
+  --wanted_;
 }
 
-bool ThreadPool::helpLoop(std::unique_lock<std::mutex>& lock) {
-  const auto found = std::ranges::find_if(loops_, &Loop::wantsHelp);
-  if (found == loops_.end()) return false;
-  Loop& loop = **found;
-  --loop.seats;
-  loop.helpers.fetch_add(1, std::memory_order_relaxed);
-  lock.unlock();
-  // A waiting job comes first, so that a decode does not queue behind the whole of a long prefill.
-  while (loop.runOne() && !jobsWaiting_.load(std::memory_order_relaxed)) {
+// Only as many as are waiting now, so that a stream of them cannot stop the longer job.
+void ThreadPool::runShorterJobs() {
+  size_t left = jobs_.size();
+  if (left == 0) return;
+  for (const int rank = runningRank - kRanksApart; left > 0 && jobs_.hasBelow(rank);) {
+    if (std::optional<JobQueue::Job> job = jobs_.tryPopBelow(rank)) {
+      runJob(std::move(*job));
+      --left;
+    } else {
+      std::this_thread::yield();
+    }
   }
-  lockSoon(lock);
-  ++loop.seats;
-  loop.helpers.fetch_sub(1, std::memory_order_release);
-  return true;
 }
 
-// Returns whether work was announced in time.
-bool ThreadPool::spin(std::unique_lock<std::mutex>& lock) {
-  const uint64_t seen = announcements_.load(std::memory_order_relaxed);
-  ++spinning_;
-  lock.unlock();
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  bool announced = false;
-  while (!announced && std::chrono::steady_clock::now() < deadline) {
-    relax();
-    announced = announcements_.load(std::memory_order_acquire) != seen;
+// Of the regions that want help, the one with the fewest helpers.
+SharedRegion* ThreadPool::neediest(const SharedRegion* besides) {
+  SharedRegion* found = nullptr;
+  for (size_t i = slotsUsed_; i-- > 0;) {
+    SharedRegion& region = slots_[i].region;
+    if (&region == besides || !region.wantsHelp()) continue;
+    if (found == nullptr || region.helpers() < found->helpers()) found = &region;
   }
-  lockSoon(lock);
-  --spinning_;
-  return announced;
+  return found;
+}
+
+// A helper leaves after any task for a waiting job, or for a new region that has fewer helpers.
+void ThreadPool::help(SharedRegion& region, uint64_t seen) {
+  bool isFirst = true;
+  region.help([&] {
+    if (std::exchange(isFirst, false)) return true;
+    if (jobs_.size() > 0) return false;
+    if (const uint64_t now = announcements_; std::exchange(seen, now) == now) return true;
+    const SharedRegion* other = neediest(&region);
+    return other == nullptr || other->helpers() >= region.helpers();
+  });
+}
+
+// A caller announces and then counts who is awake; a worker counts itself out and then looks for
+// announcements. So one of the two sees the other.
+void ThreadPool::sleep(Worker& self, uint64_t seen) {
+  self.asleep = true;
+  --awake_;
+  if (announcements_ != seen) {
+    if (self.asleep.exchange(false)) ++awake_;
+  } else {
+    std::unique_lock lock(self.mutex);
+    self.woken.wait(lock, [&] { return !self.asleep; });
+  }
+  wakeSome();
 }
 
 }  // namespace pagewise::cpu

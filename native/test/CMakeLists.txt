@@ -34,8 +34,12 @@ add_executable(pagewise_tests support/cases.cpp support/checks.cpp ${test_source
 target_link_libraries(pagewise_tests PRIVATE pagewise_doctest pagewise_history pagewise_driver)
 
 add_executable(pagewise_thread_tests EXCLUDE_FROM_ALL cpu/borrowed_threads_test.cpp cpu/thread_pool_test.cpp
-                                                      cache/concurrency_test.cpp)
+                                                      cache/concurrency_test.cpp cache/many_threads_test.cpp)
 target_link_libraries(pagewise_thread_tests PRIVATE pagewise_doctest pagewise_driver)
+# So little runs outside the kernels that optimising it takes longer than it saves.
+if(PAGEWISE_SANITIZE STREQUAL thread)
+  target_compile_options(pagewise_core PRIVATE -O0)
+endif()
 
 if(PAGEWISE_SANITIZE MATCHES fuzzer)
   foreach(name history chunks)

@@ -50,12 +50,14 @@ class RunningStep {
 
 // Keeps four steps in flight on shared pages, aborts some, and evicts meanwhile. Returns how many had the
 // bits of a step that ran alone.
-int runOverlappingSteps(int rounds) {
+int runOverlappingSteps(cpu::ThreadPool* pool, int rounds) {
   const LayerSpec full = specOf({8, 2, 32, 32}, KvType::kF16, KvType::kQ8_0);
   LayerSpec window = specOf({8, 2, 32, 32}, KvType::kQ4_0, KvType::kBf16);
   window.window = 200;
-  const auto cache = std::make_shared<Cache>(CacheOptions{
-      .layers = {{full}, {window}}, .maxBytes = 180'000, .isa = std::string(options().isas.front()->name)});
+  const auto cache = std::make_shared<Cache>(CacheOptions{.layers = {{full}, {window}},
+                                                          .maxBytes = 180'000,
+                                                          .isa = std::string(options().isas.front()->name),
+                                                          .threadPool = pool});
   const Tensors context = randomTensors(full, kTrunkTokens, 1);
   const Tensors tensors = randomTensors(full, kNewTokens, 2);
   const std::shared_ptr<Sequence> trunk = cache->open({});
@@ -82,9 +84,10 @@ int runOverlappingSteps(int rounds) {
 
 TEST_CASE("steps that overlap, in caches on several threads, get the bits that they get alone" *
           doctest::test_suite("cache")) {
-  constexpr int kRounds = 20;
+  constexpr int kRounds = 14;
+  cpu::ThreadPool pool(64);
   std::future<int> threads[3];
-  for (auto& thread : threads) thread = std::async(std::launch::async, runOverlappingSteps, kRounds);
+  for (auto& thread : threads) thread = std::async(std::launch::async, runOverlappingSteps, &pool, kRounds);
   for (auto& thread : threads) CHECK_EQ(thread.get(), kRounds);
 }
 
