@@ -50,7 +50,7 @@ class Forks {
 
  private:
   static KvInput inputOf(const Tensors& given) {
-    return given.v.empty() ? KvInput{given.k} : KvInput{given.k, given.v};
+    return given.v.empty() ? KvInput{given.k, {}} : KvInput{given.k, given.v};
   }
 
   std::shared_ptr<Cache> cache_;
