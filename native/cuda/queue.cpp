@@ -126,10 +126,9 @@ void Queue::copy(std::byte* to, const std::byte* from, size_t bytes) {
   driver_.copy(lane_->stream, to, from, bytes);
 }
 
-void Queue::copyRows(std::span<const RowCopy> copies) {
-  const RowCopy* list = put(copies);
+void Queue::scatter(const Scatter& work, int tokens) {
   finished_ = false;
-  driver_.copyRows(lane_->stream, list, static_cast<int>(copies.size()));
+  driver_.scatter(lane_->stream, work, tokens);
 }
 
 void Queue::attend(const Launch& launch, const Attention& work) {

@@ -14,7 +14,7 @@
 
 #include "error.h"
 #include "test/cuda/emulator/emulator.h"
-#include "test/cuda/emulator/primitives.h"
+#include "test/cuda/emulator/hopper_primitives.h"
 
 // After the primitives.
 #include "cuda/kernel/entries.h"
@@ -23,10 +23,13 @@ namespace pagewise::cuda {
 namespace emulator {
 namespace {
 
-template <class Runner>
+template <class Kernel>
 struct Entry {
   static auto get() {
-    return +[](const void* work) { Runner(*static_cast<const Attention*>(work)).run(); };
+    return +[](const void* work) {
+      enforce(threadCount() <= Kernel::kThreads, "a block keeps to its kernel's bounds");
+      Kernel::run(*static_cast<const Attention*>(work));
+    };
   }
 };
 
@@ -90,19 +93,17 @@ class EmulatedDriver final : public Driver {
     put(stream, [=] { std::memcpy(to, from, bytes); });
   }
 
-  void copyRows(Stream stream, const RowCopy* copies, int count) override {
-    put(stream, [=] {
-      runGrid(
-          count, kCopyThreads, 0,
-          [](const void* list) { copyRowsOfBlock(static_cast<const RowCopy*>(list)); }, copies);
-    });
+  void scatter(Stream stream, const Scatter& work, int tokens) override {
+    const auto kernel = [](const void* given) { scatterToken(*static_cast<const Scatter*>(given)); };
+    put(stream, [=] { runGrid(tokens, Scatter::kThreads, 0, kernel, &work); });
   }
 
   void attend(Stream stream, const Launch& launch, const Attention& work) override {
-    enforce(launch.sharedBytes <= properties_.sharedBytes && launch.threads <= kMostWarps * kWarpThreads,
+    enforce(launch.sharedBytes <= properties_.sharedBytes &&
+                (properties_.wgmma || launch.kind != KernelKind::kWgmma),
             "a block fits the device");
     put(stream,
-        [=] { runGrid(launch.tiles, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
+        [=] { runGrid(launch.blocks, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
   }
 
   float time(Stream stream, const std::function<void()>& put) override {
@@ -140,9 +141,11 @@ class EmulatedDriver final : public Driver {
     ASAN_UNPOISON_MEMORY_REGION(data, entry.mapped());
   }
 
-  // Shared memory is that of the smallest GPUs. The other sizes are small, so that transfers take several
-  // turns and pages several granules.
-  Properties properties_{"emulated GPU", 4, 99 << 10, size_t{256} << 20, size_t{64} << 10};
+  // Shared memory is Hopper's, or that of the smallest GPUs. The other sizes are small, so that transfers
+  // take several turns and pages several granules.
+  Properties properties_{
+      "emulated GPU", 4, (allowsWgmma() ? 227 : 99) << 10, size_t{256} << 20, size_t{64} << 10,
+      allowsWgmma()};
   std::mutex mutex_;
   std::map<std::byte*, size_t> memory_;
   std::deque<Jobs> streams_;
