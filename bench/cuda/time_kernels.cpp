@@ -4,12 +4,12 @@
 #include <chrono>
 #include <iostream>
 #include <numeric>
-#include <random>
 
 #include "attention/attend.h"
 #include "attention/kv_rows.h"
 #include "cpu/thread_pool.h"
 #include "cuda/memory.h"
+#include "cuda/queue.h"
 #include "error.h"
 #include "test/support/tensors.h"
 
@@ -24,8 +24,7 @@ struct Workload {
   KvType type;
   int sequences;
   int keys;
-  bool prefill;    // otherwise each sequence has one new token
-  int layers = 1;  // in a page, which sets how far apart this layer's keys lie
+  bool prefill;  // otherwise each sequence has one new token
 };
 
 // Each decode reads more than a GPU's caches hold.
@@ -34,13 +33,10 @@ constexpr Workload kWorkloads[] = {
     {"prefill-8k", {32, 8, 128, 128}, KvType::kF16, 1, 8192, true},
     {"prefill-8k", {32, 8, 128, 128}, KvType::kBf16, 1, 8192, true},
     {"prefill-8k", {32, 8, 128, 128}, KvType::kQ8_0, 1, 8192, true},
-    {"prefill-8k", {64, 8, 64, 64}, KvType::kF16, 1, 8192, true},
     {"prefill-8k", {8, 4, 256, 256}, KvType::kF16, 1, 8192, true},
     {"decode-8k", {32, 8, 128, 128}, KvType::kF16, 64, 8192, false},
     {"decode-8k", {32, 8, 128, 128}, KvType::kBf16, 64, 8192, false},
     {"decode-8k", {32, 8, 128, 128}, KvType::kQ8_0, 64, 8192, false},
-    {"decode-8k", {32, 8, 128, 128}, KvType::kF16, 16, 8192, false},
-    {"decode-8k, 32 layers", {32, 8, 128, 128}, KvType::kF16, 16, 8192, false, 32},
     {"decode-64k", {32, 8, 128, 128}, KvType::kF16, 1, 65536, false},
     {"mla-decode", {16, 1, 576, 512}, KvType::kF16, 64, 8192, false},
 };
@@ -48,12 +44,6 @@ constexpr Workload kWorkloads[] = {
 double medianOf(std::vector<double> times) {
   std::ranges::sort(times);
   return times[times.size() / 2];
-}
-
-double millisecondsOf(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
 void timeWorkload(const Workload& load) {
@@ -64,23 +54,23 @@ void timeWorkload(const Workload& load) {
   const Workers workers{&cpu::ThreadPool::shared(), cpu::ThreadPool::shared().size()};
   const size_t pagesEach = pagesFor(load.keys);
   const size_t bytesEach = pagesEach * layer.pageBytes();
-  const size_t stride = load.layers * layer.pageBytes();
+  cuda::Memory memory(load.sequences * bytesEach);
+  memory.hold(0, load.sequences * bytesEach);
+  const LayerPages pages{memory.data(), layer.pageBytes()};
   std::vector<PageId> table(load.sequences * pagesEach);
-  cuda::Memory memory(table.size() * stride);
-  const double mapMs = millisecondsOf([&] { memory.hold(0, table.size() * stride); });
-  const LayerPages pages{memory.data(), stride};
-  // As in a cache that has been in use for a while.
   std::iota(table.begin(), table.end(), 0);
-  std::ranges::shuffle(table, std::minstd_rand());
 
   const test::Tensors context = test::randomTensors(spec, load.keys, 1, load.keys);
+  const Run whole{table.data(), 0, load.keys};
+  writeRows(layer, pages, {&whole, 1}, context.k, context.v, workers);
   const int tokens = load.prefill ? load.keys : 1;
   std::vector<Run> runs;
+  cuda::Queue queue;
   for (int i = 0; i < load.sequences; ++i) {
-    const Run whole{&table[i * pagesEach], 0, load.keys};
-    writeRows(layer, pages, {&whole, 1}, context.k, context.v, workers);
-    runs.push_back({whole.pages, load.keys - tokens, tokens});
+    if (i > 0) queue.copy(memory.data() + i * bytesEach, memory.data(), bytesEach);
+    runs.push_back({&table[i * pagesEach], load.keys - tokens, tokens});
   }
+  queue.finish();
 
   const test::Tensors batch = test::randomTensors(spec, tokens * load.sequences, 2);
   std::vector<float> out(batch.q.size() / spec.kv.keyDim * spec.kv.valueDim);
@@ -88,20 +78,20 @@ void timeWorkload(const Workload& load) {
   std::vector<double> rest;
   for (int pass = 0; pass < kPasses; ++pass) {
     float kernelMs = 0;
-    const double callMs = millisecondsOf([&] {
-      writeRows(layer, pages, runs, batch.k, batch.v, workers);
-      attend({.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out, .kernelMs = &kernelMs},
-             workers);
-    });
-    rest.push_back(callMs - kernelMs);
+    const auto start = std::chrono::steady_clock::now();
+    writeRows(layer, pages, runs, batch.k, batch.v, workers);
+    attend({.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out, .kernelMs = &kernelMs},
+           workers);
+    rest.push_back(
+        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() -
+        kernelMs);
     kernel.push_back(kernelMs);
   }
   std::cout << R"({"name": ")" << load.name << R"(", "kv": ")" << infoOf(load.type).name << R"(", "shape": [)"
             << spec.queryHeads << ", " << spec.kv.kvHeads << ", " << spec.kv.keyDim << ", "
             << spec.kv.valueDim << R"(], "sequences": )" << load.sequences << R"(, "tokens": )" << tokens
             << R"(, "keys": )" << load.keys << R"(, "bytes": )" << load.sequences * bytesEach
-            << R"(, "kernelMs": )" << medianOf(kernel) << R"(, "transferMs": )" << medianOf(rest)
-            << R"(, "mapMsPerGiB": )" << mapMs / static_cast<double>(table.size() * stride) * 0x1p30 << "}\n";
+            << R"(, "kernelMs": )" << medianOf(kernel) << R"(, "transferMs": )" << medianOf(rest) << "}\n";
 }
 
 }  // namespace

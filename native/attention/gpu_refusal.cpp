@@ -51,7 +51,7 @@ std::string unsupported(const LayerSpec& spec) {
 // The relative L2 error of the GPU's result. The rows fill one warp and start another, and their keys lie
 // in two segments.
 double selfTestError(const LayerSpec& tested, const cpu::Isa& isa) {
-  constexpr int kKeys = 526;
+  constexpr int kKeys = 270;
   constexpr int kTokens = 6;
   constexpr int kHeads = 3;
   constexpr int kSelected = 70;

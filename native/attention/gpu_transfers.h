@@ -12,9 +12,8 @@ using HeadsVisitor = std::function<void(size_t token, Span heads, std::byte* sta
 // For a transfer whose items are the heads of consecutive tokens. `workers` must outlive it.
 cuda::Queue::Stage byToken(const Workers& workers, int heads, size_t headBytes, HeadsVisitor visit);
 
-// Returns these tokens' queries on the GPU, dense and rounded to 16 bits.
-const uint16_t* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens,
-                              const Workers& workers);
+// Returns these tokens' queries on the GPU, as dense f32.
+const float* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens, const Workers& workers);
 
 // `result` is these tokens' output on the GPU. Throws a range error if it has overflowed.
 void downloadOutput(cuda::Queue& queue, const float* result, const AttendCall& call, Span tokens,

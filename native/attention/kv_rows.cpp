@@ -126,10 +126,7 @@ std::vector<PagePiece> piecesOf(std::span<const Run> runs) {
 void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const PagePiece> pieces, const Tensor& k,
                 const Tensor& v, const Workers& workers) {
   const KvShape& kv = layer.kv;
-  std::vector<uint32_t> slots;
-  for (const PagePiece& piece : pieces) {
-    for (int i = 0; i < piece.count; ++i) slots.push_back(piece.page * kPageTokens + piece.slot + i);
-  }
+  const size_t tokens = pieces.back().index + pieces.back().count;
   const auto keyBytes = static_cast<int>(kv.keyBytes() / kPageTokens);
   const auto pairBytes = static_cast<int>(kv.headBytes() / kPageTokens);
   const RowCodec keys(layer, cpu::Role::kKey, 1);
@@ -140,11 +137,21 @@ void writeOnGpu(const Layer& layer, LayerPages pages, std::span<const PagePiece>
   };
 
   cuda::Queue queue;
-  auto* rows = queue.scratch<std::byte>(slots.size() * kv.kvHeads * pairBytes);
-  queue.upload(rows, slots.size() * kv.kvHeads, pairBytes, byToken(workers, kv.kvHeads, pairBytes, encode));
-  queue.scatter({rows, queue.put<uint32_t>(slots), pages.base, pages.stride, kv.kvHeads, keyBytes,
-                 pairBytes - keyBytes},
-                static_cast<int>(slots.size()));
+  auto* rows = queue.scratch<std::byte>(tokens * kv.kvHeads * pairBytes);
+  queue.upload(rows, tokens * kv.kvHeads, pairBytes, byToken(workers, kv.kvHeads, pairBytes, encode));
+  std::vector<cuda::RowCopy> copies;
+  const auto add = [&](std::byte* to, const std::byte* from, int bytes) {
+    copies.push_back({to, from, kv.headBytes(), static_cast<size_t>(pairBytes), bytes, kv.kvHeads});
+  };
+  const int valueBytes = pairBytes - keyBytes;
+  for (const PagePiece& piece : pieces) {
+    std::byte* page = pages.at(piece.page);
+    for (int slot = piece.slot; slot < piece.slot + piece.count; ++slot, rows += kv.kvHeads * pairBytes) {
+      add(page + slot * keyBytes, rows, keyBytes);
+      if (!kv.valueInKey) add(page + kv.keyBytes() + slot * valueBytes, rows + keyBytes, valueBytes);
+    }
+  }
+  queue.copyRows(copies);
   queue.finish();
 }
 

@@ -104,7 +104,7 @@ struct Layer : LayerSpec {
   // Whether q and the decoded K and V must be within f16's range.
   bool multipliesHalves() const { return onGpu() && kv.keyType != KvType::kBf16; }
   // The GPU merges through memory, so it takes longer segments.
-  Segments segments() const { return {reach(), onGpu() ? 1024 : 256}; }
+  Segments segments() const { return {reach(), onGpu() ? 512 : 256}; }
 
   int groupSize() const { return queryHeads / kv.kvHeads; }
 

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "cuda/driver.h"
-#include "cuda/hopper_primitives.cuh"
+#include "cuda/primitives.cuh"
 #include "error.h"
 
 // After the primitives.
@@ -18,28 +18,17 @@ namespace {
 // The first that CUDA_VISIBLE_DEVICES shows.
 constexpr int kDevice = 0;
 
-// Other targets than sm_90a get the wgmma kernels without their bodies.
-template <class Kernel>
-constexpr bool kHasBody = true;
-#if !defined __CUDA_ARCH_FEAT_SM90_ALL
-template <int kShapeIndex, bool kBf16>
-constexpr bool kHasBody<WgmmaKernel<kShapeIndex, kBf16>> = false;
-#endif
-
-template <class Kernel>
-__global__ __launch_bounds__(Kernel::kThreads, 1) void attendKernel(const __grid_constant__ Attention work) {
-  if constexpr (kHasBody<Kernel>) {
-    Kernel::run(work);
-  } else {
-    __trap();
-  }
+template <class Runner>
+__global__ __launch_bounds__(kMostWarps* kWarpThreads) void attendKernel(
+    const __grid_constant__ Attention work) {
+  Runner(work).run();
 }
 
-__global__ void scatterKernel(const __grid_constant__ Scatter work) { scatterToken(work); }
+__global__ void copyKernel(const RowCopy* copies) { copyRowsOfBlock(copies); }
 
-template <class Kernel>
+template <class Runner>
 struct Entry {
-  static const void* get() { return reinterpret_cast<const void*>(attendKernel<Kernel>); }
+  static const void* get() { return reinterpret_cast<const void*>(attendKernel<Runner>); }
 };
 
 void check(cudaError_t result, const char* call) {
@@ -95,12 +84,8 @@ class Event {
 class GpuDriver final : public Driver {
  public:
   explicit GpuDriver(const cudaDeviceProp& device)
-      : properties_{device.name,
-                    device.multiProcessorCount,
-                    static_cast<int>(device.sharedMemPerBlockOptin),
-                    device.totalGlobalMem,
-                    0,
-                    PAGEWISE_SM_90A && device.major == 9 && allowsWgmma()} {
+      : properties_{device.name, device.multiProcessorCount, static_cast<int>(device.sharedMemPerBlockOptin),
+                    device.totalGlobalMem, 0} {
     allocation_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     allocation_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     allocation_.location.id = kDevice;
@@ -176,11 +161,11 @@ class GpuDriver final : public Driver {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, streamOf(stream)), "cudaMemcpyAsync");
   }
 
-  void scatter(Stream stream, const Scatter& work, int tokens) override {
+  void copyRows(Stream stream, const RowCopy* copies, int count) override {
     useDevice();
-    void* arguments[] = {const_cast<Scatter*>(&work)};
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(scatterKernel), tokens, Scatter::kThreads, arguments,
-                           0, streamOf(stream)),
+    void* arguments[] = {&copies};
+    check(cudaLaunchKernel(reinterpret_cast<const void*>(copyKernel), count, kCopyThreads, arguments, 0,
+                           streamOf(stream)),
           "cudaLaunchKernel");
   }
 
@@ -191,7 +176,7 @@ class GpuDriver final : public Driver {
                                properties_.sharedBytes),
           "cudaFuncSetAttribute");
     void* arguments[] = {const_cast<Attention*>(&work)};
-    check(cudaLaunchKernel(entryFor<Entry>(launch), launch.blocks, launch.threads, arguments,
+    check(cudaLaunchKernel(entryFor<Entry>(launch), launch.tiles, launch.threads, arguments,
                            launch.sharedBytes, streamOf(stream)),
           "cudaLaunchKernel");
   }

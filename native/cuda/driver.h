@@ -1,7 +1,6 @@
 // All that pagewise asks of CUDA. A build links one of driver.cu, no_driver.cpp and the tests' emulator.
 #pragma once
 
-#include <cstdlib>
 #include <functional>
 #include <string>
 
@@ -15,11 +14,7 @@ struct Properties {
   int sharedBytes;  // the most for one block of threads
   size_t totalBytes;
   size_t granuleBytes;  // of `commit`
-  bool wgmma;
 };
-
-// Hopper can run the other GPUs' kernel too, which lets one machine test and time both.
-inline bool allowsWgmma() { return std::getenv("PAGEWISE_NO_WGMMA") == nullptr; }
 
 enum class Place : uint8_t { kDevice, kPinned };
 
@@ -46,7 +41,7 @@ class Driver {
   virtual void finish(Stream stream) = 0;
   // Either side is on the device or pinned.
   virtual void copy(Stream stream, std::byte* to, const std::byte* from, size_t bytes) = 0;
-  virtual void scatter(Stream stream, const Scatter& work, int tokens) = 0;
+  virtual void copyRows(Stream stream, const RowCopy* copies, int count) = 0;
   virtual void attend(Stream stream, const Launch& launch, const Attention& work) = 0;
   // The device's milliseconds for what `put` puts on the stream.
   virtual float time(Stream stream, const std::function<void()>& put) = 0;

@@ -126,9 +126,10 @@ void Queue::copy(std::byte* to, const std::byte* from, size_t bytes) {
   driver_.copy(lane_->stream, to, from, bytes);
 }
 
-void Queue::scatter(const Scatter& work, int tokens) {
+void Queue::copyRows(std::span<const RowCopy> copies) {
+  const RowCopy* list = put(copies);
   finished_ = false;
-  driver_.scatter(lane_->stream, work, tokens);
+  driver_.copyRows(lane_->stream, list, static_cast<int>(copies.size()));
 }
 
 void Queue::attend(const Launch& launch, const Attention& work) {

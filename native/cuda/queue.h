@@ -43,7 +43,7 @@ class Queue {
   void upload(std::byte* to, size_t items, size_t itemBytes, const Stage& fill);
   void download(const void* from, size_t items, size_t itemBytes, const Stage& drain);
   void copy(std::byte* to, const std::byte* from, size_t bytes);
-  void scatter(const Scatter& work, int tokens);
+  void copyRows(std::span<const RowCopy> copies);
   void attend(const Launch& launch, const Attention& work);
   float time(const std::function<void()>& put);
   void finish();

@@ -1,145 +1,154 @@
 // One tile of the plan, in prefill and in decode alike, so that a row's bits do not depend on which it is in.
 #pragma once
 
-#include "cuda/kernel/merge.h"
+#include "cuda/kernel/warp_softmax.h"
 
 namespace pagewise::cuda {
 
-// Where a warp that multiplies is in its tile.
-struct WarpPlace {
-  int index;  // among those that multiply
-  int firstRow;
-  int firstColumn;
-};
-
-// `Products` multiplies: it has a `softmax`, a `place`, and `addKeys`, which adds part of a segment to it.
-// Registers hold one segment's outputs, and the total of the segments before it is parked in memory.
-template <class Products>
+// Registers hold one segment's values. Those of the segments before it wait where the result is to go.
+template <int kShapeIndex, bool kBf16>
 class TileRunner {
  public:
-  PAGEWISE_DEVICE TileRunner(const Attention& work, const Tile& tile, Products& products)
-      : work_(work), tile_(tile), products_(products), softmax_(products.softmax) {}
+  PAGEWISE_DEVICE explicit TileRunner(const Attention& work)
+      : work_(work), tile_(work.tiles[blockIndex()]), firstRow_(Softmax::rowWarp() * kWarpRows) {}
 
   PAGEWISE_DEVICE void run() {
-    PAGEWISE_DEVICE_UNROLL
-    for (int row = 0; row < 2; ++row) softmax_.visible[row] = rowAt(row).token().visible;
-    const TileKind kind = tile_.kind;
-    bool parked = kind == TileKind::kFinish && work_.tokens[tile_.firstToken].parts > 0;
-    if (parked) parkFirstPart();
+    // Rows of different sequences share a tile only where they all see every key.
+    const KeySpan all = seenBy(0, tile_.rows - 1);
+    const KeySpan seen{greater(tile_.firstKey, all.first), lesser(tile_.endKey, all.end)};
+    BlockLoader<kShapeIndex> loader(work_, tile_, seen.first, seen.end);
+    if (hasRows() && seen.first < seen.end)
+      softmax_.loadQueries(work_, work_.q + vectorOf(0) * Softmax::kKeyDim,
+                           work_.q + vectorOf(1) * Softmax::kKeyDim);
 
+    const bool separate = tile_.kind == TileKind::kSegments;
+    const KeySpan keys = separate ? KeySpan{tile_.firstKey, tile_.endKey} : seen;
+    const int parts = tile_.kind == TileKind::kFinish ? tokenOf(0).parts : 0;
     // A tile whose rows see none of its keys still has an empty part to write.
-    int key = kind == TileKind::kSegments ? tile_.keys.first : tile_.seen.first;
-    const int lastKey = (kind == TileKind::kSegments ? tile_.keys.end : tile_.seen.end) - 1;
-    for (int part = tile_.part;; ++part) {
-      const int end = work_.segments.endOf(key);
-      const KeySpan keys{greater(key, tile_.seen.first), lesser(end, tile_.seen.end)};
-      softmax_.clear();
-      if (!keys.empty()) products_.addKeys(tile_, keys);
-      softmax_.joinSums();
-      if (parked) park<true>();
-      if (kind == TileKind::kSegments || end > lastKey) {
-        write(kind == TileKind::kSegments ? part : tile_.part);
-      } else if (!parked) {
-        park<false>();
-        parked = true;
+    for (int step = 0, key = keys.first; step == 0 || step < parts || key < keys.end; ++step) {
+      if (step < parts) {
+        forEachRow([&](int row) { loadPart(row, part(row, step)); });
+      } else {
+        const int end = work_.segments.endOf(key);
+        attendSegment(loader, {greater(key, seen.first), lesser(end, seen.end)});
+        key = end;
       }
-      if (end > lastKey) return;
-      key = end;
+      const bool isLast = step + 1 >= parts && key >= keys.end;
+      forEachRow([&](int row) {
+        float* home = tile_.kind == TileKind::kFinish ? work_.out + vectorOf(row) * kValueDim
+                                                      : part(row, tile_.part + (separate ? step : 0));
+        if (step > 0 && !separate) mergeAfter(row, home);
+        total_[row] = {softmax_.maxima[row], softmax_.sums[row]};
+        const bool finishes = isLast && tile_.kind == TileKind::kFinish;
+        const float factor = finishes ? normaliser(row) : 1;
+        // Hidden keys can turn a sum of -0 into +0, so every zero leaves as +0.
+        forEachPair(row, home, [&](float& first, float& second, FloatPair& stored) {
+          stored = {fmaf(first, factor, 0.0F), fmaf(second, factor, 0.0F)};
+        });
+        if (tile_.kind != TileKind::kFinish && Softmax::firstColumn() + Softmax::lane() % 4 == 0)
+          *reinterpret_cast<FloatPair*>(home + kValueDim) = total_[row];
+      });
     }
   }
 
  private:
-  static constexpr int kValueDim = Products::kValueDim;
-  static constexpr int kEights = Products::kColumns / 8;
-  static constexpr int kBatch = kEights == 16 ? 16 : 8;
+  using Softmax = WarpSoftmax<kShapeIndex, kBf16>;
+  static constexpr int kKeys = Softmax::kKeys;
+  static constexpr int kValueDim = shapeAt(kShapeIndex).valueDim;
 
-  struct alignas(16) Fragment {
-    float values[4];
-  };
+  PAGEWISE_DEVICE static int lesser(int a, int b) { return a < b ? a : b; }
+  PAGEWISE_DEVICE static int greater(int a, int b) { return a > b ? a : b; }
 
-  // `row` is 0 or 1, for the thread's two.
-  PAGEWISE_DEVICE int inTile(int row) const { return products_.place.firstRow + 8 * row + laneIndex() / 4; }
-  PAGEWISE_DEVICE TileRow rowAt(int row) const { return {work_, tile_, inTile(row)}; }
-  PAGEWISE_DEVICE RowTotal totalOf(int row) const { return {softmax_.maxima[row], softmax_.sums[row]}; }
-
-  // The thread's first pair of columns in a row. Its others follow four pairs apart.
-  PAGEWISE_DEVICE FloatPair* pairsIn(float* row) const {
-    return reinterpret_cast<FloatPair*>(row + products_.place.firstColumn) + laneIndex() % 4;
+  PAGEWISE_DEVICE bool hasRows() const { return firstRow_ < tile_.rows; }
+  // `row` is 0 or 1, for the thread's two. Past the tile's end they repeat its last.
+  PAGEWISE_DEVICE int inTile(int row) const { return firstRow_ + 8 * row + Softmax::lane() / 4; }
+  PAGEWISE_DEVICE int memberOf(int rowInTile) const {
+    return tile_.firstMember + lesser(rowInTile, tile_.rows - 1);
+  }
+  PAGEWISE_DEVICE const Token& tokenOf(int rowInTile) const {
+    return work_.tokens[tile_.firstToken + memberOf(rowInTile) / work_.groupSize];
+  }
+  PAGEWISE_DEVICE int headOf(int row) const {
+    return tile_.kvHead * work_.groupSize + memberOf(inTile(row)) % work_.groupSize;
+  }
+  PAGEWISE_DEVICE size_t vectorOf(int row) const {
+    return size_t{1} * tokenOf(inTile(row)).index * work_.queryHeads + headOf(row);
+  }
+  PAGEWISE_DEVICE KeySpan seenBy(int first, int last) const {
+    return {tokenOf(first).firstKey, tokenOf(last).endKey};
   }
 
-  // Only this thread reads what it parks, so the layout is one that makes a warp's accesses contiguous. The
-  // compiler cannot tell that batches lie apart, so it loads one at a time, for which there are registers.
-  // The maxima and sums start one more batch.
-  PAGEWISE_DEVICE Fragment& parkedAt(int eight) const {
-    const unsigned warp = (eight / kBatch * blockCount() + blockIndex()) * kMostWarps + products_.place.index;
-    Fragment* batch =
-        reinterpret_cast<Fragment*>(work_.totals) + (warp * kBatch * kWarpThreads + laneIndex());
-    return batch[eight % kBatch * kWarpThreads];
+  PAGEWISE_DEVICE float* part(int row, int index) const {
+    const size_t part = tokenOf(inTile(row)).firstPart + index;
+    return work_.parts + (part * work_.queryHeads + headOf(row)) * partFloats(kValueDim);
   }
 
-  // With kMerges, what was parked before is first merged into the outputs.
-  template <bool kMerges>
-  PAGEWISE_DEVICE void park() {
-    if (inTile(0) >= tile_.rows) return;
-    const Fragment totals = kMerges ? parkedAt(kEights) : Fragment{};
-    const Merge merges[] = {{{totals.values[0], totals.values[1]}, totalOf(0)},
-                            {{totals.values[2], totals.values[3]}, totalOf(1)}};
-    PAGEWISE_DEVICE_UNROLL
-    for (int eight = 0; eight < kEights; ++eight) {
-      float* outputs = softmax_.outputs + 4 * eight;
-      if constexpr (kMerges) {
-        const Fragment earlier = parkedAt(eight);
-        PAGEWISE_DEVICE_UNROLL
-        for (int i = 0; i < 4; ++i) outputs[i] = merges[i / 2](earlier.values[i], outputs[i]);
-      }
-      parkedAt(eight) = {{outputs[0], outputs[1], outputs[2], outputs[3]}};
-    }
-    if constexpr (kMerges) {
-      softmax_.maxima[0] = merges[0].total.maximum, softmax_.sums[0] = merges[0].total.sum;
-      softmax_.maxima[1] = merges[1].total.maximum, softmax_.sums[1] = merges[1].total.sum;
-    }
-    parkedAt(kEights) = {{softmax_.maxima[0], softmax_.sums[0], softmax_.maxima[1], softmax_.sums[1]}};
-  }
-
-  // The merging kernel has joined all of the row's parts in it.
-  PAGEWISE_DEVICE void parkFirstPart() {
+  template <class Visit>
+  PAGEWISE_DEVICE void forEachRow(Visit visit) {
     PAGEWISE_DEVICE_UNROLL
     for (int row = 0; row < 2; ++row) {
-      float* part = rowAt(row).part(0, kValueDim);
-      PAGEWISE_DEVICE_UNROLL
-      for (int eight = 0; eight < kEights; ++eight) {
-        const FloatPair pair = pairsIn(part)[4 * eight];
-        softmax_.outputs[4 * eight + 2 * row] = pair.first;
-        softmax_.outputs[4 * eight + 2 * row + 1] = pair.second;
-      }
-      softmax_.maxima[row] = part[kValueDim];
-      softmax_.sums[row] = part[kValueDim + 1];
+      if (inTile(row) < tile_.rows) visit(row);
     }
-    park<false>();
   }
 
-  PAGEWISE_DEVICE void write(int part) {
-    const bool finishes = tile_.kind == TileKind::kFinish;
+  // Calls visit(first, second, the same columns of `values`) for the row's outputs in this thread.
+  template <class Visit>
+  PAGEWISE_DEVICE void forEachPair(int row, float* values, Visit visit) {
+    auto* pairs = reinterpret_cast<FloatPair*>(values + Softmax::firstColumn()) + Softmax::lane() % 4;
     PAGEWISE_DEVICE_UNROLL
-    for (int row = 0; row < 2; ++row) {
-      if (inTile(row) >= tile_.rows) continue;
-      const TileRow place = rowAt(row);
-      float* to = finishes ? work_.out + place.vector() * kValueDim : place.part(part, kValueDim);
-      const float factor = finishes ? normaliser(work_, place.head(), totalOf(row)) : 1;
-      PAGEWISE_DEVICE_UNROLL
-      for (int eight = 0; eight < kEights; ++eight) {
-        const float* pair = softmax_.outputs + 4 * eight + 2 * row;
-        pairsIn(to)[4 * eight] = scaled({pair[0], pair[1]}, factor);
-      }
-      if (!finishes && products_.place.firstColumn + laneIndex() % 4 == 0)
-        *reinterpret_cast<RowTotal*>(to + kValueDim) = totalOf(row);
+    for (int eight = 0; eight < Softmax::kColumns / 8; ++eight)
+      visit(softmax_.outputs[eight][2 * row], softmax_.outputs[eight][2 * row + 1], pairs[4 * eight]);
+  }
+
+  PAGEWISE_DEVICE void attendSegment(BlockLoader<kShapeIndex>& loader, KeySpan keys) {
+    softmax_.clear();
+    if (keys.first >= keys.end) return;
+    const KeySpan ofWarp = seenBy(firstRow_, firstRow_ + kWarpRows - 1);
+    const KeySpan ofRows[] = {seenBy(inTile(0), inTile(0)), seenBy(inTile(1), inTile(1))};
+    for (int first = keys.first / kKeys * kKeys; first < keys.end; first += kKeys) {
+      loader.advanceTo(first);
+      if (!hasRows() || first >= ofWarp.end || first + kKeys <= ofWarp.first) continue;
+      const KeySpan visible[] = {{ofRows[0].first - first, ofRows[0].end - first},
+                                 {ofRows[1].first - first, ofRows[1].end - first}};
+      softmax_.addBlock(work_, loader.keys(first), loader.values(first), visible);
     }
+    softmax_.joinSums();
+  }
+
+  PAGEWISE_DEVICE void loadPart(int row, float* part) {
+    forEachPair(row, part, [](float& first, float& second, FloatPair stored) {
+      first = stored.first, second = stored.second;
+    });
+    softmax_.maxima[row] = part[kValueDim];
+    softmax_.sums[row] = part[kValueDim + 1];
+  }
+
+  // An empty side is zeros with no maximum, so it leaves the other exactly as it is.
+  PAGEWISE_DEVICE void mergeAfter(int row, float* earlier) {
+    const float maximum = fmaxf(total_[row].first, softmax_.maxima[row]);
+    const float keep = powerOfTwo(total_[row].first - maximum);
+    const float take = powerOfTwo(softmax_.maxima[row] - maximum);
+    forEachPair(row, earlier, [&](float& first, float& second, FloatPair stored) {
+      first = fmaf(first, take, stored.first * keep);
+      second = fmaf(second, take, stored.second * keep);
+    });
+    softmax_.maxima[row] = maximum;
+    softmax_.sums[row] = fmaf(softmax_.sums[row], take, total_[row].second * keep);
+  }
+
+  PAGEWISE_DEVICE float normaliser(int row) const {
+    if (work_.sinks == nullptr) return 1 / softmax_.sums[row];
+    const float sink = work_.sinks[headOf(row)];
+    const float maximum = fmaxf(sink, softmax_.maxima[row]);
+    const float shrink = powerOfTwo(softmax_.maxima[row] - maximum);
+    return shrink / fmaf(softmax_.sums[row], shrink, powerOfTwo(sink - maximum));
   }
 
   const Attention& work_;
   const Tile& tile_;
-  Products& products_;
-  typename Products::Softmax& softmax_;
+  int firstRow_;  // of the warp
+  Softmax softmax_;
+  FloatPair total_[2];  // the maximum and the sum so far
 };
 
 }  // namespace pagewise::cuda

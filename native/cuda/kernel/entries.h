@@ -1,40 +1,27 @@
 // What a driver launches.
 #pragma once
 
-#include "cuda/kernel/mma_kernel.h"
-#include "cuda/kernel/wgmma_kernel.h"
+#include "cuda/kernel/attend_tile.h"
 
 namespace pagewise::cuda {
 
-PAGEWISE_DEVICE void scatterToken(const Scatter& work) {
-  const uint32_t slot = work.slots[blockIndex()] % kPageTokens;
-  std::byte* page = work.pages + work.slots[blockIndex()] / kPageTokens * work.pageStride;
-  const int pairBytes = work.keyBytes + work.valueBytes;
-  const std::byte* rows = work.rows + size_t{1} * blockIndex() * work.kvHeads * pairBytes;
-  for (int at = 4 * threadIndex(); at < work.kvHeads * pairBytes; at += 4 * threadCount()) {
-    const int inPair = at % pairBytes;
-    const size_t inHead =
-        inPair + (inPair < work.keyBytes ? slot * work.keyBytes
-                                         : (kPageTokens - 1) * work.keyBytes + slot * work.valueBytes);
-    *reinterpret_cast<uint32_t*>(page + size_t{kPageTokens} * (at - inPair) + inHead) =
-        *reinterpret_cast<const uint32_t*>(rows + at);
+PAGEWISE_DEVICE void copyRowsOfBlock(const RowCopy* copies) {
+  const RowCopy copy = copies[blockIndex()];
+  const int words = copy.bytes / 4;
+  for (int i = threadIndex(); i < copy.rows * words; i += threadCount()) {
+    reinterpret_cast<uint32_t*>(copy.to + i / words * copy.toPitch)[i % words] =
+        reinterpret_cast<const uint32_t*>(copy.from + i / words * copy.fromPitch)[i % words];
   }
 }
 
-template <template <class> class Entry, template <int, bool> class Kernel, int kShapeIndex = 0>
-auto shapedEntry(const Launch& launch) {
-  if constexpr (kShapeIndex + 1 < kShapeCount) {
-    if (launch.shape > kShapeIndex) return shapedEntry<Entry, Kernel, kShapeIndex + 1>(launch);
-  }
-  return launch.bf16 ? Entry<Kernel<kShapeIndex, true>>::get() : Entry<Kernel<kShapeIndex, false>>::get();
-}
-
-// Entry<Kernel>::get(), for the kernel that a launch names. A kernel has `run(work)` and at most `kThreads`.
-template <template <class> class Entry>
+// Entry<Runner>::get(), for the TileRunner that a launch names.
+template <template <class> class Entry, int kShapeIndex = 0>
 auto entryFor(const Launch& launch) {
-  if (launch.kind == KernelKind::kMerge) return Entry<PartMerger>::get();
-  return launch.kind == KernelKind::kMma ? shapedEntry<Entry, MmaKernel>(launch)
-                                         : shapedEntry<Entry, WgmmaKernel>(launch);
+  if constexpr (kShapeIndex + 1 < kShapeCount) {
+    if (launch.shape > kShapeIndex) return entryFor<Entry, kShapeIndex + 1>(launch);
+  }
+  return launch.bf16 ? Entry<TileRunner<kShapeIndex, true>>::get()
+                     : Entry<TileRunner<kShapeIndex, false>>::get();
 }
 
 }  // namespace pagewise::cuda

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "attention/one_shot.h"
-#include "cuda/driver.h"
+#include "cuda/work.h"
 #include "test/cuda/driven_cache.h"
 #include "test/support/rig.h"
 
@@ -47,13 +47,12 @@ Floats attendOnce(const LayerSpec& spec, const Tensors& text, bool causal,
 const GpuTest shapes("every head size, in every type, with V apart and in K", [] {
   for (int index = 0; index < cuda::kShapeCount; ++index) {
     const auto [keyDim, valueDim] = cuda::shapeAt(index);
-    const int keys = 2 * cuda::WgmmaLayout{{keyDim, valueDim}}.blockKeys() + 3;
     for (const KvType type : {kF16, kBf16, kQ8_0}) {
       LayerSpec spec = gpuSpec({6, 2, keyDim, valueDim}, type);
-      check(spec, keys, 6, {5});
+      check(spec, 2 * cuda::shapeAt(index).blockKeys() + 3, 6, {5});
       spec.kv.kvHeads = 1;
       spec.kv.valueInKey = true;
-      check(spec, keys, 2);
+      check(spec, 2 * cuda::shapeAt(index).blockKeys() + 3, 2);
     }
   }
 });
@@ -72,32 +71,12 @@ const GpuTest ratios("any head ratio, in tiles that end inside a token", [] {
 });
 
 const GpuTest segments("a decode that is split along the keys has the bits of a prefill", [] {
-  check(gpuSpec({2, 2, 64, 64}), 2054, 10, {1, 3});
-  check(gpuSpec({16, 16, 64, 64}), 1032, 10, {5});
-  check(gpuSpec({2, 1, 512, 512}, kQ8_0), 1026, 3, {2});
+  check(gpuSpec({2, 2, 64, 64}), 1030, 10, {1, 3});
+  check(gpuSpec({16, 16, 64, 64}), 520, 10, {5});
+  check(gpuSpec({2, 1, 512, 512}, kQ8_0), 514, 3, {2});
   // Long enough for the leading segments to be merged in one tile.
-  check(gpuSpec({4, 4, 64, 64}), 8300, 2, {1});
+  check(gpuSpec({4, 4, 64, 64}), 4200, 2, {1});
 });
-
-const GpuTest crowds(
-    "with more tiles than the GPU runs at once, every row has the bits that it has in chunks", [] {
-      const int tokens = 24 * cuda::findDriver().driver->properties().multiprocessors;
-      for (const Shape shape : {Shape{8, 2, 128, 128}, Shape{8, 2, 256, 256}, Shape{4, 1, 576, 512}}) {
-        for (const KvType type : {kF16, kQ8_0}) {
-          LayerSpec spec = gpuSpec(shape, type);
-          spec.kv.valueInKey = shape.keyDim == 576;
-          Tensors text = randomTensors(spec, tokens, 1);
-          const DrivenCache driven(spec);
-          const Floats out = driven.attendAll(text);
-          expect(sameBits(driven.attendAll(text, 37), out), describe(spec),
-                 " to have the same bits in chunks");
-          // float64 is slow, so it checks the last token.
-          text.firstQuery = tokens - 1;
-          text.q.erase(text.q.begin(), text.q.end() - spec.queryHeads * shape.keyDim);
-          expectClose(spec, text, {out.end() - spec.queryHeads * shape.valueDim, out.end()});
-        }
-      }
-    });
 
 const GpuTest variants("window, chunks, softcap, sinks and media", [] {
   for (const int window : {1, 37, 300}) {
@@ -121,11 +100,11 @@ const GpuTest variants("window, chunks, softcap, sinks and media", [] {
 
 const GpuTest batches("sequences in one step, some on the same pages, get the bits that they get alone", [] {
   const LayerSpec spec = gpuSpec({3, 1, 64, 64});
-  const Tensors text = randomTensors(spec, 1140, 1);
+  const Tensors text = randomTensors(spec, 620, 1);
   const Tensors other = randomTensors(spec, 40, 2);
   const DrivenCache driven(spec);
   const auto trunk = driven.cache->open({});
-  driven.step({{trunk, &text, 1120}}, false);
+  driven.step({{trunk, &text, 600}}, false);
   const auto longer = trunk->fork();
   driven.step({{longer, &text, 9, 1}}, false);
   const std::vector<DrivenCache::Row> rows = {
@@ -144,7 +123,7 @@ const GpuTest selections("given positions, in any order, and none", [] {
     LayerSpec spec = gpuSpec({3, 1, keyDim, valueDim}, kQ8_0);
     spec.sparse = true;
     spec.kv.valueInKey = keyDim == 576;
-    const int width = keyDim == 576 ? 40 : 1040;
+    const int width = keyDim == 576 ? 40 : 530;
     const Tensors text = randomTensors(spec, 2 * width, 1, 2 * width - 2);
     // The first token selects nothing, and the second every other key.
     std::vector<int32_t> selected(2 * width, -1);

@@ -32,8 +32,7 @@ int runGpuTests(const std::string& wanted) {
       std::cout << "FAILED  " << name << ": " << error.what() << '\n';
     }
   }
-  std::cout << ran - failed << " of " << ran << " passed on the " << driver->properties().name
-            << (driver->properties().wgmma ? ", with wgmma\n" : ", with mma\n");
+  std::cout << ran - failed << " of " << ran << " passed on the " << driver->properties().name << '\n';
   return ran == 0 || failed > 0 ? 1 : 0;
 }
 

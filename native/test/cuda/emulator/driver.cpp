@@ -14,7 +14,7 @@
 
 #include "error.h"
 #include "test/cuda/emulator/emulator.h"
-#include "test/cuda/emulator/hopper_primitives.h"
+#include "test/cuda/emulator/primitives.h"
 
 // After the primitives.
 #include "cuda/kernel/entries.h"
@@ -23,13 +23,10 @@ namespace pagewise::cuda {
 namespace emulator {
 namespace {
 
-template <class Kernel>
+template <class Runner>
 struct Entry {
   static auto get() {
-    return +[](const void* work) {
-      enforce(threadCount() <= Kernel::kThreads, "a block keeps to its kernel's bounds");
-      Kernel::run(*static_cast<const Attention*>(work));
-    };
+    return +[](const void* work) { Runner(*static_cast<const Attention*>(work)).run(); };
   }
 };
 
@@ -93,17 +90,19 @@ class EmulatedDriver final : public Driver {
     put(stream, [=] { std::memcpy(to, from, bytes); });
   }
 
-  void scatter(Stream stream, const Scatter& work, int tokens) override {
-    const auto kernel = [](const void* given) { scatterToken(*static_cast<const Scatter*>(given)); };
-    put(stream, [=] { runGrid(tokens, Scatter::kThreads, 0, kernel, &work); });
+  void copyRows(Stream stream, const RowCopy* copies, int count) override {
+    put(stream, [=] {
+      runGrid(
+          count, kCopyThreads, 0,
+          [](const void* list) { copyRowsOfBlock(static_cast<const RowCopy*>(list)); }, copies);
+    });
   }
 
   void attend(Stream stream, const Launch& launch, const Attention& work) override {
-    enforce(launch.sharedBytes <= properties_.sharedBytes &&
-                (properties_.wgmma || launch.kind != KernelKind::kWgmma),
+    enforce(launch.sharedBytes <= properties_.sharedBytes && launch.threads <= kMostWarps * kWarpThreads,
             "a block fits the device");
     put(stream,
-        [=] { runGrid(launch.blocks, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
+        [=] { runGrid(launch.tiles, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
   }
 
   float time(Stream stream, const std::function<void()>& put) override {
@@ -141,11 +140,9 @@ class EmulatedDriver final : public Driver {
     ASAN_UNPOISON_MEMORY_REGION(data, entry.mapped());
   }
 
-  // Shared memory is Hopper's, or that of the smallest GPUs. The other sizes are small, so that transfers
-  // take several turns and pages several granules.
-  Properties properties_{
-      "emulated GPU", 4, (allowsWgmma() ? 227 : 99) << 10, size_t{256} << 20, size_t{64} << 10,
-      allowsWgmma()};
+  // Shared memory is that of the smallest GPUs. The other sizes are small, so that transfers take several
+  // turns and pages several granules.
+  Properties properties_{"emulated GPU", 4, 99 << 10, size_t{256} << 20, size_t{64} << 10};
   std::mutex mutex_;
   std::map<std::byte*, size_t> memory_;
   std::deque<Jobs> streams_;
