@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { capabilities } from '../../lib/index.js';
 import { KV_TYPES } from '../../lib/layer-types.js';
+import { defaultKvType } from '../../lib/model/default-type.js';
 
 const text = (fallback: string) => ({ type: 'string', default: fallback }) as const;
 
@@ -19,7 +20,7 @@ const { values } = parseArgs({
     threads: text(String(capabilities().threads)),
     flash: text('on,off'),
     batches: text('512'),
-    kv: text('f16'),
+    kv: text(`${defaultKvType()},i8`),
     chunks: { type: 'string' },
     parity: { type: 'boolean', default: false },
   },
