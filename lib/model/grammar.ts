@@ -14,6 +14,16 @@ const COMPILED_GRAMMARS = 16;
 /** What XGrammar takes for the end of the text. It follows the bytes. */
 const END = 256;
 
+/**
+ * XGrammar's character classes look only at the form of UTF-8, so they also take overlong encodings, surrogates and
+ * values past U+10FFFF. Each of those shows in a character's first byte or its first two.
+ */
+function startsNoCharacter(previous: number, byte: number): boolean {
+  if (byte === 0xc0 || byte === 0xc1 || (byte > 0xf4 && byte !== END)) return true;
+  if (previous === 0xe0 || previous === 0xed) return byte < 0xa0 === (previous === 0xe0);
+  return (previous === 0xf0 || previous === 0xf4) && byte < 0x90 === (previous === 0xf0);
+}
+
 /** What is known of the bytes that may come next, and of those after them. Null is a refusal. */
 type Known = Map<number, Known | null>;
 
@@ -22,6 +32,7 @@ export class Matcher {
   readonly #matcher: GrammarMatcher;
   readonly #bytesOf: (token: number) => ArrayLike<number>;
   #known: Known = new Map();
+  #lastByte = 0;
 
   constructor(matcher: GrammarMatcher, bytesOf: (token: number) => ArrayLike<number>) {
     this.#matcher = matcher;
@@ -34,6 +45,7 @@ export class Matcher {
     let fed = 0;
     for (let at = 0; known && at < bytes.length; at++) {
       const byte = bytes[at] as number;
+      if (startsNoCharacter(bytes[at - 1] ?? this.#lastByte, byte)) known.set(byte, null);
       if (!known.has(byte)) {
         while (fed <= at && this.#matcher.acceptToken(bytes[fed] as number)) fed++;
         known.set(byte, fed > at ? new Map() : null);
@@ -46,7 +58,10 @@ export class Matcher {
 
   /** The token must be allowed. */
   accept(token: number): void {
-    for (const byte of Array.from(this.#bytesOf(token))) this.#matcher.acceptToken(byte);
+    for (const byte of Array.from(this.#bytesOf(token))) {
+      this.#matcher.acceptToken(byte);
+      this.#lastByte = byte;
+    }
     this.#known = new Map();
   }
 

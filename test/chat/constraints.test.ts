@@ -173,7 +173,7 @@ ggufTest('a model with random weights writes what the schema allows', async () =
   const chat = await chatOn(await loadModel(await converted(checkpoint().files), { threads: 1 }));
   const { choices } = await chat.complete({ messages, schema: BOUNDED, n: 12, temperature: 1, seed: 1 });
   for (const { message, finishReason } of choices)
-    expect([finishReason, fits(JSON.parse(message.content))]).toEqual(['stop', true]);
+    expect([finishReason, fits(JSON.parse(message.content))], message.content).toEqual(['stop', true]);
   expect(new Set(choices.map(({ message }) => message.content)).size).toBe(12);
 });
 
