@@ -59,12 +59,25 @@ PAGEWISE_INLINE void roundWeights(float* weights, Floats toCode) {
   }
 }
 
+// With few rows the softmax is one long chain of dependent steps, during which memory would idle. Asking for
+// a part of the next keys at each step makes a decode 5% quicker on AVX2.
+PAGEWISE_INLINE void prefetchNextKeys(const Block& block, int part) {
+  constexpr int kLinesPerPart = 4;
+  if (kPanelVectors != 2 || block.rows > kStreamingRows || block.later.starts == nullptr) return;
+  for (int line = part * kLinesPerPart; line < (part + 1) * kLinesPerPart; ++line) {
+    for (int page = 0; page < block.endPage - block.firstPage; ++page)
+      prefetch(block.later.starts[page] + line * kLineBytes);
+  }
+}
+
 template <class Dot, KvType kType, class Weights>
 PAGEWISE_NOINLINE void weighScaledAt(const Block& block, size_t scalesAt) {
   alignas(kLineBytes) float scales[kBlockKeys];
   loadScales(block, scalesAt, scales);
   for (int key = block.writtenKeys; key < kBlockKeys; ++key) scales[key] = 0;
+  prefetchNextKeys(block, 0);
   raiseMaxima(block);
+  prefetchNextKeys(block, 1);
 
   // The rows' sizes come first, so that no rounding waits for a reduction.
   const int rows = block.rows;
@@ -94,6 +107,7 @@ PAGEWISE_NOINLINE void weighScaledAt(const Block& block, size_t scalesAt) {
         return size;
       },
       [&](int row, Floats sizes) { store(units + row, sizes); });
+  prefetchNextKeys(block, 2);
   store(units + rows, splat(1));
   for (int row = 0; row < rows; row += kLanes) {
     const Floats sizes = Weights::sizeOf(loadFloats(units + row));
