@@ -20,7 +20,9 @@ export async function replay(server: Server, { system, scripts, banned }: Worklo
   const api = new OpenAI({
     baseURL: `${server.url}/v1`,
     apiKey: 'unused',
-    maxRetries: 0,
+    maxRetries: 2,
+    // llama-server may close a kept connection just as the next request is sent on it.
+    defaultHeaders: { connection: 'close' },
     timeout: TIMEOUT_MS,
   });
 
@@ -46,8 +48,8 @@ export async function replay(server: Server, { system, scripts, banned }: Worklo
     return { content, usage };
   }
 
-  // Brings the weights into memory. With a salt of its own, it leaves pagewise nothing to reuse.
-  await ask([{ role: 'user', content: 'Hello.' }], { cache_salt: 'warm-up' });
+  // Brings the weights into memory. It leaves both servers the template's first few tokens to reuse.
+  await ask([{ role: 'user', content: 'Hello.' }], server.fieldsFor(0));
 
   const started = performance.now();
   const opening: Message = { role: 'system', content: system };

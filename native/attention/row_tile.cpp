@@ -100,6 +100,8 @@ void RowTile::attendSlices() const {
   const int slices = (block_.rows + kSliceRows - 1) / kSliceRows;
   // Register tiles have 6 rows.
   const int rowsEach = (block_.rows + 6 * slices - 1) / (6 * slices) * 6;
+  // Even the shortest slice must not look like a decode, whose kernels read `later` in their own way.
+  static_assert(kSliceRows + 1 - (kSliceRows + 12) / 12 * 6 > cpu::kStreamingRows);
   cpu::Block slice = block_;
   for (int i = 0; i < slices; ++i) {
     slice.rows = std::min(rowsEach, block_.rows - i * rowsEach);

@@ -6,10 +6,9 @@
 //
 //   f32, f16   [depth][lane]
 //   bf16       [depth / 2][lane][2], the operand of VDPBF16PS
-//   i16, i8    [depth / 2][lane][2] and [depth / 4][lane][4], the operands of VPDPWSSD and VPDPBUSD. The
-//   latter
-//              wants one side unsigned, so 128 is added to K's bytes. The keys' 16 scales come after K's
-//              codes and before V's, so that the two share a line and all codes are aligned.
+//   i16, i8    [depth / 2][lane][2] and [depth / 4][lane][4], the operands of VPDPWSSD and VPDPBUSD.
+//              The latter wants one side unsigned, so 128 is added to K's bytes. The keys' 16 scales come
+//              after K's codes and before V's, so that the two share a line and all codes are aligned.
 //   ggml's     tiles of 32 columns by 16 keys. A tile has 8 word rows, [lane][4 codes along the depth], then
 //              the keys' 16 scales, then their 16 minima if the type has them. In K the word rows follow the
 //              columns; in V rows 0 to 3 are the first strip and rows 4 to 7 the second. 4-bit rows share a
