@@ -1,0 +1,194 @@
+import { randomInt } from 'node:crypto';
+import { unlink } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Condition, Semaphore } from './concurrency.js';
+import { listFiles, listShards, type StoredFile, unlessMissing } from './disk-shard.js';
+import { bytesOf, DiskUsage } from './disk-usage.js';
+
+// Shares of the cap. Trimming starts below it, so that writes have room meanwhile.
+const HIGH_WATER = 0.95;
+const LOW_WATER = 0.85;
+/** Another process's writes are noticed after this share of our own. */
+const MEASURE_AFTER = 0.1;
+/** A folder with fewer files takes milliseconds to trim, so writes wait for that and the cap is exact. */
+const FOREGROUND_FILES = 1024;
+const SHARDS_PER_CUTOFF = 32;
+const DELETES_AT_ONCE = 8;
+const ABANDONED_AFTER_MS = 10 * 60_000;
+
+const isDraft = ({ path }: StoredFile): boolean => path.endsWith('.tmp');
+
+/**
+ * Keeps a folder within its cap. A sweep lists one shard at a time and deletes its files that are older than a
+ * cutoff, which the shards seen so far give. So room is freed from the start, however many files there are.
+ */
+export class DiskTrimmer {
+  readonly #folder: string;
+  readonly #maxBytes: number;
+  readonly #usage = new DiskUsage();
+  /** Writes ask for room one at a time. */
+  readonly #turns = new Semaphore(1);
+  readonly #changed = new Condition();
+  /** By the write whose turn it is. */
+  #wantedBytes = 0;
+  #writingBytes = 0;
+  #bytesSinceSweep = Number.POSITIVE_INFINITY;
+  /** Freed and not yet written again. With it, a folder that is far over its cap takes writes while it shrinks. */
+  #creditBytes = 0;
+  #isRunning = false;
+  #isTrimming = false;
+  #sweptFiles = 0;
+  #failure: { error: unknown } | undefined;
+  #endPause = (): void => {};
+
+  constructor(folder: string, maxBytes: number) {
+    this.#folder = folder;
+    this.#maxBytes = maxBytes;
+  }
+
+  /** Runs `write`, which adds `bytes` to a shard, once there is room. */
+  async withRoom(shard: string, bytes: number, write: () => Promise<void>): Promise<void> {
+    await this.#turns.run(1, () => this.#reserve(bytes));
+    try {
+      await write();
+      this.#usage.add(shard, bytes);
+    } finally {
+      this.#writingBytes -= bytes;
+      this.#changed.notifyAll();
+    }
+  }
+
+  get #neededBytes(): number {
+    return this.#usage.bytes + this.#writingBytes + this.#wantedBytes;
+  }
+
+  get #isFull(): boolean {
+    return this.#usage.isKnown && this.#neededBytes > HIGH_WATER * this.#maxBytes;
+  }
+
+  get #excessBytes(): number {
+    return this.#neededBytes - LOW_WATER * this.#maxBytes;
+  }
+
+  async #reserve(bytes: number): Promise<void> {
+    this.#wantedBytes = bytes;
+    try {
+      await this.#makeRoom();
+      // Files that are still being written can go only once they are there.
+      while (!this.#isRunning && this.#neededBytes > this.#maxBytes && this.#writingBytes > 0) {
+        await this.#changed.wait();
+        await this.#makeRoom();
+      }
+    } finally {
+      this.#wantedBytes = 0;
+    }
+    this.#writingBytes += bytes;
+    this.#bytesSinceSweep += bytes;
+    this.#creditBytes = Math.max(0, this.#creditBytes - bytes);
+  }
+
+  async #makeRoom(): Promise<void> {
+    const isDue = this.#isFull || this.#bytesSinceSweep > MEASURE_AFTER * this.#maxBytes;
+    if (isDue && !this.#isRunning) void this.#run();
+    while (this.#isRunning && !this.#mayOvertake()) {
+      this.#endPause();
+      await this.#changed.wait();
+    }
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  #mayOvertake(): boolean {
+    if (this.#sweptFiles < FOREGROUND_FILES || !this.#usage.isKnown) return false;
+    return this.#neededBytes <= this.#maxBytes || this.#creditBytes >= this.#wantedBytes;
+  }
+
+  async #run(): Promise<void> {
+    this.#isRunning = true;
+    this.#sweptFiles = 0;
+    this.#failure = undefined;
+    try {
+      // One sweep may free nothing because its ages were out of date. After two, nothing can be freed.
+      for (let fruitless = 0; fruitless < 2; ) {
+        fruitless = (await this.#sweep()) > 0 ? 0 : fruitless + 1;
+        if (!this.#isFull) break;
+      }
+    } catch (error) {
+      this.#failure = { error };
+      // The next write starts another, and fails too if the fault lasts.
+      this.#bytesSinceSweep = Number.POSITIVE_INFINITY;
+    }
+    this.#isRunning = false;
+    this.#isTrimming = false;
+    this.#creditBytes = 0;
+    this.#changed.notifyAll();
+  }
+
+  /** Resolves to the bytes that it freed. */
+  async #sweep(): Promise<number> {
+    this.#bytesSinceSweep = 0;
+    const shards = this.#usage.listed(await listShards(this.#folder));
+    // From anywhere, so that processes that end early do not all trim the same shards.
+    const first = randomInt(Math.max(1, shards.length));
+    let cutoff: number | undefined;
+    let freed = 0;
+    for (const [index, shard] of [...shards.slice(first), ...shards.slice(0, first)].entries()) {
+      const files = await this.#measure(shard);
+      this.#isTrimming = this.#isFull || (this.#isTrimming && this.#excessBytes > 0);
+      if (index % SHARDS_PER_CUTOFF === 0) cutoff = undefined;
+      if (this.#isTrimming) cutoff ??= this.#usage.cutoffFor(this.#excessBytes);
+      freed += await this.#trim(shard, files, cutoff ?? Number.NEGATIVE_INFINITY);
+      this.#changed.notifyAll();
+    }
+    return freed;
+  }
+
+  async #measure(shard: string): Promise<StoredFile[]> {
+    const before = this.#usage.bytesIn(shard);
+    const files: StoredFile[] = [];
+    for await (const some of listFiles(join(this.#folder, shard))) {
+      files.push(...some);
+      this.#sweptFiles += some.length;
+      await this.#giveWay();
+    }
+    this.#usage.measured(shard, files, before);
+    this.#usage.setAges(
+      shard,
+      files.filter((file) => !isDraft(file)),
+    );
+    return files;
+  }
+
+  async #trim(shard: string, files: StoredFile[], cutoff: number): Promise<number> {
+    const abandoned = files.filter((file) => isDraft(file) && file.usedAt < Date.now() - ABANDONED_AFTER_MS);
+    let freed = await this.#delete(shard, abandoned);
+    const records = files.filter((file) => !isDraft(file));
+    if (!records.some(({ usedAt }) => usedAt <= cutoff)) return freed;
+    records.sort((a, b) => a.usedAt - b.usedAt);
+    while (this.#excessBytes > 0) {
+      const count = records.slice(0, DELETES_AT_ONCE).filter(({ usedAt }) => usedAt <= cutoff).length;
+      if (count === 0) break;
+      freed += await this.#delete(shard, records.splice(0, count));
+      await this.#giveWay();
+    }
+    this.#usage.setAges(shard, records);
+    return freed;
+  }
+
+  async #delete(shard: string, files: StoredFile[]): Promise<number> {
+    await Promise.all(files.map(({ path }) => unlessMissing(unlink(path))));
+    const bytes = bytesOf(files);
+    this.#usage.add(shard, -bytes);
+    this.#creditBytes += bytes;
+    this.#changed.notifyAll();
+    return bytes;
+  }
+
+  /** Unless a write is waiting, pauses on a timer that lets the process end. */
+  async #giveWay(): Promise<void> {
+    if (!this.#turns.isIdle) return;
+    await new Promise<void>((resolve) => {
+      this.#endPause = resolve;
+      setTimeout(resolve, 1).unref();
+    });
+  }
+}
