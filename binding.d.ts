@@ -122,7 +122,6 @@ export interface NativeReuse {
 export interface NativeGroup {
   index: number;
   storage: 'full' | 'window' | 'state';
-  window: number;
   /** Of one packed token; 1 for states, which are counted in bytes. */
   unitBytes: number;
   stateBytes: number;
@@ -222,6 +221,8 @@ export interface Binding {
   /** The exact tokens that `open` would reuse. */
   resumable(cache: CacheHandle, prompt: NativePrompt): number;
   /** native/cache/transfer.h describes the calls that follow. */
+  resumeLimit(prompt: NativePrompt, available: number): number;
+  firstNeeded(cache: CacheHandle, group: number, length: number): number;
   startTransfer(cache: CacheHandle, scope: string, keys: BigUint64Array): TransferHandle;
   holds(transfer: TransferHandle, group: number, begin: number, end: number): boolean;
   checkpoints(transfer: TransferHandle): number[];

@@ -14,20 +14,23 @@ import {
 } from './prompt.js';
 import { type Owner, type Reuse, Sequence } from './sequence.js';
 import { Step } from './step.js';
-import type { Store, StoreFault, StoreStats } from './store/store.js';
-import { Tier, toTierOptions } from './store/tier.js';
+import {
+  type FlushOptions,
+  STORE_FIELDS,
+  type StoreOptions,
+  toFlushOptions,
+  toTierOptions,
+} from './store/options.js';
+import type { StoreFault, StoreStats } from './store/store.js';
+import { Tier } from './store/tier.js';
 
-export interface CacheOptions extends LayoutOptions, MachineOptions {
+export interface CacheOptions extends LayoutOptions, MachineOptions, StoreOptions {
   /** One hard cap on all pages and states. Memory is touched only when used. Default 1 GiB. */
   maxBytes?: number;
   /** Names the weights that the keys and values come from. A store needs it. */
   modelId?: string;
   /** Tokens between the checkpoints of window and recurrent layers. Default 1024. */
   checkpointInterval?: number;
-  /** Where closed sequences are written behind, and `prefetch` reads. `pagewise/store` has two. */
-  store?: Store;
-  /** How long one call to the store may take. Default 2000. */
-  storeTimeoutMs?: number;
 }
 
 export interface Row {
@@ -69,8 +72,7 @@ export const CACHE_FIELDS = [
   'maxBytes',
   'modelId',
   'checkpointInterval',
-  'store',
-  'storeTimeoutMs',
+  ...STORE_FIELDS,
 ] as const;
 
 // The addon copies a prompt at once. Fresh memory for each would cost more in page faults than the lookup.
@@ -130,6 +132,7 @@ export class KvCache implements Disposable {
   /**
    * Brings back what the store has of a prompt, for an `open` with the same options. Resolves to the tokens
    * that `open` then reuses beyond those it would have. Whatever goes wrong with the store is only a miss.
+   * While saves are far behind, it waits for them first.
    */
   async prefetch(prompt: Tokens, options: OpenOptions = {}): Promise<number> {
     const checked = toPrompt(prompt, options, OPEN_FIELDS);
@@ -139,8 +142,9 @@ export class KvCache implements Disposable {
   }
 
   /** Resolves when the sequences closed so far have been written to the store, or given up. */
-  async flush(): Promise<void> {
-    await this.#owner.tier?.flush();
+  async flush(options: FlushOptions = {}): Promise<void> {
+    const { strict } = toFlushOptions(options);
+    await this.#owner.tier?.saves.flush(strict);
   }
 
   /** Holds as much of `prefix` as is cached now. Its bytes count as live. */

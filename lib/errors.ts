@@ -12,6 +12,7 @@ export type ErrorCode =
   | 'DEVICE_FAILED'
   | 'MODEL_FAILED'
   | 'DOWNLOAD_FAILED'
+  | 'NOT_SAVED'
   | 'INTERNAL'
   | (string & {});
 

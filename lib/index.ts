@@ -26,5 +26,6 @@ export { type Capabilities, capabilities, type Isa } from './machine.js';
 export type { MediaSpan, OpenOptions, PromptOptions, Tokens } from './prompt.js';
 export type { Reuse, ReuseReason, Sequence } from './sequence.js';
 export type { RecurrentState, Step } from './step.js';
+export type { FlushOptions } from './store/options.js';
 export type { Tensor, TensorView } from './tensor-view.js';
 export type { AttendInput, IndexInput, StoreInput } from './tensors.js';

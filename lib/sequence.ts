@@ -96,6 +96,25 @@ export class Sequence implements Disposable {
     this.#leave(() => addon.closeSequence(this.#handle));
   }
 
+  /**
+   * Closes the sequence at once, but keeps its pages live until the store has them, so that none is evicted first.
+   * Resolves when they are released. It rejects with `BUSY`, and does not close, while the sequence is in a step.
+   */
+  async saveAndClose(): Promise<void> {
+    const { tier } = this.#owner;
+    const keys = tier && addon.exactKeys(this.#handle);
+    if (!tier || !keys?.length) return this.close();
+    const hold = addon.fork(this.#handle);
+    try {
+      addon.closeSequence(this.#handle);
+      const isHeld = !tier.isDown;
+      const saved = tier.saves.add(this.#scope, keys, isHeld);
+      if (isHeld) await saved;
+    } finally {
+      addon.closeSequence(hold);
+    }
+  }
+
   [Symbol.dispose](): void {
     this.close();
   }
@@ -105,6 +124,6 @@ export class Sequence implements Disposable {
     const { tier } = this.#owner;
     const keys = tier && addon.exactKeys(this.#handle);
     call();
-    if (keys) tier.save(this.#scope, keys);
+    if (tier && keys?.length) void tier.saves.add(this.#scope, keys, false);
   }
 }

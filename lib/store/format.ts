@@ -1,7 +1,8 @@
 // What is stored, and under which key. docs/stored-format.md describes it. A change here must keep the stores
 // that users have opening.
 import { createHash } from 'node:crypto';
-import type { NativeGroup, NativeLayer } from '../../binding.js';
+import type { CacheHandle, NativeGroup, NativeLayer } from '../../binding.js';
+import { addon } from '../addon.js';
 
 const VERSION = 1;
 const PART_BYTES = 2 ** 22;
@@ -54,11 +55,17 @@ export class Format {
   readonly groups: readonly NativeGroup[];
   readonly tokenGroups: readonly NativeGroup[];
   readonly chunkTokens: number;
+  /** Of one packed token, in all groups. */
+  readonly tokenBytes: number;
+  readonly #cache: CacheHandle;
   readonly #model: string;
 
-  constructor(modelId: string, layers: readonly NativeLayer[], groups: readonly NativeGroup[]) {
+  constructor(cache: CacheHandle, modelId: string, layers: readonly NativeLayer[]) {
+    const groups = addon.groups(cache);
+    this.#cache = cache;
     this.groups = groups;
     this.tokenGroups = groups.filter(({ storage }) => storage !== 'state');
+    this.tokenBytes = this.tokenGroups.reduce((sum, { unitBytes }) => sum + unitBytes, 0);
     const widest = Math.max(...groups.map(({ unitBytes }) => unitBytes));
     this.chunkTokens = [256, 128, 64, 32].find((tokens) => tokens * widest <= PART_BYTES) ?? 16;
     this.#model = createHash('sha256')
@@ -73,21 +80,29 @@ export class Format {
       .digest();
   }
 
-  /** The first token of a window that ends at `position`. */
-  static windowStart({ window }: NativeGroup, position: number): number {
-    return Math.max(0, position - window + 1);
+  /** The first of a group's tokens that the cache needs in order to resume at `position`. */
+  firstNeeded(group: NativeGroup, position: number): number {
+    return addon.firstNeeded(this.#cache, group.index, position);
   }
 
+  /** The records of a group's checkpoint. Full layers have none, since their segments have every token. */
   partsOf(group: NativeGroup, position: number): Part[] {
+    if (group.storage === 'full') return [];
     const [units, perPart] =
       group.storage === 'state'
         ? [group.stateBytes, PART_BYTES]
-        : [position - Format.windowStart(group, position), this.chunkTokens];
+        : [position - this.firstNeeded(group, position), this.chunkTokens];
     return Array.from({ length: Math.ceil(units / perPart) }, (_, part) => ({
       name: `checkpoint ${group.index} ${part}`,
       firstUnit: part * perPart,
       bytes: Math.min(perPart, units - part * perPart) * group.unitBytes,
     }));
+  }
+
+  checkpointBytes(position: number): number {
+    return this.groups
+      .flatMap((group) => this.partsOf(group, position))
+      .reduce((sum, { bytes }) => sum + bytes, 0);
   }
 }
 

@@ -1,16 +1,14 @@
 import { setImmediate } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
-import type { Store, StoreFault, StoreStats } from './store.js';
+import { show } from '../checks.js';
+import type { Link } from './link.js';
+import type { Store } from './store.js';
 
 const MAGIC = Buffer.from('pwk1').readUInt32LE();
 const HEADER_BYTES = 8;
-
-export interface Link {
-  store: Store;
-  timeoutMs: number;
-  stats: StoreStats;
-  report(fault: StoreFault, error: unknown): void;
-}
+// A call's time is counted in ticks. While the event loop is blocked, as by `attendSync`, a store cannot get on
+// with its work, and that time counts as only one.
+const TICKS_TO_TIMEOUT = 20;
 
 // The key goes into the checksum, so that a whole record under the wrong key is damaged too.
 function checksum(key: string, payload: Uint8Array): number {
@@ -22,21 +20,90 @@ function checksum(key: string, payload: Uint8Array): number {
  * misses at once, so a store that is down costs one timeout.
  */
 export class Records {
-  failed = false;
   readonly #link: Link;
+  readonly #holdsProcess: boolean;
+  /** Each ends a call in progress as a miss. */
+  readonly #cancels = new Set<() => void>();
+  #ended = false;
+  #failure: string | undefined;
+  #wasAnswered = false;
 
-  constructor(link: Link) {
+  constructor(link: Link, { holdsProcess = true } = {}) {
     this.#link = link;
+    this.#holdsProcess = holdsProcess;
+  }
+
+  get ended(): boolean {
+    return this.#ended;
+  }
+
+  /** A store that was still answering when the deadline came is slow, but has not failed. */
+  get failed(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  get failure(): string | undefined {
+    return this.#failure;
+  }
+
+  /** Ends all calls, those in progress too. */
+  expire(error: Error): void {
+    if (!this.ended) {
+      this.#ended = true;
+      if (!this.#wasAnswered) this.#failure = error.message;
+      this.#link.report('timeouts', error);
+    }
+    for (const cancel of this.#cancels) cancel();
   }
 
   async has(key: string): Promise<boolean> {
-    return (await this.#call((store) => store.has(key))) === true;
+    await this.#link.nextTurn();
+    const found = (await this.#call((store) => store.has(key))) === true;
+    this.#note(key, found);
+    return found;
   }
 
   /** The payload, if it is whole and `fits` accepts its length. */
   async get(key: string, fits: (bytes: number) => boolean): Promise<Uint8Array | undefined> {
+    await this.#link.nextTurn();
     const found: unknown = await this.#call((store) => store.get(key));
-    if (found === undefined || found === null) return undefined;
+    const payload = found === undefined || found === null ? undefined : await this.#check(key, found, fits);
+    this.#note(key, payload !== undefined, payload);
+    return payload;
+  }
+
+  /** `fill` writes the payload, or returns false if it cannot. Resolves to whether the record was stored. */
+  async set(key: string, bytes: number, fill: (payload: Uint8Array) => boolean): Promise<boolean> {
+    if (this.ended) return false;
+    return this.#link.buffered(bytes, async () => {
+      if (this.ended) return false;
+      const record = Buffer.allocUnsafe(HEADER_BYTES + bytes);
+      const payload = record.subarray(HEADER_BYTES);
+      if (!fill(payload)) return false;
+      record.writeUInt32LE(MAGIC, 0);
+      record.writeUInt32LE(checksum(key, payload), 4);
+      const stored = await this.#call(async (store) => {
+        await store.set(key, record);
+        return true;
+      });
+      if (!stored) return false;
+      this.#link.stats.savedBytes += record.length;
+      this.#note(key, true, payload);
+      return true;
+    });
+  }
+
+  #note(key: string, found: boolean, payload?: Uint8Array): void {
+    const { known, stats } = this.#link;
+    if (found) known.seen(key, stats.savedBytes, payload);
+    else if (!this.ended) known.missed(key);
+  }
+
+  async #check(
+    key: string,
+    found: unknown,
+    fits: (bytes: number) => boolean,
+  ): Promise<Uint8Array | undefined> {
     const record = ArrayBuffer.isView(found)
       ? Buffer.from(found.buffer, found.byteOffset, found.byteLength)
       : Buffer.alloc(0);
@@ -56,38 +123,44 @@ export class Records {
     return undefined;
   }
 
-  /** `fill` writes the payload, or returns false if it cannot. Resolves to whether the record was stored. */
-  async set(key: string, bytes: number, fill: (payload: Uint8Array) => boolean): Promise<boolean> {
-    if (this.failed) return false;
-    const record = Buffer.allocUnsafe(HEADER_BYTES + bytes);
-    const payload = record.subarray(HEADER_BYTES);
-    if (!fill(payload)) return false;
-    record.writeUInt32LE(MAGIC, 0);
-    record.writeUInt32LE(checksum(key, payload), 4);
-    await this.#call((store) => store.set(key, record));
-    if (!this.failed) this.#link.stats.savedBytes += record.length;
-    return !this.failed;
-  }
-
   async #call<Result>(call: (store: Store) => Promise<Result>): Promise<Result | undefined> {
-    // A store that answers at once would otherwise keep the event loop from turning.
-    await setImmediate();
-    if (this.failed) return undefined;
+    if (this.ended) return undefined;
     const { store, timeoutMs } = this.#link;
-    const late = new Error(`the store did not answer within ${timeoutMs} ms`);
+    let cancel = (): void => {};
     let timer: NodeJS.Timeout | undefined;
-    const timeout = new Promise<never>((_, reject) => {
-      // If the event loop was blocked, the answer may be waiting to be read.
-      timer = setTimeout(() => setImmediate().then(() => reject(late)), timeoutMs);
+    let isLate = false;
+    const cutShort = new Promise<undefined>((resolve, reject) => {
+      cancel = () => resolve(undefined);
+      const tickMs = Math.ceil(timeoutMs / TICKS_TO_TIMEOUT);
+      let waitedMs = 0;
+      timer = setInterval(async () => {
+        waitedMs += tickMs;
+        if (waitedMs < timeoutMs) return;
+        // The answer may be waiting to be read.
+        await setImmediate();
+        isLate = true;
+        reject(new Error(`the store did not answer within ${timeoutMs} ms`));
+      }, tickMs);
     });
+    if (!this.#holdsProcess) timer?.unref();
+    this.#cancels.add(cancel);
     try {
-      return await Promise.race([call(store), timeout]);
+      const result = await Promise.race([(async () => call(store))(), cutShort]);
+      if (!this.ended) {
+        this.#wasAnswered = true;
+        this.#link.answered();
+      }
+      return result;
     } catch (error) {
-      if (!this.failed) this.#link.report(error === late ? 'timeouts' : 'failures', error);
-      this.failed = true;
+      if (!this.ended) {
+        this.#ended = true;
+        this.#failure = error instanceof Error ? error.message : show(error);
+        this.#link.report(isLate ? 'timeouts' : 'failures', error);
+      }
       return undefined;
     } finally {
-      clearTimeout(timer);
+      clearInterval(timer);
+      this.#cancels.delete(cancel);
     }
   }
 }

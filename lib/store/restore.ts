@@ -1,6 +1,5 @@
 import type { CacheHandle, NativeGroup, NativePrompt, TransferHandle } from '../../binding.js';
 import { addon } from '../addon.js';
-import { Format } from './format.js';
 import type { Segment, StoredPath } from './stored-path.js';
 
 // Beside what the prompt needs, this much of its older windows and checkpoints comes back, for later edits.
@@ -30,8 +29,11 @@ class Restorer {
   readonly #path: StoredPath;
   readonly #segments: Segment[];
   readonly #transfer: TransferHandle;
+  /** Asks the cache where the prompt would resume now. */
+  readonly #resumable: () => number;
 
-  constructor(path: StoredPath, segments: Segment[], transfer: TransferHandle) {
+  constructor(path: StoredPath, segments: Segment[], transfer: TransferHandle, resumable: () => number) {
+    this.#resumable = resumable;
     this.#path = path;
     this.#segments = segments;
     this.#transfer = transfer;
@@ -70,15 +72,14 @@ class Restorer {
     return brought;
   }
 
-  /** Brings the latest checkpoint in (`after`, `limit`] that is whole, and then earlier ones as extras. */
+  /** Brings the latest checkpoint in (`after`, `limit`] that the cache resumes from, and then earlier ones as extras. */
   async bringCheckpoints(after: number, limit: number): Promise<void> {
-    const { groups } = this.#path.format;
+    const { format } = this.#path;
+    const { groups } = format;
+    if (limit <= after || format.checkpointBytes(limit) === 0) return;
     let extraBytes: number | undefined;
     for await (const position of this.#candidates(after, limit)) {
-      const sizes = groups.flatMap((group) =>
-        group.storage === 'full' ? [] : this.#path.format.partsOf(group, position),
-      );
-      const bytes = sum(sizes.map((part) => part.bytes));
+      const bytes = format.checkpointBytes(position);
       if (bytes > (extraBytes ?? bytes)) return;
       const parts: Parts[] = [];
       for (const group of groups.toReversed()) {
@@ -91,24 +92,24 @@ class Restorer {
         if (extraBytes === undefined) continue;
         return;
       }
-      extraBytes = extraBytes === undefined ? EXTRA_BYTES : extraBytes - bytes;
+      if (extraBytes !== undefined) extraBytes -= bytes;
+      else if (this.#resumable() >= position) extraBytes = EXTRA_BYTES;
     }
   }
 
+  /** The limit itself, for which the segments may have all that is needed, and then the stored checkpoints. */
   async *#candidates(after: number, limit: number): AsyncGenerator<number> {
     const path = this.#path;
-    const { chunkTokens, groups, tokenGroups } = path.format;
-    if (limit <= after || groups.every(({ storage }) => storage === 'full')) return;
-    // Windows alone resume anywhere.
-    if (groups.length === tokenGroups.length) yield limit;
+    const { chunkTokens } = path.format;
+    yield limit;
     for (
-      let start = path.chunkStart(limit);
-      start + chunkTokens > after + 1 && start >= 0;
+      let start = path.chunkStart(limit - 1);
+      start + chunkTokens > after + 1 && start >= 0 && !path.records.ended;
       start -= chunkTokens
     ) {
       const bits = await path.checkpointBits(start);
       for (
-        let position = Math.min(limit, start + chunkTokens - 1);
+        let position = Math.min(limit, start + chunkTokens) - 1;
         position >= start && position > after;
         position--
       ) {
@@ -143,7 +144,7 @@ class Restorer {
     const path = this.#path;
     const fromSegments =
       group.storage === 'window' &&
-      (await this.#readTokens(group, Format.windowStart(group, position), position));
+      (await this.#readTokens(group, path.format.firstNeeded(group, position), position));
     if (fromSegments) return fromSegments;
     const parts: Parts = [];
     for (const { name, bytes } of path.format.partsOf(group, position)) {
@@ -164,7 +165,7 @@ export async function restore(
 ): Promise<void> {
   const windows = path.format.tokenGroups.filter(({ storage }) => storage === 'window');
   const start = path.chunkStart(
-    Math.min(resumable, ...windows.map((group) => Format.windowStart(group, resumable))),
+    Math.min(resumable, ...windows.map((group) => path.format.firstNeeded(group, resumable))),
   );
   const segments = await findSegments(path, start);
   const last = segments.at(-1);
@@ -178,10 +179,9 @@ export async function restore(
   keys.set(last.keys, last.begin);
   const transfer = addon.startTransfer(cache, prompt.scope, keys);
   try {
-    const restorer = new Restorer(path, segments, transfer);
-    const limit = Math.min(await restorer.bringTokens(start, last.end), matched, path.length - 1);
-    const span = prompt.media.find(({ start, end }) => start < limit && limit < end);
-    await restorer.bringCheckpoints(resumable, span?.start ?? limit);
+    const restorer = new Restorer(path, segments, transfer, () => addon.resumable(cache, prompt));
+    const available = Math.min(await restorer.bringTokens(start, last.end), matched);
+    await restorer.bringCheckpoints(resumable, addon.resumeLimit(prompt, available));
   } finally {
     addon.closeTransfer(transfer);
   }

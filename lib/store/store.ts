@@ -25,10 +25,14 @@ export interface StoreStats {
   damaged: number;
   /** Calls that the store rejected. */
   failures: number;
-  /** Calls that took longer than `storeTimeoutMs`. */
+  /** Calls that took longer than `storeTimeoutMs`, and prefetches that took longer than `prefetchTimeoutMs`. */
   timeouts: number;
   /** Closed sequences that were not saved, since the queue was full, the store had failed or the cache closed. */
   dropped: number;
+  /** Closed sequences that were saved only in part: the store failed or was too small, or pages were evicted first. */
+  incomplete: number;
+  /** Prefetches that did not ask the store, since it was down. */
+  skipped: number;
   /** Closed sequences that are not saved yet. */
   queued: number;
 }

@@ -40,13 +40,21 @@ export class StoredPath {
     return this.addresses.at(begin, `tokens ${group.index} ${begin}`, keys);
   }
 
+  checkpointsKey(start: number): string {
+    return this.addresses.at(start, 'checkpoints');
+  }
+
   async segmentAt(begin: number): Promise<Segment | undefined> {
     const most = (this.chunkStart(begin) + this.format.chunkTokens - begin) * KEY_BYTES;
     const payload = await this.records.get(
       this.segmentKey(begin),
       (bytes) => bytes % KEY_BYTES === 0 && bytes <= most,
     );
-    if (payload === undefined) return undefined;
+    return payload && this.toSegment(begin, payload);
+  }
+
+  /** Undefined if the record's tokens are not the path's. */
+  toSegment(begin: number, payload: Uint8Array): Segment | undefined {
     const keys = new BigUint64Array(payload.length / KEY_BYTES);
     bytesOf(keys).set(payload);
     const differs = keys.findIndex((key, i) => key !== this.addresses.keys[begin + i]);
@@ -68,7 +76,7 @@ export class StoredPath {
   /** A bit for each length in a chunk at which this path, or one that parts from it there, has a checkpoint. */
   async checkpointBits(start: number): Promise<Uint8Array> {
     const size = this.format.chunkTokens / 8;
-    const stored = await this.records.get(this.addresses.at(start, 'checkpoints'), (bytes) => bytes === size);
+    const stored = await this.records.get(this.checkpointsKey(start), (bytes) => bytes === size);
     return new Uint8Array(stored ?? Array(size).fill(0));
   }
 }

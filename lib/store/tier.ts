@@ -1,142 +1,84 @@
 import type { CacheHandle, NativeLayer, NativePrompt } from '../../binding.js';
 import { addon } from '../addon.js';
-import * as check from '../checks.js';
+import { waitAtMost } from './concurrency.js';
 import { Format } from './format.js';
-import { type Link, Records } from './records.js';
+import { Link, type Publish } from './link.js';
+import type { TierOptions } from './options.js';
+import { Records } from './records.js';
 import { restore } from './restore.js';
-import { lengthThatFits, Saver } from './save.js';
-import { type Store, type StoreFault, type StoreStats, toStore } from './store.js';
+import { SaveQueue } from './save-queue.js';
+import type { StoreStats } from './store.js';
 import { StoredPath } from './stored-path.js';
 
-// A waiting save holds only its tokens' keys.
-const MOST_QUEUED = 64;
-// Of a store's size, for one sequence.
-const LARGEST_SHARE = 0.75;
-
-interface TierOptions {
-  store: Store;
-  timeoutMs: number;
-  modelId: string;
-}
-
-interface Save {
-  scope: string;
-  keys: BigUint64Array;
-  done: Promise<void>;
-  finish(): void;
-}
-
-export function toTierOptions(given: {
-  store?: unknown;
-  storeTimeoutMs?: unknown;
-  modelId?: unknown;
-}): TierOptions | undefined {
-  const { store, storeTimeoutMs = 2000, modelId } = given;
-  const timeoutMs = check.integer('storeTimeoutMs', storeTimeoutMs, 1);
-  if (store === undefined) return undefined;
-  const checked = toStore(store);
-  if (typeof modelId !== 'string' || modelId === '') {
-    throw check.wrongType('modelId', 'a string that names the weights when there is a store', modelId);
-  }
-  return { store: checked, timeoutMs, modelId };
-}
+/** The share of a call's timeout for which a prefetch waits to hear whether a store is back. */
+const PROBE_SHARE = 0.05;
 
 /** A cache's store: the queue of sequences to write behind, and the way back. */
 export class Tier {
+  readonly saves: SaveQueue;
   readonly #cache: CacheHandle;
   readonly #format: Format;
   readonly #link: Link;
-  readonly #waiting: Save[] = [];
-  #running: Save | undefined;
+  readonly #prefetchMs: number;
 
-  constructor(
-    cache: CacheHandle,
-    layers: readonly NativeLayer[],
-    options: TierOptions,
-    publish: Link['report'],
-  ) {
+  constructor(cache: CacheHandle, layers: readonly NativeLayer[], options: TierOptions, publish: Publish) {
     this.#cache = cache;
-    this.#format = new Format(options.modelId, layers, addon.groups(cache));
-    const stats = {
-      savedBytes: 0,
-      loadedBytes: 0,
-      restoredTokens: 0,
-      damaged: 0,
-      failures: 0,
-      timeouts: 0,
-      dropped: 0,
-      queued: 0,
-    };
-    const report = (fault: StoreFault, error: unknown): void => {
-      stats[fault]++;
-      publish(fault, error);
-    };
-    this.#link = { ...options, stats, report };
+    this.#format = new Format(cache, options.modelId, layers);
+    this.#link = new Link(options, publish);
+    this.#prefetchMs = options.prefetchTimeoutMs;
+    this.saves = new SaveQueue(cache, this.#format, this.#link);
+  }
+
+  /** Whether the store keeps failing, so that nothing should wait for a save. */
+  get isDown(): boolean {
+    return this.#link.reads.isOpen || this.#link.writes.isOpen;
   }
 
   stats(): StoreStats {
-    return { ...this.#link.stats, queued: this.#waiting.length + (this.#running === undefined ? 0 : 1) };
-  }
-
-  save(scope: string, keys: BigUint64Array): void {
-    if (keys.length === 0) return;
-    let finish = (): void => {};
-    const done = new Promise<void>((resolve) => {
-      finish = resolve;
-    });
-    this.#waiting.push({ scope, keys, done, finish });
-    if (this.#waiting.length > MOST_QUEUED) this.#drop(1, 'the queue of writes is full');
-    if (this.#running === undefined) void this.#work();
-  }
-
-  async flush(): Promise<void> {
-    await Promise.all([this.#running?.done, ...this.#waiting.map(({ done }) => done)]);
+    return { ...this.#link.stats, queued: this.saves.size };
   }
 
   async prefetch(prompt: NativePrompt): Promise<number> {
+    const deadline = performance.now() + this.#prefetchMs;
+    const { reads, stats } = this.#link;
+    // Back-pressure: `close` cannot wait, so new requests do.
+    if (this.saves.isBehind) await waitAtMost(this.#prefetchMs / 2, this.saves.caughtUp());
+    if (reads.isOpen && reads.claimTrial())
+      await waitAtMost(Math.min(PROBE_SHARE * this.#link.timeoutMs, this.#prefetchMs / 4), this.#probe());
+
     const before = addon.resumable(this.#cache, prompt);
-    if (before >= prompt.tokens.length - 1) return 0;
-    await restore(
-      this.#cache,
-      prompt,
-      this.#pathOf(prompt.scope, addon.promptKeys(this.#cache, prompt)),
-      before,
-    );
+    if (before >= addon.resumeLimit(prompt, prompt.tokens.length)) return 0;
+    if (reads.isOpen) {
+      stats.skipped++;
+      return 0;
+    }
+    await this.#restore(prompt, before, deadline);
     const restored = Math.max(0, addon.resumable(this.#cache, prompt) - before);
-    this.#link.stats.restoredTokens += restored;
+    stats.restoredTokens += restored;
     return restored;
   }
 
-  #pathOf(scope: string, keys: BigUint64Array): StoredPath {
-    return new StoredPath(this.#format, new Records(this.#link), scope, keys);
+  async #restore(prompt: NativePrompt, resumable: number, deadline: number): Promise<void> {
+    const records = new Records(this.#link);
+    const path = new StoredPath(this.#format, records, prompt.scope, addon.promptKeys(this.#cache, prompt));
+    const timer = setTimeout(
+      () => records.expire(new Error(`a prefetch did not end within ${this.#prefetchMs} ms`)),
+      Math.max(0, Math.ceil(deadline - performance.now())),
+    );
+    try {
+      await restore(this.#cache, prompt, path, resumable);
+    } finally {
+      clearTimeout(timer);
+    }
+    this.#link.reads.report(!records.failed);
   }
 
-  #drop(count: number, reason: string): void {
-    for (const { finish } of this.#waiting.splice(0, count)) {
-      this.#link.report('dropped', new Error(`a sequence was not saved: ${reason}`));
-      finish();
-    }
-  }
-
-  async #work(): Promise<void> {
-    for (
-      this.#running = this.#waiting.shift();
-      this.#running !== undefined;
-      this.#running = this.#waiting.shift()
-    ) {
-      const { scope, keys, finish } = this.#running;
-      try {
-        const room = LARGEST_SHARE * (this.#link.store.maxBytes ?? Number.POSITIVE_INFINITY);
-        const transfer = addon.startTransfer(this.#cache, scope, keys);
-        const length = lengthThatFits(this.#format, keys.length, addon.checkpoints(transfer), room);
-        const path = this.#pathOf(scope, keys.subarray(0, length));
-        await new Saver(path, transfer, room).run();
-        // Each would otherwise wait for its own timeout.
-        if (path.records.failed) this.#drop(MOST_QUEUED, 'the store has just failed');
-      } catch (error) {
-        this.#link.report('dropped', error);
-      }
-      finish();
-    }
+  /** Asks a store that was down about one record. It goes on in the background if the answer is slow. */
+  async #probe(): Promise<void> {
+    const { reads, writes } = this.#link;
+    const records = new Records(this.#link, { holdsProcess: false });
+    await records.get(this.#format.rootOf('').toString('hex'), () => true);
+    reads.report(!records.failed);
+    if (!records.failed) writes.report(true);
   }
 }

@@ -30,7 +30,6 @@ Napi::Array groups(Call call) {
     auto entry = Napi::Object::New(call.Env());
     entry["index"] = result.Length();
     entry["storage"] = kStorages[static_cast<int>(group.storage)];
-    entry["window"] = group.window;
     entry["unitBytes"] = Transfer::unitBytes(model, static_cast<int>(result.Length()));
     entry["stateBytes"] = group.storage == Storage::kState ? group.pageBytes : 0;
     result[result.Length()] = entry;
@@ -43,6 +42,10 @@ Napi::Value exactKeys(Call call) {
   return fromKeys(call.Env(), SequenceHandle::unwrap(call[0])->exactKeys());
 }
 int resumable(Call call) { return cacheOf(call).resumable(toPrompt(call[1])); }
+int resumeLimit(Call call) { return Transfer::resumeLimit(toPrompt(call[0]), toInt(call[1])); }
+int firstNeeded(Call call) {
+  return Transfer::firstNeeded(cacheOf(call).store().model, toInt(call[1]), toInt(call[2]));
+}
 
 Napi::Value startTransfer(Call call) {
   auto transfer = std::make_unique<Transfer>(heldCache(call).cache, call[1].As<Napi::String>().Utf16Value(),
@@ -86,6 +89,8 @@ void defineTransfers(Napi::Object exports) {
   define<promptKeys>(exports, "promptKeys");
   define<exactKeys>(exports, "exactKeys");
   define<resumable>(exports, "resumable");
+  define<resumeLimit>(exports, "resumeLimit");
+  define<firstNeeded>(exports, "firstNeeded");
   define<startTransfer>(exports, "startTransfer");
   define<holds>(exports, "holds");
   define<checkpoints>(exports, "checkpoints");

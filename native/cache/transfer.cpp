@@ -28,6 +28,21 @@ size_t Transfer::unitBytes(const Model& model, int group) {
   return group < model.tokenGroups() ? packedTokenBytes(model, group) : 1;
 }
 
+int Transfer::firstNeeded(const Model& model, int group, int length) {
+  require(group >= 0 && group < model.tokenGroups() && length >= 0);
+  return model.groups()[group].firstNeeded(length);
+}
+
+int Transfer::resumeLimit(Prompt prompt, int available) {
+  for (Media& span : prompt.media) {
+    require(span.begin >= 0 && span.begin < std::ssize(prompt.tokens));
+    span.firstToken = prompt.tokens[span.begin];
+  }
+  std::ranges::sort(prompt.media, {}, &Span::begin);
+  const Text text{prompt.tokens, prompt.media};
+  return text.snapBack(std::max(0, std::min(available, text.size() - 1)));
+}
+
 Transfer::Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys)
     : cache_(std::move(cache)), scope_(std::move(scope)), keys_(std::move(keys)) {
   require(keys_.size() <= kMaxTokens);

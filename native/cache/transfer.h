@@ -15,6 +15,11 @@ class Transfer {
   using Parts = std::vector<std::span<const std::byte>>;  // whole units, one part after another
 
   static size_t unitBytes(const Model& model, int group);
+  // What the resume rule asks of a store, which has no tree for a Resumer to walk. First, the earliest token
+  // of a group that resuming at `length` reads.
+  static int firstNeeded(const Model& model, int group, int length);
+  // Then the latest length up to `available` at which `open` could resume, if it had every group's data.
+  static int resumeLimit(Prompt prompt, int available);
 
   Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys);
   Transfer(const Transfer&) = delete;

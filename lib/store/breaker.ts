@@ -1,0 +1,28 @@
+const FAILURES_TO_OPEN = 3;
+
+/** A circuit breaker. A few failures in a row open it, and from then on it allows one trial after each pause. */
+export class Breaker {
+  readonly #pauseMs: number;
+  #failures = 0;
+  #retryAt = 0;
+
+  constructor(pauseMs: number) {
+    this.#pauseMs = pauseMs;
+  }
+
+  get isOpen(): boolean {
+    return this.#failures >= FAILURES_TO_OPEN;
+  }
+
+  /** Whether it is time for a trial. If so, there is no other until this one has been reported. */
+  claimTrial(): boolean {
+    if (performance.now() < this.#retryAt) return false;
+    this.#retryAt = Number.POSITIVE_INFINITY;
+    return true;
+  }
+
+  report(succeeded: boolean): void {
+    this.#failures = succeeded ? 0 : this.#failures + 1;
+    this.#retryAt = performance.now() + this.#pauseMs;
+  }
+}

@@ -1,0 +1,87 @@
+import { setImmediate } from 'node:timers/promises';
+import { Breaker } from './breaker.js';
+import { KeyedMutex, Semaphore } from './concurrency.js';
+import { KnownRecords } from './known-records.js';
+import type { TierOptions } from './options.js';
+import type { Store, StoreFault, StoreStats } from './store.js';
+
+// At most 16 small records, or 16 MiB of large ones, are copied out of the cache and not yet written.
+const WRITE_BUFFER_BYTES = 2 ** 24;
+const LEAST_WRITE_BYTES = 2 ** 20;
+
+export type Publish = (fault: StoreFault, error: unknown) => void;
+
+/** What all the saves and prefetches of one cache share of its store. */
+export class Link {
+  readonly store: Store;
+  readonly timeoutMs: number;
+  readonly stats: Omit<StoreStats, 'queued'> = {
+    savedBytes: 0,
+    loadedBytes: 0,
+    restoredTokens: 0,
+    damaged: 0,
+    failures: 0,
+    timeouts: 0,
+    dropped: 0,
+    incomplete: 0,
+    skipped: 0,
+  };
+  readonly known = new KnownRecords();
+  /** For the records that a save reads and then replaces. */
+  readonly locks = new KeyedMutex();
+  // Apart, since a store that is full or read-only still serves.
+  readonly reads: Breaker;
+  readonly writes: Breaker;
+  readonly #publish: Publish;
+  readonly #writeBuffer = new Semaphore(WRITE_BUFFER_BYTES);
+  #nextTurn: Promise<void> | undefined;
+  #lastWriteTurn: Promise<void> = Promise.resolve();
+  #hasAnswered = false;
+  #faultsInARow = 0;
+
+  constructor({ store, storeTimeoutMs, storeRetryMs }: TierOptions, publish: Publish) {
+    this.store = store;
+    this.timeoutMs = storeTimeoutMs;
+    this.reads = new Breaker(storeRetryMs);
+    this.writes = new Breaker(storeRetryMs);
+    this.#publish = publish;
+  }
+
+  /** Failures and timeouts since the store last answered. */
+  get faultsInARow(): number {
+    return this.#faultsInARow;
+  }
+
+  /** Whether there is reason to think that a save will succeed. */
+  get isHealthy(): boolean {
+    return this.#hasAnswered && this.#faultsInARow === 0 && !this.writes.isOpen;
+  }
+
+  answered(): void {
+    this.#hasAnswered = true;
+    this.#faultsInARow = 0;
+  }
+
+  report(fault: StoreFault, error: unknown): void {
+    if (fault === 'failures' || fault === 'timeouts') this.#faultsInARow++;
+    this.stats[fault]++;
+    this.#publish(fault, error);
+  }
+
+  /** Reads wait for this, or a store that answers at once would keep the event loop from turning. */
+  nextTurn(): Promise<void> {
+    this.#nextTurn ??= setImmediate().then(() => {
+      this.#nextTurn = undefined;
+    });
+    return this.#nextTurn;
+  }
+
+  /** Runs `write` once there is room for its record. Copying that blocks the event loop, so each gets its own turn. */
+  buffered<Result>(bytes: number, write: () => Promise<Result>): Promise<Result> {
+    return this.#writeBuffer.run(Math.max(bytes, LEAST_WRITE_BYTES), async () => {
+      this.#lastWriteTurn = this.#lastWriteTurn.then(() => setImmediate());
+      await this.#lastWriteTurn;
+      return write();
+    });
+  }
+}
