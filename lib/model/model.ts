@@ -1,4 +1,5 @@
 import { PagewiseError, type Reuse, type Tokens } from '../index.js';
+import { type FlushOptions, toFlushOptions } from '../store/options.js';
 import {
   type Command,
   type Event,
@@ -120,8 +121,9 @@ export class Model implements AsyncDisposable {
   }
 
   /** Resolves when the requests that have ended are in the store, or have been given up. */
-  async flush(): Promise<void> {
-    await this.#ask((id) => ({ kind: 'flush', id }));
+  async flush(options: FlushOptions = {}): Promise<void> {
+    const { strict } = toFlushOptions(options);
+    await this.#ask((id) => ({ kind: 'flush', id, strict }));
   }
 
   /** Fails the pending requests with `CLOSED`, flushes, and resolves once the worker and its memory are gone. */

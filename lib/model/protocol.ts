@@ -91,7 +91,8 @@ export interface StoreAnswer {
 
 export type Command =
   | { kind: 'submit'; request: Request }
-  | { kind: 'cancel' | 'flush'; id: number }
+  | { kind: 'cancel'; id: number }
+  | { kind: 'flush'; id: number; strict: boolean }
   | { kind: 'encode'; id: number; text: string; options: Required<EncodeOptions> }
   | { kind: 'close' }
   | StoreAnswer;

@@ -12,6 +12,8 @@ const HEADROOM_TOKENS = 16;
 const WORTH_SHARING_TOKENS = 16;
 /** After a pass that blocked the event loop, a busy store gets this share of the pass's time for its calls. */
 const STORE_SHARE = 0.1;
+/** No request is admitted while this many saves are pending for each that may run. */
+const SAVES_PER_SEQUENCE = 2;
 
 interface Limits {
   chunkTokens: number;
@@ -37,6 +39,8 @@ export class Scheduler {
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
+  /** Sequences that have closed, and keep their pages until the store has them. */
+  readonly #saving = new Set<Promise<void>>();
   #events: Event[] = [];
   #working: Promise<void> | undefined;
   /** Set from a preemption until a request ends: admitting sooner would only bring on the next. */
@@ -69,9 +73,9 @@ export class Scheduler {
   }
 
   /** Reports once the store has what has ended so far, with an event if there is an `id`. */
-  async flushStore(id?: number): Promise<void> {
-    await this.#cache.flush();
-    if (id !== undefined) this.#events.push({ kind: 'ended', id });
+  async flushStore(id?: number, strict = false): Promise<void> {
+    const error = await this.#cache.flush({ strict }).then(() => undefined, sendError);
+    if (id !== undefined) this.#events.push({ kind: 'ended', id, error });
     this.#flush();
   }
 
@@ -102,6 +106,8 @@ export class Scheduler {
 
   async #fetch(job: Job): Promise<void> {
     this.#fetching.set(job, true);
+    // The prompt cannot come back into room that saves still hold.
+    if (this.#saving.size > 0 && !this.#hasRoom(job, 0)) await Promise.all(this.#saving);
     // It rejects only for what `open` will refuse again.
     await this.#cache.prefetch(job.tokens, job.request.open).catch(() => 0);
     if (this.#fetching.delete(job)) this.#enqueue(job);
@@ -120,6 +126,8 @@ export class Scheduler {
       this.#admit();
       const rows = this.#fit(this.#deal());
       if (this.#events.length > 0) this.#flush();
+      const isHeldUp = rows.length === 0 && this.#waiting.length + this.#running.size > 0;
+      if (isHeldUp && this.#saving.size > 0) await Promise.race(this.#saving);
       const started = performance.now();
       await this.#pass(rows);
       this.#endCancelled();
@@ -161,6 +169,7 @@ export class Scheduler {
   #admit(): void {
     for (const job of this.#waiting) {
       if (this.#crowded || this.#running.size >= this.#limits.maxSequences) return;
+      if (this.#saving.size >= SAVES_PER_SEQUENCE * this.#limits.maxSequences) return;
       let shared = 0;
       let comingSoon = false;
       for (const [other, sequence] of this.#running) {
@@ -171,7 +180,7 @@ export class Scheduler {
       // Another request is computing this one's prefix, such as a system prompt.
       if (comingSoon) continue;
       // Nothing overtakes a request that waits for room, or a long one would wait for ever.
-      if (this.#running.size > 0 && !this.#hasRoom(job, shared)) return;
+      if (this.#running.size + this.#saving.size > 0 && !this.#hasRoom(job, shared)) return;
       try {
         this.#open(job);
       } catch (error) {
@@ -213,7 +222,10 @@ export class Scheduler {
     return shares;
   }
 
-  /** Rows that the cache has room for. Chunks shrink first, and then the newest request is preempted. */
+  /**
+   * Rows that the cache has room for. Chunks shrink first, and then the newest request is preempted, unless a
+   * save is about to free room: then there are no rows.
+   */
   #fit(shares: Map<Job, number>): Row[] {
     for (let most = this.#limits.chunkTokens; ; ) {
       const rows = [...this.#running].flatMap(([job, sequence]) => {
@@ -229,6 +241,8 @@ export class Scheduler {
       const longest = Math.max(...rows.map(({ tokens }) => tokens.length));
       if (longest > 1) {
         most = longest >> 1;
+      } else if (this.#saving.size > 0) {
+        return [];
       } else {
         this.#preemptNewest();
         most = this.#limits.chunkTokens;
@@ -287,11 +301,23 @@ export class Scheduler {
 
   #release(job: Job): void {
     this.#fetching.delete(job);
-    this.#running.get(job)?.close();
-    // The main thread holds the process open until it hears that nothing is left to write.
-    if (this.#hasStore && this.#running.has(job)) void this.flushStore();
+    const sequence = this.#running.get(job);
+    if (sequence && this.#hasStore) this.#save(sequence);
+    else sequence?.close();
     if (this.#running.delete(job)) this.#crowded = false;
     else this.#waiting = this.#waiting.filter((other) => other !== job);
+  }
+
+  #save(sequence: Sequence): void {
+    const saved = sequence
+      .saveAndClose()
+      .catch(() => sequence.close())
+      .then(() => {
+        this.#saving.delete(saved);
+        // The main thread holds the process open until it hears that nothing is left to write.
+        void this.flushStore();
+      });
+    this.#saving.add(saved);
   }
 
   #end(job: Job, event: Event): void {

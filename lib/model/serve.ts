@@ -71,7 +71,7 @@ async function start(loadEngine: LoadEngine, port: MessagePort, settings: Settin
   port.on('message', async (command: Command) => {
     if (command.kind === 'submit') scheduler.submit(command.request);
     if (command.kind === 'cancel') scheduler.cancel(command.id);
-    if (command.kind === 'flush') await scheduler.flushStore(command.id);
+    if (command.kind === 'flush') await scheduler.flushStore(command.id, command.strict);
     if (command.kind === 'encode')
       post({ kind: 'report', events: [encode(engine, command)], stats: scheduler.stats() });
     if (command.kind === 'close') {
