@@ -14,6 +14,9 @@ const MEASURE_AFTER = 0.1;
 const FOREGROUND_FILES = 1024;
 const SHARDS_PER_CUTOFF = 32;
 const DELETES_AT_ONCE = 8;
+/** In the background, a sweep rests for this many times as long as it works, to leave the disk to reads. */
+const REST_PER_WORK = 3;
+const LONGEST_REST_MS = 100;
 const ABANDONED_AFTER_MS = 10 * 60_000;
 
 const isDraft = ({ path }: StoredFile): boolean => path.endsWith('.tmp');
@@ -39,6 +42,7 @@ export class DiskTrimmer {
   #isTrimming = false;
   #sweptFiles = 0;
   #failure: { error: unknown } | undefined;
+  #workingSince = 0;
   #endPause = (): void => {};
 
   constructor(folder: string, maxBytes: number) {
@@ -185,10 +189,13 @@ export class DiskTrimmer {
 
   /** Unless a write is waiting, pauses on a timer that lets the process end. */
   async #giveWay(): Promise<void> {
-    if (!this.#turns.isIdle) return;
-    await new Promise<void>((resolve) => {
-      this.#endPause = resolve;
-      setTimeout(resolve, 1).unref();
-    });
+    if (this.#turns.isIdle) {
+      const restMs = Math.min(REST_PER_WORK * (performance.now() - this.#workingSince), LONGEST_REST_MS);
+      await new Promise<void>((resolve) => {
+        this.#endPause = resolve;
+        setTimeout(resolve, restMs).unref();
+      });
+    }
+    this.#workingSince = performance.now();
   }
 }
