@@ -12,9 +12,9 @@ describe('what is not understood is refused by name', () => {
   const types = (type) => ({ layer_types: ['full_attention', type] });
   test.each([
     [
-      'phi3',
+      'bloom',
       {},
-      "config.model_type is 'phi3', which is not a known model type (deepseek_v3, deepseek_v32, gemma2,",
+      "config.model_type is 'bloom', which is not a known model type (cohere, cohere2, deepseek_v2,",
     ],
     ['constructor', {}, "config.model_type is 'constructor'"],
     ['gemma3', { text_config: { model_type: 'llama' } }, "config.text_config.model_type is 'llama'"],

@@ -1,7 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { expected, integer, list, MAX_INT32, show } from '../checks.js';
 import { PagewiseError } from '../errors.js';
 
 export type Values = Readonly<Record<string, unknown>>;
+/** For each field, another name that a config may write it under. */
+export type Spellings = Readonly<Record<string, string>>;
 
 /** The error for a well-formed value that pagewise cannot follow. */
 export function unsupported(path: string, value: unknown, reason: string): PagewiseError {
@@ -16,18 +19,33 @@ export class Fields {
   readonly path: string;
   readonly #values: Values;
   readonly #defaults: Values;
+  readonly #spellings: Spellings;
 
-  constructor(values: unknown, path: string, defaults: Values = {}) {
+  constructor(values: unknown, path: string, defaults: Values = {}, spellings: Spellings = {}) {
     if (Object.prototype.toString.call(values) !== '[object Object]') {
       throw new TypeError(expected(path, 'an object', values));
     }
     this.path = path;
     this.#values = values as Values;
     this.#defaults = defaults;
+    this.#spellings = spellings;
   }
 
   withDefaults(defaults: Values): Fields {
-    return new Fields(this.#values, this.path, { ...this.#defaults, ...defaults });
+    return new Fields(this.#values, this.path, { ...this.#defaults, ...defaults }, this.#spellings);
+  }
+
+  /** Reads each field under its other name too. Errors give the name that the config uses. */
+  withSpellings(spellings: Spellings): Fields {
+    const values = { ...this.#values };
+    const used = Object.entries(spellings).filter(([, other]) => this.has(other));
+    for (const [name, other] of used) {
+      if (this.has(name) && !isDeepStrictEqual(values[name], values[other])) {
+        throw this.outOfRange(other, `equal to ${name} (${show(values[name])})`);
+      }
+      values[name] = values[other];
+    }
+    return new Fields(values, this.path, this.#defaults, Object.fromEntries(used));
   }
 
   /** The fields that are written out, null ones included. */
@@ -36,7 +54,7 @@ export class Fields {
   }
 
   pathOf(name: string): string {
-    return `${this.path}.${name}`;
+    return `${this.path}.${Object.hasOwn(this.#spellings, name) ? this.#spellings[name] : name}`;
   }
 
   has(name: string): boolean {
@@ -69,8 +87,32 @@ export class Fields {
     });
   }
 
-  counts(name: string, max: number): number[] {
-    return list(this.pathOf(name), this.value(name), (path, item) => integer(path, item, 1, max));
+  counts(name: string, max: number, min = 1): number[] {
+    return list(this.pathOf(name), this.value(name), (path, item) => integer(path, item, min, max));
+  }
+
+  /** One layer's item of an array or string, as a field of its own. Returns its holder and its name. */
+  itemOf(name: string, layer: number): [Fields, string] {
+    const items = this.value(name);
+    const expectation = `a list that reaches layer ${layer}`;
+    if (!Array.isArray(items) && typeof items !== 'string') throw this.#wrongType(name, expectation);
+    if (layer >= items.length) throw this.outOfRange(name, expectation);
+    const item = `${name}[${layer}]`;
+    return [new Fields({ [item]: items[layer] }, this.path), item];
+  }
+
+  /** What a string field stands for. `what` names the kind of value in the error. */
+  choice<Choice>(name: string, what: string, choices: Readonly<Record<string, Choice>>): Choice {
+    const key = this.string(name);
+    if (Object.hasOwn(choices, key)) return choices[key] as Choice;
+    throw this.unsupported(name, `which is not a known ${what} (${Object.keys(choices).join(', ')})`);
+  }
+
+  /** Refuses a field that transformers ignores, if it contradicts what transformers does. */
+  assume(name: string, assumed: unknown): void {
+    if (this.has(name) && this.value(name) !== assumed) {
+      throw this.unsupported(name, `but transformers ignores it and takes ${show(assumed)}`);
+    }
   }
 
   /** A finite number that `accepts` lets through. */

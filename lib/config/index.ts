@@ -1,15 +1,9 @@
 import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Layer } from '../layer-types.js';
-import { Fields, unsupported } from './fields.js';
-import {
-  type Family,
-  FULL,
-  type LayerType,
-  type Model,
-  refuseBidirectional,
-  type WeightName,
-} from './model.js';
+import { Fields } from './fields.js';
+import { readLayerTypes } from './layer-pattern.js';
+import { type Family, type Model, refuseBidirectional, type WeightName } from './model.js';
 import { identify } from './model-types.js';
 
 export interface ConfigOptions {
@@ -38,28 +32,6 @@ function weightReader(options: ConfigOptions): Model['weight'] {
   };
 }
 
-function listedLayerTypes(config: Fields, family: Family, count: number): LayerType[] {
-  const path = config.pathOf('layer_types');
-  const listed = config.strings('layer_types');
-  if (listed.length !== count) {
-    throw check.wrongValue(`${path}.length`, `num_hidden_layers (${count})`, listed.length);
-  }
-  return listed.map((name, index) => {
-    const known: LayerType[] = family.mixes ? [FULL, family.mixes] : [family.pattern(config, index)];
-    const type = family.fullAliases?.includes(name) ? FULL : known.find((candidate) => candidate === name);
-    if (type) return type;
-    throw unsupported(`${path}[${index}]`, name, `but this model is known only with ${known.join(' and ')}`);
-  });
-}
-
-function readLayerTypes(config: Fields, family: Family): LayerType[] {
-  const count = config.count('num_hidden_layers', 1, check.MAX_LAYERS);
-  const layerTypes = config.has('layer_types')
-    ? listedLayerTypes(config, family, count)
-    : Array.from({ length: count }, (_, index) => family.pattern(config, index));
-  return family.endsFull ? layerTypes.with(-1, FULL) : layerTypes;
-}
-
 /** `per_layer_config` can override any field, so one that the family does not read is refused. */
 function checkPerLayerConfig(config: Fields, family: Family, count: number): void {
   const byLayer = config.optionalSection('per_layer_config');
@@ -75,7 +47,8 @@ function checkPerLayerConfig(config: Fields, family: Family, count: number): voi
 
 /**
  * One entry per layer of the model that a parsed Hugging Face `config.json` describes, with MLA in
- * absorbed form. What is not understood throws a `PagewiseError` with code `'UNSUPPORTED'`.
+ * absorbed form. Where a layer has both attention and state, the states follow the last layer.
+ * What is not understood throws a `PagewiseError` with code `'UNSUPPORTED'`.
  */
 export function layersFromConfig(config: unknown, options: ConfigOptions = {}): Layer[] {
   checkOptions(options);
@@ -85,5 +58,7 @@ export function layersFromConfig(config: unknown, options: ConfigOptions = {}): 
   checkPerLayerConfig(text, family, layerTypes.length);
 
   const model: Model = { config: text, wrapper, layerTypes, weight: weightReader(options) };
-  return layerTypes.map((type, index) => family.layer(model, index, type));
+  const layers = layerTypes.map((type, index) => family.layer(model, index, type));
+  const state = family.parallelState?.(model);
+  return state ? [...layers, ...layers.map(() => ({ ...state }))] : layers;
 }

@@ -1,12 +1,16 @@
 import { MAX_HEAD_DIM } from '../checks.js';
-import type { AttentionLayer, Layer } from '../layer-types.js';
-import type { Fields, Values } from './fields.js';
+import type { AttentionLayer, Layer, RecurrentLayer } from '../layer-types.js';
+import type { Fields, Spellings, Values } from './fields.js';
 
 export const FULL = 'full_attention';
 export const SLIDING = 'sliding_attention';
+export const CHUNKED = 'chunked_attention';
+/** transformers' name for every recurrent layer: delta rule, Mamba or convolution. */
 export const LINEAR = 'linear_attention';
+/** A layer with neither attention nor state. */
+export const MLP = 'mlp';
 
-export type LayerType = typeof FULL | typeof SLIDING | typeof LINEAR;
+export type LayerType = typeof FULL | typeof SLIDING | typeof CHUNKED | typeof LINEAR | typeof MLP;
 export type WeightName = 'sinks' | 'normGain';
 
 export interface Model {
@@ -22,17 +26,25 @@ export interface Model {
 export interface Family {
   /** What transformers assumes for absent fields. Published configs rely on it. */
   defaults: Values;
+  /** The family's own names for fields that are read under a common one. */
+  spellings?: Spellings;
+  /** Defaults that follow from other fields. */
+  derived?(config: Fields): Values;
   /** A layer's type when the config has no `layer_types`. */
   pattern(config: Fields, index: number): LayerType;
   /** What `layer_types` may mix with full attention. Without it, the list must agree with `pattern`. */
-  mixes?: LayerType;
-  /** Other names that `layer_types` has for this family's full attention. */
-  fullAliases?: readonly string[];
+  mixes?: readonly LayerType[];
+  /** Other names that `layer_types` has for layer types. */
+  aliases?: Readonly<Record<string, LayerType>>;
+  /** `layer_types` may go on to the multi-token prediction layers, which are not part of the model. */
+  listsPredictors?: boolean;
   /** The last layer attends in full, whatever `layer_types` says. */
   endsFull?: boolean;
   /** The fields that `per_layer_config` may set. */
   perLayer?: readonly string[];
   layer(model: Model, index: number, type: LayerType): Layer;
+  /** The state of a recurrent block that runs beside attention in every layer. */
+  parallelState?(model: Model): RecurrentLayer;
 }
 
 const isHeadDim = (dim: number) => dim >= 2 && dim <= MAX_HEAD_DIM && dim % 2 === 0;
@@ -49,7 +61,7 @@ export function readKvHeads(fields: Fields, name: string, queryHeads: number): n
   return kvHeads;
 }
 
-function impliedHeadDim(config: Fields, queryHeads: number): number {
+export function impliedHeadDim(config: Fields, queryHeads: number): number {
   const dim = Math.floor(config.count('hidden_size') / queryHeads);
   if (isHeadDim(dim)) return dim;
   throw config.outOfRange('hidden_size', `${queryHeads} heads of an even size up to ${MAX_HEAD_DIM}`);
@@ -78,7 +90,15 @@ export function readAttention(config: Fields, type: LayerType): AttentionLayer {
     valueDim: dim,
     scale: 1 / Math.sqrt(dim),
     ...(type === SLIDING && { window: readWindow(config) }),
+    ...(type === CHUNKED && { attentionChunk: config.count('attention_chunk_size') }),
   };
+}
+
+/** The fields that `per_layer_config` sets for one layer. Its keys may be padded with zeros. */
+export function overridesOf(config: Fields, index: number): Fields | undefined {
+  const byLayer = config.optionalSection('per_layer_config');
+  const key = byLayer.names().find((name) => Number(name) === index);
+  return key === undefined ? undefined : byLayer.section(key);
 }
 
 /** Every `interval`th layer attends in full, and the others are `other`. */

@@ -1,10 +1,24 @@
 import type { Rope } from '../layer-types.js';
 import type { Fields } from './fields.js';
+import { FULL, type LayerType, SLIDING } from './model.js';
 
 /** One rotary embedding's settings, and the model around them. */
 export interface RopeSource {
   parameters: Fields;
   config: Fields;
+}
+
+/** How a family's code applies RoPE, which its config does not say. */
+export interface RopeStyle {
+  /** It applies `partial_rotary_factor`. */
+  partial?: boolean;
+  /** How its cached keys pair their columns. Default `'half'`. */
+  layout?: Rope['layout'];
+  offset?: number;
+  /** It takes the type `mrope`, whose three axes are one plain RoPE when they move together. */
+  multiAxis?: boolean;
+  /** Its `llama3` scaling may have equal factors, which leaves no band to blend over. */
+  stepped?: boolean;
 }
 
 /** Turns a pair's plain frequency into the one that the model uses. */
@@ -23,7 +37,7 @@ function typeField(parameters: Fields): string {
   return !parameters.has('rope_type') && parameters.has('type') ? 'type' : 'rope_type';
 }
 
-function typeOf(parameters: Fields): string {
+export function ropeTypeOf(parameters: Fields): string {
   const field = typeField(parameters);
   return parameters.has(field) ? parameters.string(field) : 'default';
 }
@@ -54,11 +68,16 @@ function linear({ parameters }: RopeSource): Rescale {
 }
 
 /** Blends by the turns that a pair makes over the trained length. */
-function llama3(source: RopeSource): Rescale {
+function llama3(source: RopeSource, _columns: number, { stepped = false }: RopeStyle): Rescale {
   const { parameters } = source;
   const factor = parameters.positive('factor');
   const few = parameters.positive('low_freq_factor');
-  const many = parameters.number('high_freq_factor', `above low_freq_factor (${few})`, (high) => high > few);
+  const expectation = `${stepped ? 'at least' : 'above'} low_freq_factor (${few})`;
+  const many = parameters.number(
+    'high_freq_factor',
+    expectation,
+    (high) => high > few || (stepped && high === few),
+  );
   const length = trainedLength(source);
   return (frequency) => slow(frequency, factor, (many - (length * frequency) / (2 * Math.PI)) / (many - few));
 }
@@ -84,7 +103,7 @@ function proportional({ parameters }: RopeSource, columns: number): Rescale {
   return (frequency, pair) => (pair < turning ? frequency / factor : 0);
 }
 
-const ROPE_TYPES = new Map<string, (source: RopeSource, columns: number) => Rescale>([
+const ROPE_TYPES = new Map<string, (source: RopeSource, columns: number, style: RopeStyle) => Rescale>([
   ['default', () => (frequency) => frequency],
   ['linear', linear],
   ['llama3', llama3],
@@ -110,9 +129,34 @@ export function commonRopeSource(config: Fields): RopeSource {
   return ropeSource(config, parameters);
 }
 
+/** `rope_parameters`, in a model that has a rotary embedding for each layer type. */
+export function ropeByLayerType(config: Fields): Fields {
+  const byType = config.optionalSection('rope_parameters');
+  const stray = byType.names().find((name) => name !== FULL && name !== SLIDING);
+  if (stray)
+    throw byType.unsupported(stray, `but this model type has a RoPE each for ${FULL} and ${SLIDING}`);
+  return byType;
+}
+
+/** Lays the older `rope_scaling` over the settings of a model's global layers. */
+export function withRopeScaling(source: RopeSource): RopeSource {
+  const { config, parameters } = source;
+  if (!config.has('rope_scaling')) return source;
+  const inherited = [...parameters.names(), 'rope_theta', 'partial_rotary_factor'];
+  const defaults = Object.fromEntries(inherited.map((name) => [name, parameters.value(name)]));
+  return { config, parameters: config.section('rope_scaling').withDefaults(defaults) };
+}
+
+/** One layer type's settings. In the older spelling, `rope_scaling` is the global layers' alone. */
+export function layerRopeSource(config: Fields, type: LayerType, slidingThetaField: string): RopeSource {
+  const parameters = ropeByLayerType(config).optionalSection(type);
+  if (type === SLIDING) return ropeSource(config, parameters, slidingThetaField);
+  return withRopeScaling(ropeSource(config, parameters));
+}
+
 function rotaryColumns(parameters: Fields, headDim: number, partial: boolean): number {
   const fraction = fractionOf(parameters);
-  if (fraction === 1 || typeOf(parameters) === 'proportional') return headDim;
+  if (fraction === 1 || ropeTypeOf(parameters) === 'proportional') return headDim;
   if (!partial)
     throw parameters.unsupported('partial_rotary_factor', 'but this model type turns whole heads');
   const columns = Math.floor(headDim * fraction);
@@ -122,13 +166,12 @@ function rotaryColumns(parameters: Fields, headDim: number, partial: boolean): n
   return columns;
 }
 
-/**
- * YaRN's gain is left out, since cached keys already carry it. `partial` says whether the model
- * applies `partial_rotary_factor`.
- */
-export function readRope(source: RopeSource, headDim: number, { partial = false, offset = 0 } = {}): Rope {
+/** YaRN's gain is left out, since cached keys already carry it. */
+export function readRope(source: RopeSource, headDim: number, style: RopeStyle = {}): Rope {
+  const { partial = false, layout = 'half', offset = 0, multiAxis = false } = style;
   const { parameters } = source;
-  const type = typeOf(parameters);
+  const stated = ropeTypeOf(parameters);
+  const type = multiAxis && stated === 'mrope' ? 'default' : stated;
   const makeRescale = ROPE_TYPES.get(type);
   if (!makeRescale) {
     const reason = LENGTH_DEPENDENT.includes(type)
@@ -139,20 +182,20 @@ export function readRope(source: RopeSource, headDim: number, { partial = false,
 
   const columns = rotaryColumns(parameters, headDim, partial);
   const theta = thetaOf(parameters);
-  const rescale = makeRescale(source, columns);
+  const rescale = makeRescale(source, columns, style);
   // Rounds where transformers does: keys were turned by its float32 frequencies, not by exact ones,
   // and a shift multiplies any difference by its distance.
   const invFreq = Float32Array.from({ length: columns / 2 }, (_, pair) => {
     const period = Math.fround(theta ** Math.fround((2 * pair) / columns));
     return rescale(Math.fround(1 / period), pair);
   });
-  return { invFreq, layout: 'half', offset };
+  return { invFreq, layout, offset };
 }
 
 /** What DeepSeek multiplies its softmax scale by, to make up for an extended context. */
 export function logitGain(source: RopeSource): number {
   const { parameters } = source;
-  if (typeOf(parameters) === 'default' || !parameters.has('mscale_all_dim')) return 1;
+  if (ropeTypeOf(parameters) === 'default' || !parameters.has('mscale_all_dim')) return 1;
   const weight = parameters.number('mscale_all_dim', 'a number of at least 0', (value) => value >= 0);
   return (1 + 0.1 * weight * Math.log(Math.max(yarnFactor(source), 1))) ** 2;
 }

@@ -1,4 +1,5 @@
 import type { AttentionLayer } from '../../layer-types.js';
+import { plainLayer } from '../decoder.js';
 import type { Fields } from '../fields.js';
 import {
   everyNthFull,
@@ -6,14 +7,14 @@ import {
   FULL,
   type LayerType,
   type Model,
+  overridesOf,
   readAttention,
   readHeadDim,
   readKvHeads,
   refuseBidirectional,
   SLIDING,
 } from '../model.js';
-import { type RopeSource, readRope, ropeSource } from '../rope.js';
-import { plainLayer } from './llama.js';
+import { layerRopeSource, readRope, ropeByLayerType, ropeSource } from '../rope.js';
 
 const BIDIRECTIONAL = 'use_bidirectional_attention';
 const SOFTCAP = 'attn_logit_softcapping';
@@ -39,7 +40,7 @@ export const gemma2: Family = {
     rope_theta: 1e4,
   },
   pattern: (_config, index) => everyNthFull(index, 2, SLIDING),
-  mixes: SLIDING,
+  mixes: [SLIDING],
   layer(model, index, type) {
     const { config } = model;
     if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
@@ -51,24 +52,8 @@ export const gemma2: Family = {
   },
 };
 
-function ropeByLayerType(config: Fields): Fields {
-  const byType = config.optionalSection('rope_parameters');
-  const stray = byType.names().find((name) => name !== FULL && name !== SLIDING);
-  if (stray)
-    throw byType.unsupported(stray, `but this model type has a RoPE each for ${FULL} and ${SLIDING}`);
-  return byType;
-}
-
-/** In the older spelling, `rope_theta` and `rope_scaling` are the global layers' alone. */
-function gemma3Rope(config: Fields, type: LayerType): RopeSource {
-  const parameters = ropeByLayerType(config).optionalSection(type);
-  if (type === SLIDING) return ropeSource(config, parameters, 'rope_local_base_freq');
-  const source = ropeSource(config, parameters);
-  if (!config.has('rope_scaling')) return source;
-  const inherited = [...parameters.names(), 'rope_theta', 'partial_rotary_factor'];
-  const defaults = Object.fromEntries(inherited.map((name) => [name, source.parameters.value(name)]));
-  return { config, parameters: config.section('rope_scaling').withDefaults(defaults) };
-}
+const gemma3Rope = (config: Fields, type: LayerType, dim: number) =>
+  readRope(layerRopeSource(config, type, 'rope_local_base_freq'), dim);
 
 export const gemma3: Family = {
   defaults: {
@@ -79,7 +64,7 @@ export const gemma3: Family = {
     rope_local_base_freq: 1e4,
   },
   pattern: (config, index) => everyNthFull(index, config.count('sliding_window_pattern'), SLIDING),
-  mixes: SLIDING,
+  mixes: [SLIDING],
   layer({ config, wrapper }, _index, type) {
     if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
     if (config.has(SOFTCAP)) {
@@ -90,7 +75,7 @@ export const gemma3: Family = {
       ...layer,
       scale: queryScale(config),
       ...(wrapper && { bidirectionalMedia: true }),
-      rope: readRope(gemma3Rope(config, type), layer.keyDim),
+      rope: gemma3Rope(config, type, layer.keyDim),
     };
   },
 };
@@ -105,20 +90,47 @@ function gemma4Heads(config: Fields, index: number, type: LayerType, base: Atten
   if (type === FULL && !config.names().includes('per_layer_config')) {
     return read(config, 'global_head_dim', 'num_global_key_value_heads', config.flag('attention_k_eq_v'));
   }
-  const byLayer = config.optionalSection('per_layer_config');
-  const key = byLayer.names().find((name) => Number(name) === index);
-  if (key === undefined) return { dim: base.keyDim, kvHeads: base.kvHeads };
-  return read(byLayer.section(key), 'head_dim', 'num_key_value_heads', true);
+  const overrides = overridesOf(config, index);
+  if (!overrides) return { dim: base.keyDim, kvHeads: base.kvHeads };
+  return read(overrides, 'head_dim', 'num_key_value_heads', true);
 }
 
 /** Each of the last layers reads the last unshared layer of its own type. */
-function gemma4Sharing({ config, layerTypes }: Model, index: number, type: LayerType) {
+function kvSharing({ config, layerTypes }: Model, index: number, type: LayerType) {
   const firstShared = layerTypes.length - config.count('num_kv_shared_layers', 0, layerTypes.length);
   if (index < firstShared) return {};
   const source = layerTypes.slice(0, firstShared).lastIndexOf(type);
   if (source >= 0) return { sharesKvWith: source };
   throw config.unsupported('num_kv_shared_layers', `which leaves layer ${index} no ${type} layer to read`);
 }
+
+export const gemma3n: Family = {
+  defaults: {
+    hidden_size: 2048,
+    num_hidden_layers: 35,
+    num_attention_heads: 8,
+    num_key_value_heads: 2,
+    head_dim: 256,
+    sliding_window: 512,
+    num_kv_shared_layers: 15,
+    max_position_embeddings: 32768,
+    rope_theta: 1e6,
+    rope_local_base_freq: 1e4,
+  },
+  pattern: (_config, index) => everyNthFull(index, 5, SLIDING),
+  mixes: [SLIDING],
+  layer(model, index, type) {
+    const { config } = model;
+    if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
+    const layer = readAttention(config, type);
+    return {
+      ...layer,
+      scale: 1,
+      ...kvSharing(model, index, type),
+      rope: gemma3Rope(config, type, layer.keyDim),
+    };
+  },
+};
 
 function gemma4SeesAheadInMedia(config: Fields): boolean {
   if (!config.has(BIDIRECTIONAL)) return false;
@@ -141,7 +153,7 @@ export const gemma4: Family = {
     },
   },
   pattern: (_config, index) => everyNthFull(index, 6, SLIDING),
-  mixes: SLIDING,
+  mixes: [SLIDING],
   endsFull: true,
   perLayer: ['head_dim', 'num_key_value_heads'],
   layer(model, index, type) {
@@ -158,9 +170,24 @@ export const gemma4: Family = {
       valueDim: dim,
       // q and k are normalised, and their learned gains stand in for a scale.
       scale: 1,
-      ...gemma4Sharing(model, index, type),
+      ...kvSharing(model, index, type),
       ...(gemma4SeesAheadInMedia(config) && type === SLIDING && { bidirectionalMedia: true }),
       rope: readRope(ropeSource(config, ropeByLayerType(config).section(type)), dim),
     };
   },
+};
+
+export const gemma4Unified: Family = {
+  ...gemma4,
+  defaults: {
+    ...gemma4.defaults,
+    sliding_window: 1024,
+    max_position_embeddings: 262144,
+    [BIDIRECTIONAL]: 'vision',
+  },
+  // Unlike Gemma 4's, this model's forward pass lets media see ahead in global layers too.
+  layer: (model, index, type) => ({
+    ...gemma4.layer(model, index, type),
+    ...(gemma4SeesAheadInMedia(model.config) && { bidirectionalMedia: true }),
+  }),
 };

@@ -1,5 +1,5 @@
+import { plainLayer } from '../decoder.js';
 import { everyNthFull, type Family, SLIDING } from '../model.js';
-import { plainLayer } from './llama.js';
 
 export const gptOss: Family = {
   defaults: {
@@ -19,7 +19,7 @@ export const gptOss: Family = {
     },
   },
   pattern: (_config, index) => everyNthFull(index, 2, SLIDING),
-  mixes: SLIDING,
+  mixes: [SLIDING],
   layer(model, index, type) {
     const layer = plainLayer(model, index, type);
     return { ...layer, sinks: model.weight(index, 'sinks', layer.queryHeads) };

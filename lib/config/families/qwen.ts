@@ -1,10 +1,10 @@
 import type { QsaIndexer, Rope } from '../../layer-types.js';
+import { decoder, plainLayer, slides, switchedWindows } from '../decoder.js';
 import type { Fields } from '../fields.js';
 import {
   everyNthFull,
   type Family,
   FULL,
-  hasWindow,
   LINEAR,
   type Model,
   readAttention,
@@ -12,18 +12,9 @@ import {
   SLIDING,
 } from '../model.js';
 import { commonRopeSource, readRope } from '../rope.js';
-import { plainLayer } from './llama.js';
+import { activationBytes, recurrentLayer } from '../state.js';
 
-const FLOAT32_BYTES = 4;
 const INT64_BYTES = 8;
-const DTYPE_BYTES = new Map([
-  ['float32', FLOAT32_BYTES],
-  ['float16', 2],
-  ['bfloat16', 2],
-]);
-
-/** Published configs carry a `sliding_window` even when they do not use it. */
-const slides = (config: Fields) => config.flag('use_sliding_window') && hasWindow(config);
 
 export const qwen2: Family = {
   defaults: {
@@ -39,13 +30,8 @@ export const qwen2: Family = {
   },
   pattern: (config, index) =>
     slides(config) && index >= config.count('max_window_layers', 0) ? SLIDING : FULL,
-  mixes: SLIDING,
-  layer(model, index, type) {
-    if (type === SLIDING && !model.config.flag('use_sliding_window')) {
-      throw model.config.outOfRange('use_sliding_window', `true for ${SLIDING} layers`);
-    }
-    return plainLayer(model, index, type);
-  },
+  mixes: [SLIDING],
+  layer: switchedWindows(plainLayer),
 };
 
 export const qwen2Moe: Family = {
@@ -70,26 +56,28 @@ export const qwen3Moe: Family = {
   layer: plainLayer,
 };
 
-/** With no dtype stated, float32 leaves room for any. */
-function activationBytes({ config, wrapper }: Model): number {
-  for (const fields of wrapper ? [wrapper, config] : [config]) {
-    const name = ['dtype', 'torch_dtype'].find((candidate) => fields.has(candidate));
-    if (!name) continue;
-    const bytes = DTYPE_BYTES.get(fields.string(name));
-    if (bytes) return bytes;
-    throw fields.unsupported(name, `which is not a known dtype (${[...DTYPE_BYTES.keys()].join(', ')})`);
-  }
-  return FLOAT32_BYTES;
-}
+export const qwen2Vl: Family = {
+  ...qwen2,
+  defaults: {
+    ...qwen2.defaults,
+    hidden_size: 8192,
+    num_hidden_layers: 80,
+    num_attention_heads: 64,
+    num_key_value_heads: 8,
+    max_window_layers: 80,
+    rope_theta: 1e6,
+  },
+  layer: switchedWindows(decoder({ rope: { multiAxis: true }, ignoresHeadDim: true }).layer),
+};
 
-/** The delta rule's matrices in float32, and the convolution's last inputs in the model's dtype. */
-function stateBytes(model: Model): number {
+/** The delta rule's matrices, and the last inputs of the convolution over q, k and v. */
+function deltaRuleState(model: Model) {
   const { config } = model;
   const keyDim = config.count('linear_key_head_dim');
   const keyChannels = config.count('linear_num_key_heads') * keyDim;
   const valueChannels = config.count('linear_num_value_heads') * config.count('linear_value_head_dim');
   const convolution = (2 * keyChannels + valueChannels) * config.count('linear_conv_kernel_dim');
-  return keyDim * valueChannels * FLOAT32_BYTES + convolution * activationBytes(model);
+  return recurrentLayer(model, keyDim * valueChannels, convolution);
 }
 
 const partialRope = (config: Fields, keyDim: number): Rope =>
@@ -113,9 +101,9 @@ export const qwen35: Family = {
     partial_rotary_factor: 0.25,
   },
   pattern: (config, index) => everyNthFull(index, config.count('full_attention_interval'), LINEAR),
-  mixes: LINEAR,
+  mixes: [LINEAR],
   layer(model, _index, type) {
-    if (type === LINEAR) return { stateBytes: stateBytes(model) };
+    if (type === LINEAR) return deltaRuleState(model);
     const layer = readAttention(model.config, type);
     return { ...layer, rope: partialRope(model.config, layer.keyDim) };
   },
@@ -125,6 +113,8 @@ export const qwen35Moe: Family = {
   ...qwen35,
   defaults: { ...qwen35.defaults, hidden_size: 2048, num_hidden_layers: 40, num_key_value_heads: 2 },
 };
+
+export const qwen3Next: Family = { ...qwen35Moe, defaults: { ...qwen35Moe.defaults, num_hidden_layers: 48 } };
 
 /** The per-layer embedding's convolution inputs, then the token ids of its n-grams. */
 function embeddingStateBytes(model: Model, index: number): number {
@@ -175,9 +165,10 @@ export const qwen4Exp: Family = {
     ple_conv_kernel_size: 4,
     ngram_size: 3,
   },
-  fullAliases: ['qwen_sparse_attention', 'indexed_attention'],
+  aliases: { qwen_sparse_attention: FULL, indexed_attention: FULL },
   layer(model, index, type) {
-    if (type === LINEAR) return { stateBytes: stateBytes(model) + embeddingStateBytes(model, index) };
+    if (type === LINEAR)
+      return { stateBytes: deltaRuleState(model).stateBytes + embeddingStateBytes(model, index) };
     const layer = readAttention(model.config, type);
     const rope = partialRope(model.config, layer.keyDim);
     return { ...layer, rope, indexer: readQsa(model, index, rope) };
