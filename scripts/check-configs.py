@@ -40,7 +40,12 @@ def load_config(values: Json) -> Any:
 def only_fields(value: Any, names: set[str]) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: only_fields(item, names) for key, item in value.items() if key in names or key.isdigit()}
+    # RoPE's sections stay whole, since transformers cannot build the model again from a part of one.
+    return {
+        key: item if key.startswith("rope_") else only_fields(item, names)
+        for key, item in value.items()
+        if key in names or key.isdigit()
+    }
 
 
 def pack(value: Any) -> Any:
