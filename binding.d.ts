@@ -176,6 +176,7 @@ export interface Binding {
   open(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   pin(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   fits(cache: CacheHandle, rows: NativeRow[]): boolean;
+  whichFit(cache: CacheHandle, rows: NativeRow[]): boolean[];
   begin(cache: CacheHandle, rows: NativeRow[]): StepHandle;
   stats(cache: CacheHandle): NativeStats;
   explain(cache: CacheHandle): NativeExplanation[];
@@ -218,6 +219,8 @@ export interface Binding {
   promptKeys(cache: CacheHandle, prompt: NativePrompt): BigUint64Array;
   /** The same, up to the first shifted token. Empty once the sequence is closed. */
   exactKeys(sequence: SequenceHandle): BigUint64Array;
+  /** The checkpoint at this position is evicted last, until the transfer is closed. */
+  awaitSave(transfer: TransferHandle, position: number, isHeld: boolean): void;
   /** The exact tokens that `open` would reuse. */
   resumable(cache: CacheHandle, prompt: NativePrompt): number;
   /** native/cache/transfer.h describes the calls that follow. */

@@ -164,6 +164,11 @@ export class KvCache implements Disposable {
     return addon.fits(this.#handle, check.list('rows', rows, toRow));
   }
 
+  /** For each row, whether a step has room for it beside the rows before it that fit. */
+  whichFit(rows: readonly Row[]): boolean[] {
+    return addon.whichFit(this.#handle, check.list('rows', rows, toRow));
+  }
+
   /** Reserves room for the rows, or throws `CACHE_FULL` and changes nothing. */
   begin(rows: readonly Row[]): Step {
     return new Step(addon.begin(this.#handle, check.list('rows', rows, toRow)), this.#owner);

@@ -79,6 +79,7 @@ export class SaveQueue {
       .checkpoints(transfer)
       .sort((a, b) => a - b)
       .at(-1);
+    if (checkpoint !== undefined) addon.awaitSave(transfer, checkpoint, isHeld);
     const { tokenBytes } = this.#format;
     const evictableBytes = isHeld ? 0 : keys.length * tokenBytes + this.#format.checkpointBytes(keys.length);
     let finish = (): void => {};
@@ -176,6 +177,7 @@ export class SaveQueue {
   #end(save: Save): void {
     this.#queueBytes -= queueBytesOf(save);
     this.#evictableBytes -= save.evictableBytes;
+    addon.closeTransfer(save.transfer);
     save.finish();
     this.#shrunk.notifyAll();
   }

@@ -256,7 +256,7 @@ void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, fl
   }
 }
 
-KeyTurn::KeyTurn(const Layer& layer, int distance) {
+RopeShift::RopeShift(const Layer& layer, int distance) {
   if (distance == 0 || !layer.rope) return;
   for (const double frequency : layer.rope->invFreq) {
     cosines_.push_back(static_cast<float>(std::cos(frequency * distance)));
@@ -264,7 +264,7 @@ KeyTurn::KeyTurn(const Layer& layer, int distance) {
   }
 }
 
-void KeyTurn::apply(const Rope& rope, float* key) const {
+void RopeShift::apply(const Rope& rope, float* key) const {
   const size_t pairs = cosines_.size();
   const auto turn = [&](size_t pair, float& x, float& y) {
     const float turned = x * cosines_[pair] - y * sines_[pair];
@@ -279,7 +279,7 @@ void KeyTurn::apply(const Rope& rope, float* key) const {
   }
 }
 
-void moveRow(const Layer& layer, const KeyTurn& turn, const std::byte* from, int fromSlot, std::byte* to,
+void moveRow(const Layer& layer, const RopeShift& turn, const std::byte* from, int fromSlot, std::byte* to,
              int toSlot) {
   const KvShape& kv = layer.kv;
   const RowCodec keys(layer, cpu::Role::kKey);

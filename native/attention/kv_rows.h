@@ -57,9 +57,9 @@ void unpackToken(const Layer& layer, const std::byte* packed, std::byte* page, i
 void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, float* v);
 
 // The turn that moves a layer's keys by a number of positions.
-class KeyTurn {
+class RopeShift {
  public:
-  KeyTurn(const Layer& layer, int distance);
+  RopeShift(const Layer& layer, int distance);
 
   bool isIdentity() const { return cosines_.empty(); }
   void apply(const Rope& rope, float* key) const;
@@ -70,7 +70,7 @@ class KeyTurn {
 };
 
 // Copies one token between the layer's parts of two pages. Values keep their bits, as do unturned keys.
-void moveRow(const Layer& layer, const KeyTurn& turn, const std::byte* from, int fromSlot, std::byte* to,
+void moveRow(const Layer& layer, const RopeShift& turn, const std::byte* from, int fromSlot, std::byte* to,
              int toSlot);
 
 }  // namespace pagewise

@@ -50,7 +50,7 @@ Napi::Object stats(Call call) {
 }
 
 Napi::Array explain(Call call) {
-  const Model& model = cacheOf(call).store().model;
+  const Model& model = cacheOf(call).core().model;
   auto result = Napi::Array::New(call.Env());
   for (const ModelLayer& layer : model.layers()) {
     auto entry = Napi::Object::New(call.Env());
@@ -121,6 +121,13 @@ std::vector<StepRow> toRows(const Napi::Value& rows) {
 }
 
 bool fits(Call call) { return Step::fits(cacheOf(call), toRows(call[1])); }
+
+Napi::Value whichFit(Call call) {
+  const std::vector<bool> fit = Step::whichFit(cacheOf(call), toRows(call[1]));
+  Napi::Array list = Napi::Array::New(call.Env(), fit.size());
+  for (uint32_t i = 0; i < fit.size(); ++i) list.Set(i, Napi::Boolean::New(call.Env(), fit[i]));
+  return list;
+}
 
 Napi::Value begin(Call call) {
   HeldCache& held = heldCache(call);
@@ -207,6 +214,7 @@ void defineCache(Napi::Object exports) {
   define<closeSequence>(exports, "closeSequence");
 
   define<fits>(exports, "fits");
+  define<whichFit>(exports, "whichFit");
   define<begin>(exports, "begin");
   define<store>(exports, "store");
   define<attendSync>(exports, "attendSync");

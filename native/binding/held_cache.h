@@ -16,7 +16,7 @@ class HeldCache {
   ~HeldCache() { report(0); }
 
   void reportMemory() {
-    report(cache->isClosed() ? 0 : static_cast<int64_t>(cache->store().pools.budget().residentBytes));
+    report(cache->isClosed() ? 0 : static_cast<int64_t>(cache->core().pools.budget().residentBytes));
   }
 
   std::shared_ptr<Cache> cache;

@@ -24,7 +24,7 @@ Napi::Value fromKeys(Napi::Env env, const std::vector<Key>& keys) { return fromS
 
 Napi::Array groups(Call call) {
   constexpr const char* kStorages[] = {"full", "window", "state"};
-  const Model& model = cacheOf(call).store().model;
+  const Model& model = cacheOf(call).core().model;
   auto result = Napi::Array::New(call.Env());
   for (const Group& group : model.groups()) {
     auto entry = Napi::Object::New(call.Env());
@@ -44,7 +44,7 @@ Napi::Value exactKeys(Call call) {
 int resumable(Call call) { return cacheOf(call).resumable(toPrompt(call[1])); }
 int resumeLimit(Call call) { return Transfer::resumeLimit(toPrompt(call[0]), toInt(call[1])); }
 int firstNeeded(Call call) {
-  return Transfer::firstNeeded(cacheOf(call).store().model, toInt(call[1]), toInt(call[2]));
+  return Transfer::firstNeeded(cacheOf(call).core().model, toInt(call[1]), toInt(call[2]));
 }
 
 Napi::Value startTransfer(Call call) {
@@ -53,6 +53,7 @@ Napi::Value startTransfer(Call call) {
   return TransferHandle::wrap(call.Env(), std::move(transfer));
 }
 
+void awaitSave(Call call) { transferOf(call).awaitSave(toInt(call[1]), call[2].As<Napi::Boolean>()); }
 bool holds(Call call) { return transferOf(call).holds(toInt(call[1]), {toInt(call[2]), toInt(call[3])}); }
 
 Napi::Array checkpoints(Call call) {
@@ -76,8 +77,8 @@ bool importTokens(Call call) {
 
 bool importCheckpoint(Call call) {
   const bool isLast = toBool(call[3]);
-  return transferOf(call).importCheckpoint(toInt(call[1]), isLast ? Purpose::kEnd : Purpose::kInterval,
-                                           toParts(call[2]), isLast);
+  return transferOf(call).importCheckpoint(
+      toInt(call[1]), isLast ? CheckpointKind::kEnd : CheckpointKind::kInterval, toParts(call[2]), isLast);
 }
 
 void closeTransfer(Call call) { transferOf(call).close(); }
@@ -88,6 +89,7 @@ void defineTransfers(Napi::Object exports) {
   define<groups>(exports, "groups");
   define<promptKeys>(exports, "promptKeys");
   define<exactKeys>(exports, "exactKeys");
+  define<awaitSave>(exports, "awaitSave");
   define<resumable>(exports, "resumable");
   define<resumeLimit>(exports, "resumeLimit");
   define<firstNeeded>(exports, "firstNeeded");

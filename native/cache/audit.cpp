@@ -13,26 +13,27 @@ void require(bool holds, const Parts&... parts) {
 
 class Audit {
  public:
-  explicit Audit(const Store& store) : store_(store) {
-    for (int group = 0; group < store.pools.size(); ++group)
-      expected_.emplace_back(store.pools[group].pages().size());
+  explicit Audit(const CacheCore& core) : core_(core) {
+    for (int group = 0; group < core.pools.size(); ++group)
+      expected_.emplace_back(core.pools[group].pages().size());
   }
 
-  void count(const Holdings& holdings, uint32_t Page::* counter) {
-    for (size_t group = 0; group < holdings.size(); ++group) {
-      holdings[group].forEach([&](PageId id) { ++(pageAt(group, id).*counter); });
+  void count(const PageTables& tables, uint32_t Page::* counter) {
+    for (size_t group = 0; group < tables.size(); ++group) {
+      tables[group].forEach([&](PageId id) { ++(pageAt(group, id).*counter); });
     }
   }
 
   void countUser(const Node* node) { ++users_[node]; }
 
-  void countSequence(const Contents& own) {
+  void countSequence(const SequenceData& own) {
     count(own.pages, &Page::live);
-    countUser(own.trail.anchor());
+    countUser(own.cursor.anchor());
+    if (own.cursor.tail() != nullptr) countUser(own.cursor.tail());
     for (const Splice& splice : own.splices) countUser(splice.source.get());
-    require(own.trail.anchor()->depth == own.length / kPageTokens,
+    require(own.cursor.anchor()->depth == own.length / kPageTokens,
             "a sequence is not anchored at its last whole page");
-    const Model& model = store_.model;
+    const Model& model = core_.model;
     for (int group = 0; group < model.tokenGroups(); ++group) {
       const PageTable& table = own.pages[group];
       const int needed = model.groups()[group].firstNeeded(own.length);
@@ -48,26 +49,26 @@ class Audit {
   }
 
   void countTree() {
-    const PrefixTree& tree = store_.tree;
+    const PrefixTree& tree = core_.tree;
     size_t leaves = 0;
     size_t checkpoints = 0;
     for (Node* node : tree.nodes()) {
       countNode(*node);
       checkpoints += node->checkpoints.size();
       if (node->parent == nullptr || !node->isIdleLeaf()) continue;
-      require(tree.leaves(node->isProtected).contains(node), "a leaf is not listed for eviction");
+      require(node->isQueued(), "a leaf is not listed for eviction");
       ++leaves;
     }
-    require(leaves == tree.leaves(false).size() + tree.leaves(true).size(),
-            "eviction lists a node that is no leaf");
-    require(checkpoints == tree.checkpoints().size(), "eviction lists a checkpoint that is gone");
+    require(leaves == core_.policy.queuedLeaves(), "eviction lists a node that is no leaf");
+    require(checkpoints == tree.checkpoints().size() && checkpoints == core_.policy.queuedCheckpoints(),
+            "eviction lists a checkpoint that is gone");
   }
 
   void comparePools() const {
     size_t usedBytes = 0;
     size_t liveBytes = 0;
-    for (int group = 0; group < store_.pools.size(); ++group) {
-      const PagePool& pool = store_.pools[group];
+    for (int group = 0; group < core_.pools.size(); ++group) {
+      const PagePool& pool = core_.pools[group];
       size_t free = 0;
       size_t spare = 0;
       for (PageId id = 0; id < pool.pages().size(); ++id) {
@@ -87,7 +88,7 @@ class Audit {
       require(spare == 0 && free == pool.freePages(), "group ", group,
               " has lost track of spare or free pages");
     }
-    const Budget& budget = store_.pools.budget();
+    const Budget& budget = core_.pools.budget();
     require(usedBytes == budget.usedBytes && liveBytes == budget.liveBytes,
             "the byte counts are not the pages' sum");
     require(std::max(budget.peakBytes, budget.residentBytes) <= budget.maxBytes,
@@ -103,7 +104,7 @@ class Audit {
   void checkFilled(int group, const PageTable& table, int length) const {
     for (int index = table.first(); index < table.end(); ++index) {
       require(
-          store_.pools[group][table.at(index)].filled >= std::min(kPageTokens, length - index * kPageTokens),
+          core_.pools[group][table.at(index)].filled >= std::min(kPageTokens, length - index * kPageTokens),
           "a page is open to writes in slots that are in use");
     }
   }
@@ -113,33 +114,35 @@ class Audit {
     require(node.recent == nullptr || node.children.contains(node.recent), "a node's recent child is gone");
     const Node* previous = nullptr;
     for (const Node* child : node.children) {
-      require(child->parent == &node && (node.parent == nullptr || node.label.isFull()),
+      require(child->parent == &node && (node.parent == nullptr || node.pageKey.isFull()),
               "a node has a stray child");
       require(previous == nullptr ||
-                  (previous->label < child->label && !child->label.startsWith(previous->label)),
+                  (previous->pageKey < child->pageKey && !child->pageKey.startsWith(previous->pageKey)),
               "siblings are out of order, or one is a prefix of the next");
       previous = child;
     }
     bool holdsPage = false;
-    for (int group = 0; group < store_.model.tokenGroups(); ++group) {
+    for (int group = 0; group < core_.model.tokenGroups(); ++group) {
       if (node.pages[group] == kNoPage) continue;
       holdsPage = true;
       require(std::exchange(pageAt(group, node.pages[group]).node, &node) == nullptr,
               "two nodes hold one page");
-      require(store_.pools[group][node.pages[group]].filled >= node.label.count,
+      require(core_.pools[group][node.pages[group]].filled >= node.pageKey.count,
               "a node's page lacks its tokens");
     }
     require(holdsPage || !node.isIdleLeaf(), "a leaf holds nothing");
     for (const auto& [tail, checkpoint] : node.checkpoints) {
-      require(store_.tree.checkpoints().at(checkpoint.listedAt) == &checkpoint, "a checkpoint is not listed");
+      require(core_.tree.checkpoints().at(checkpoint.listedAt) == &checkpoint, "a checkpoint is not listed");
+      require(checkpoint.priority.owner != Owner::kOpen || !core_.sequences.entries().empty(),
+              "a checkpoint is kept for an open sequence, and there is none");
       count(checkpoint.pages, &Page::kept);
-      for (int group = 0; group < store_.model.tokenGroups(); ++group) {
+      for (int group = 0; group < core_.model.tokenGroups(); ++group) {
         checkFilled(group, checkpoint.pages[group], checkpoint.position());
       }
     }
   }
 
-  const Store& store_;
+  const CacheCore& core_;
   std::vector<std::vector<Page>> expected_;
   std::unordered_map<const Node*, int> users_;
 };
@@ -147,17 +150,20 @@ class Audit {
 }  // namespace
 
 void Cache::audit() const {
-  Audit audit(store());
+  Audit audit(core());
   std::set<const Step*> steps;
-  for (const Sequence* sequence : sequences_) {
+  for (const auto& [end, sequence] : core_->sequences.entries()) {
+    require(end.node == sequence->contents().cursor.anchor() &&
+                end.tail.count == sequence->length() % kPageTokens,
+            "a sequence is not listed where it ends");
     audit.countSequence(sequence->contents());
-    if (sequence->step_ != nullptr) steps.insert(sequence->step_);
+    if (sequence->step() != nullptr) steps.insert(sequence->step());
   }
   for (const Step* step : steps) {
-    step->reservation().forEachHoldings(
-        [&](const Holdings& holdings) { audit.count(holdings, &Page::live); });
+    step->reservation().forEachPageTables(
+        [&](const PageTables& tables) { audit.count(tables, &Page::live); });
   }
-  for (const PrefixTree::Anchor& anchor : anchors_) audit.countUser(anchor.get());
+  for (const PrefixTree::Anchor& anchor : core_->transferAnchors) audit.countUser(anchor.get());
   audit.countTree();
   audit.comparePools();
 }

@@ -40,76 +40,101 @@ void checkAndSort(Prompt& prompt) {
 
 Cache::Cache(CacheOptions options) {
   cpu::ThreadPool& pool = options.threadPool != nullptr ? *options.threadPool : cpu::ThreadPool::shared();
-  store_ =
-      std::make_unique<Store>(Model(std::move(options.layers), cpu::findIsa(options.isa)), options.maxBytes,
-                              pool, options.threads > 0 ? options.threads : pool.size());
+  core_ = std::make_unique<CacheCore>(Model(std::move(options.layers), cpu::findIsa(options.isa)),
+                                      options.maxBytes, pool,
+                                      options.threads > 0 ? options.threads : pool.size());
   checkpointInterval_ =
-      store_->model.needsCheckpoints() ? std::clamp(options.checkpointInterval, 1, kMaxTokens) : 0;
+      core_->model.needsCheckpoints() ? std::clamp(options.checkpointInterval, 1, kMaxTokens) : 0;
 }
 
-Store& Cache::store() const {
+CacheCore& Cache::core() const {
   if (isClosed()) fail(ErrorCode::kClosed, "the cache is closed");
-  return *store_;
+  return *core_;
 }
 
 std::shared_ptr<Sequence> Cache::open(Prompt prompt) {
-  std::shared_ptr<Sequence> sequence = start(std::move(prompt), 1);
-  reusedTokens_ += sequence->reuse().reused;
-  shiftedTokens_ += sequence->length() - sequence->reuse().reused;
+  std::shared_ptr<Sequence> sequence = start(std::move(prompt), false);
+  core_->reusedTokens += sequence->reuse().reused;
+  core_->shiftedTokens += sequence->length() - sequence->reuse().reused;
   sequence->spliceDueRuns();
   return sequence;
 }
 
-std::shared_ptr<Sequence> Cache::pin(Prompt prompt) { return start(std::move(prompt), 0); }
+std::shared_ptr<Sequence> Cache::pin(Prompt prompt) { return start(std::move(prompt), true); }
 
 int Cache::resumable(Prompt prompt) {
   checkAndSort(prompt);
-  const Text text{prompt.tokens, prompt.media, store().model.seesAheadInMedia()};
-  const PrefixTree::Anchor root = store_->tree.root(prompt.scope);
-  return Lookup(*store_, text, match(root, text), std::max(0, text.size() - 1)).length();
+  const TokenView text{prompt.tokens, prompt.media, core().model.seesAheadInMedia()};
+  const PrefixTree::Anchor root = core_->tree.root(prompt.scope);
+  return Lookup(*core_, text, match(root, text), std::max(0, text.size() - 1)).length();
 }
 
 std::vector<Key> Cache::keysOf(Prompt prompt) const {
   checkAndSort(prompt);
-  return Text{prompt.tokens, prompt.media, store().model.seesAheadInMedia()}.exactKeys();
+  return TokenView{prompt.tokens, prompt.media, core().model.seesAheadInMedia()}.exactKeys();
 }
 
-Match Cache::match(const PrefixTree::Anchor& root, const Text& prompt) {
+Match Cache::match(const PrefixTree::Anchor& root, const TokenView& prompt) {
   Match match = PrefixTree::match({root.get()}, prompt);
   bool shared = false;
-  for (Sequence* sequence : sequences_) shared |= sequence->shareEnd(match, prompt);
+  for (const Node* node : match.path) {
+    if (node->users == 0) continue;
+    core_->sequences.visitNear(*node, prompt.pageFrom(node->end()), [&](Sequence& sequence) {
+      sequence.shareEnd(prompt);
+      shared = true;
+    });
+  }
   return shared ? PrefixTree::match(std::move(match.path), prompt) : match;
 }
 
-std::shared_ptr<Sequence> Cache::start(Prompt prompt, int spareTokens) {
-  Store& store = this->store();
+std::shared_ptr<Sequence> Cache::start(Prompt prompt, bool isPin) {
+  CacheCore& core = this->core();
   checkAndSort(prompt);
-  const Text text{prompt.tokens, prompt.media, store.model.seesAheadInMedia()};
-  const int limit = std::max(0, text.size() - spareTokens);
-  const bool shifts = prompt.minRun > 0 && store.model.shiftRefusal().empty();
+  const TokenView text{prompt.tokens, prompt.media, core.model.seesAheadInMedia()};
+  const int limit = std::max(0, text.size() - (isPin ? 0 : 1));
+  const bool shifts = prompt.minRun > 0 && core.model.shiftRefusal().empty();
 
-  store.tree.tick();
-  const PrefixTree::Anchor root = store.tree.root(prompt.scope);
-  Lookup lookup(store, text, match(root, text), limit);
+  const PrefixTree::Anchor root = core.tree.root(prompt.scope);
+  Lookup lookup(core, text, match(root, text), limit);
   if (shifts) lookup.allowShifted();
 
   CheckpointPlan plan(checkpointInterval_);
-  for (const int position : prompt.checkpoints) plan.add(text, position, Purpose::kMarked);
-  plan.add(text, std::min(lookup.matched(), limit), Purpose::kBranch);
-  plan.add(text, std::max(0, text.size() - kTokensRewrittenAtEnd), Purpose::kBranch);
+  for (const int position : prompt.checkpoints) {
+    plan.add(text, position, CheckpointKind::kMarked);
+    if (Checkpoint* taken = lookup.checkpointAt(text.snapBack(position)))
+      taken->purpose = CheckpointKind::kMarked;
+  }
+  if (Checkpoint* from = lookup.checkpoint())
+    from->purpose = std::max(from->purpose, CheckpointKind::kBranch);
+  const int nearEnd = std::max(0, text.size() - kTokensRewrittenAtEnd);
+  plan.add(text, std::min(lookup.matched(), limit), CheckpointKind::kBranch);
+  plan.add(text, nearEnd, CheckpointKind::kBranch);
 
   Reuse reuse = lookup.reuse();
   std::vector<Splice> splices;
   if (shifts)
-    splices =
-        findSplices(store, *root.get(), text, {std::min(lookup.matched(), limit), limit}, prompt.minRun);
+    splices = findSplices(core, *root.get(), text, {std::min(lookup.matched(), limit), limit}, prompt.minRun);
   for (const Splice& splice : splices) reuse.shifted += splice.span.end - splice.span.begin;
-  if (prompt.minRun > 0) reuse.shiftRefused = store.model.shiftRefusal();
+  if (prompt.minRun > 0) reuse.shiftRefused = core.model.shiftRefusal();
 
-  Trail trail(store, {store.tree, lookup.anchor()});
-  trail.setProtection(lookup.recordUse(prompt.checkpoints), lookup.matched());
+  TreeCursor cursor(core, {core.tree, lookup.anchor()});
+  Turn turn = core.policy.opened({
+      .prompt = text,
+      .marks = prompt.checkpoints,
+      .lastPage = lookup.lastMatchedPage(),
+      .matched = std::min(lookup.matched(), limit),
+      .diverges = lookup.diverges(),
+      .resumedAt = lookup.length(),
+      .resumedFrom = lookup.checkpoint(),
+      .planned = plan.positionsAfter(text, lookup.length()),
+      .nearEnd = nearEnd,
+      .checkpointInterval = checkpointInterval_,
+      .shifts = shifts,
+      .isPin = isPin,
+  });
+  PrefixTree::tryFirst(lookup.lastMatchedPage());
   std::vector<Token> tokens(prompt.tokens.begin(), prompt.tokens.begin() + lookup.length());
-  Contents contents{
+  SequenceData contents{
       .tokens = std::move(tokens),
       .length = lookup.length(),
       .exactTokens = lookup.exactTokens(),
@@ -117,40 +142,41 @@ std::shared_ptr<Sequence> Cache::start(Prompt prompt, int spareTokens) {
       .media = std::move(prompt.media),
       .plan = std::move(plan),
       .splices = std::move(splices),
-      .trail = std::move(trail),
+      .turn = std::move(turn),
+      .cursor = std::move(cursor),
       .pages = lookup.take(),
   };
   return std::make_shared<Sequence>(shared_from_this(), std::move(contents), std::move(reuse));
 }
 
 Stats Cache::stats() const {
-  const Budget& budget = store().pools.budget();
+  const Budget& budget = core().pools.budget();
   return {
       .maxBytes = budget.maxBytes,
       .liveBytes = budget.liveBytes,
       .cachedBytes = budget.usedBytes - budget.liveBytes,
       .peakBytes = budget.peakBytes,
-      .evictedBytes = store_->evictor.evictedBytes(),
-      .reusedTokens = reusedTokens_,
-      .shiftedTokens = shiftedTokens_,
-      .computedTokens = computedTokens_,
-      .sequences = sequences_.size(),
-      .checkpoints = store_->tree.checkpoints().size(),
+      .evictedBytes = core_->evictor.evictedBytes(),
+      .reusedTokens = core_->reusedTokens,
+      .shiftedTokens = core_->shiftedTokens,
+      .computedTokens = core_->computedTokens,
+      .sequences = core_->sequences.entries().size(),
+      .checkpoints = core_->tree.checkpoints().size(),
   };
 }
 
 void Cache::clear() {
-  store().tree.clear();
-  store_->pools.discardFree();
+  core().tree.clear();
+  core_->pools.discardFree();
 }
 
 void Cache::close() {
   if (isClosed()) return;
-  while (!sequences_.empty()) sequences_.front()->close();
-  anchors_.clear();
+  for (const auto& open = core_->sequences.entries(); !open.empty();) open.begin()->second->close();
+  core_->transferAnchors.clear();
   // A view of a state that escaped detaching may keep the address space, but not the memory.
   clear();
-  store_.reset();
+  core_.reset();
 }
 
 }  // namespace pagewise

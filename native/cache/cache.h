@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <optional>
 
@@ -58,25 +57,16 @@ class Cache : public std::enable_shared_from_this<Cache> {
   void clear();
   void close();
 
-  bool isClosed() const { return store_ == nullptr; }
+  bool isClosed() const { return core_ == nullptr; }
   // Throws CLOSED once the cache is.
-  Store& store() const;
+  CacheCore& core() const;
 
  private:
-  friend class Sequence;
-  friend class Step;
-  friend class Transfer;
+  std::shared_ptr<Sequence> start(Prompt prompt, bool isPin);
+  Match match(const PrefixTree::Anchor& root, const TokenView& prompt);
 
-  std::shared_ptr<Sequence> start(Prompt prompt, int spareTokens);
-  Match match(const PrefixTree::Anchor& root, const Text& prompt);
-
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<CacheCore> core_;
   int checkpointInterval_;
-  std::list<Sequence*> sequences_;
-  std::list<PrefixTree::Anchor> anchors_;  // of transfers
-  uint64_t reusedTokens_ = 0;
-  uint64_t shiftedTokens_ = 0;
-  uint64_t computedTokens_ = 0;
 };
 
 }  // namespace pagewise

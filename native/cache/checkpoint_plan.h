@@ -11,28 +11,35 @@ class CheckpointPlan {
  public:
   struct Stop {
     int position;
-    Purpose purpose;
+    CheckpointKind purpose;
   };
 
   // With an interval of 0, nothing is planned.
   explicit CheckpointPlan(int interval) : interval_(interval) {}
 
-  void add(const Text& prompt, int position, Purpose purpose) {
+  void add(const TokenView& prompt, int position, CheckpointKind purpose) {
     if (interval_ == 0) return;
-    Purpose& planned = stops_.try_emplace(prompt.snapBack(position), purpose).first->second;
+    CheckpointKind& planned = stops_.try_emplace(prompt.snapBack(position), purpose).first->second;
     planned = std::max(planned, purpose);
   }
 
   // The position is above kMaxTokens if there is no further stop.
-  Stop after(const Text& prompt, int length) const {
-    if (interval_ == 0) return {INT_MAX, Purpose::kInterval};
+  Stop after(const TokenView& prompt, int length) const {
+    if (interval_ == 0) return {INT_MAX, CheckpointKind::kInterval};
     int next = (length / interval_ + 1) * interval_;
     while (prompt.snapBack(next) <= length)
       next = (prompt.spanSplitBy(next)->end + interval_ - 1) / interval_ * interval_;
     next = prompt.snapBack(next);
     const auto stop = stops_.upper_bound(length);
     return stop != stops_.end() && stop->first <= next ? Stop{stop->first, stop->second}
-                                                       : Stop{next, Purpose::kInterval};
+                                                       : Stop{next, CheckpointKind::kInterval};
+  }
+
+  // Those of the prompt, after this length.
+  std::vector<int> positionsAfter(const TokenView& prompt, int length) const {
+    std::vector<int> positions;
+    while ((length = after(prompt, length).position) <= prompt.size()) positions.push_back(length);
+    return positions;
   }
 
   CheckpointPlan without(Span dropped) const {
@@ -45,7 +52,7 @@ class CheckpointPlan {
 
  private:
   int interval_;
-  std::map<int, Purpose> stops_;
+  std::map<int, CheckpointKind> stops_;
 };
 
 }  // namespace pagewise

@@ -1,8 +1,8 @@
 // What the cache has of a prompt, and why it has no more.
 #pragma once
 
+#include "cache/cache_core.h"
 #include "cache/resume.h"
-#include "cache/store.h"
 
 namespace pagewise {
 
@@ -20,35 +20,34 @@ struct Reuse {
 class Lookup {
  public:
   // `exact` is the prompt's match among exact tokens. Nothing resumes after `limit`.
-  Lookup(Store& store, const Text& prompt, Match exact, int limit);
+  Lookup(CacheCore& core, const TokenView& prompt, Match exact, int limit);
 
   // Goes on into shifted tokens, if that reaches further.
   void allowShifted();
 
   int length() const { return point_.length; }
   int matched() const { return match_.tokens; }
+  bool diverges() const { return match_.treeGoesOn; }
   int exactTokens() const { return text_.exactTokens; }
   const Reuse& reuse() const { return reuse_; }
   Node* anchor() const { return match_.path[length() / kPageTokens]; }
-  Holdings take() const { return Resumer(store_.model, store_.pools, match_, text_).take(point_); }
+  PageTables take() const { return ResumeRule(core_.model, core_.pools, match_, text_).take(point_); }
 
-  // Tells eviction that the match is in demand. Returns whether the prompt continues a conversation, whose
-  // new tokens deserve protection too: it extends a branch's end, is mostly what nothing has reused before,
-  // came back for what was evicted, or is an edit of something protected.
-  bool recordUse(std::span<const int> marks);
+  Node& lastMatchedPage() const { return *match_.path.back(); }
+  // Null where resuming takes none.
+  Checkpoint* checkpoint() const { return point_.checkpoint; }
+  Checkpoint* checkpointAt(int position) const;
 
  private:
   void explain();
-  bool cameBack() const;
   bool goesOnShifted() const;
-  bool editsProtectedText() const;
 
-  Store& store_;
-  Text text_;
+  CacheCore& core_;
+  TokenView text_;
   Match match_;
   int limit_;
-  Resumer::Point point_;
-  Ghosts::Sighting sighting_;
+  ResumeRule::Point point_;
+  int evictedTokens_;  // of the page after the last that matches whole
   Reuse reuse_;
 };
 

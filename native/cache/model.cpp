@@ -12,10 +12,10 @@ namespace {
 
 constexpr int kNoWindow = INT_MAX;
 
-void checkSharing(const KvShape& own, const KvShape& source, const std::string& label) {
+void checkSharing(const KvShape& own, const KvShape& source, const std::string& pageKey) {
   const auto same = [&](const char* name, const auto& mine, const auto& theirs) {
     if (mine == theirs) return;
-    fail(ErrorCode::kRange, label, name, " must be that of the layer whose KV it shares (", std::boolalpha,
+    fail(ErrorCode::kRange, pageKey, name, " must be that of the layer whose KV it shares (", std::boolalpha,
          theirs, "), got ", mine);
   };
   same("kvHeads", own.kvHeads, source.kvHeads);
@@ -48,7 +48,7 @@ void Model::chooseLayouts() {
 
 void Model::add(LayerRequest request, const cpu::Isa& isa) {
   const auto index = static_cast<int>(layers_.size());
-  const std::string label = concat("layers[", index, "].");
+  const std::string pageKey = concat("layers[", index, "].");
   const auto refuseShift = [&](const char* reason) {
     if (shiftRefusal_.empty()) shiftRefusal_ = concat("layer ", index, " ", reason);
   };
@@ -61,19 +61,19 @@ void Model::add(LayerRequest request, const cpu::Isa& isa) {
   if (request.sharesKvWith != kNoLayer) {
     source = request.sharesKvWith;
     if (source < 0 || source >= index || !layers_[source].attention || layers_[source].source != source) {
-      fail(ErrorCode::kRange, label, "sharesKvWith must be an earlier layer that stores KV, got ", source);
+      fail(ErrorCode::kRange, pageKey, "sharesKvWith must be an earlier layer that stores KV, got ", source);
     }
     if (request.attention.indexer)
-      fail(ErrorCode::kUnsupported, label,
+      fail(ErrorCode::kUnsupported, pageKey,
            "indexer cannot go with sharesKvWith, since the layer stores nothing");
-    checkSharing(request.attention.kv, attention(source).kv, label);
+    checkSharing(request.attention.kv, attention(source).kv, pageKey);
   } else if (request.attention.indexer) {
     refuseShift("has an indexer, whose keys cannot be turned");
   } else if (!request.attention.rope) {
     refuseShift("has no rope, so its keys cannot be turned");
   }
   seesAheadInMedia_ |= request.attention.bidirectionalMedia;
-  Layer layer(std::move(request.attention), isa, label, source == index ? nullptr : &attention(source));
+  Layer layer(std::move(request.attention), isa, pageKey, source == index ? nullptr : &attention(source));
   layers_.push_back({.attention = std::move(layer), .source = source});
 }
 

@@ -6,13 +6,14 @@
 #include <set>
 #include <string>
 
+#include "cache/eviction/queue.h"
 #include "cache/page_table.h"
-#include "cache/text.h"
+#include "cache/token_view.h"
 
 namespace pagewise {
 
-// Why a checkpoint was taken, from the least to the most likely to be resumed from.
-enum class Purpose : uint8_t {
+// Why a checkpoint was taken. A store saves those of the later kinds.
+enum class CheckpointKind : uint8_t {
   kInterval,
   kBranch,  // where a prompt left the tree, or near a prompt's end
   kEnd,
@@ -20,70 +21,54 @@ enum class Purpose : uint8_t {
 };
 
 // All that a sequence needs to resume at one length, apart from whole pages of full layers.
-struct Checkpoint {
-  Node* node;  // the last whole page before it
-  Label tail;  // its tokens after that
-  Holdings pages;
+struct Checkpoint : Queued {
+  Checkpoint(Node& node, const PageKey& tail, PageTables pages, int exactTokens)
+      : node(&node), tail(tail), pages(std::move(pages)), exactTokens(exactTokens) {}
+
+  Node* node;    // the last whole page before it
+  PageKey tail;  // its tokens after that
+  PageTables pages;
   int exactTokens;
-  Purpose purpose;
-  bool isProtected;
-  uint64_t wantedAt;  // when it was last planned or resumed from
-  size_t listedAt;
+  CheckpointKind purpose = CheckpointKind::kInterval;  // the strongest that it has been wanted for
+  size_t listedAt = 0;
 
   int position() const;
-
-  void want(uint64_t now, Purpose reason, bool protect) {
-    wantedAt = now;
-    purpose = std::max(purpose, reason);
-    isProtected |= protect;
-  }
 };
 
-struct ByLabel {
+struct ByPageKey {
   using is_transparent = void;
-  static const Label& of(const Label& label) { return label; }
-  static const Label& of(const Node* node);
+  static const PageKey& of(const PageKey& pageKey) { return pageKey; }
+  static const PageKey& of(const Node* node);
   template <class Left, class Right>
   bool operator()(const Left& left, const Right& right) const {
     return of(left) < of(right);
   }
 };
 
-struct ByLastUse {
-  bool operator()(const Node* left, const Node* right) const;
-};
-
-using Leaves = std::set<Node*, ByLastUse>;
 using Scope = std::u16string;
 
 // One page of tokens. Siblings may start alike, as the copies of a page do, but none is a prefix of another.
 // Only a whole page has children. A root has no tokens, and stands for a scope.
-struct Node {
-  Label label;
+struct Node : Queued {
+  PageKey pageKey;
   Node* parent = nullptr;
   Node* recent = nullptr;  // the child to try first
   int depth = 0;           // its page's index plus one
   int users = 0;
   int exactTokens = kAllExact;
-  bool wasReused = false;
-  bool isProtected = false;
-  uint64_t lastUse = 0;
   // By group. A window's page goes missing when room is needed, and a full layer's as a last resort.
   std::array<PageId, kMaxTokenGroups> pages{};
-  std::map<Label, Checkpoint> checkpoints;
-  std::set<Node*, ByLabel> children;
-  uint64_t serial = 0;
+  std::map<PageKey, Checkpoint> checkpoints;
+  std::set<Node*, ByPageKey> children;
   uint64_t pathHash = 0;
   const Node* root = nullptr;
   const Scope* scope = nullptr;  // of a root
-  // Its entry among the idle leaves while it is not one, so that letting go of a node needs no memory.
-  Leaves::node_type listing = {};
   // Whole pages with the same tokens in the same scope, wherever they lie.
   Node* olderTwin = nullptr;
   Node* newerTwin = nullptr;
 
   int begin() const { return (depth - 1) * kPageTokens; }
-  int end() const { return depth == 0 ? 0 : begin() + label.count; }
+  int end() const { return depth == 0 ? 0 : begin() + pageKey.count; }
   // Nothing depends on it.
   bool isIdleLeaf() const { return children.empty() && users == 0 && checkpoints.empty(); }
 
@@ -95,7 +80,7 @@ struct Node {
 
   // Calls visit(checkpoint) for those whose tail is a prefix of `next`, latest first, until it returns true.
   template <class Visit>
-  bool anyCheckpointAlong(const Label& next, Visit visit) {
+  bool anyCheckpointAlong(const PageKey& next, Visit visit) {
     for (auto after = checkpoints.upper_bound(next); after != checkpoints.begin();) {
       --after;
       const int common = next.commonWith(after->first);
@@ -109,10 +94,7 @@ struct Node {
   }
 };
 
-inline const Label& ByLabel::of(const Node* node) { return node->label; }
-inline bool ByLastUse::operator()(const Node* left, const Node* right) const {
-  return std::pair(left->lastUse, left->serial) < std::pair(right->lastUse, right->serial);
-}
+inline const PageKey& ByPageKey::of(const Node* node) { return node->pageKey; }
 inline int Checkpoint::position() const { return node->end() + tail.count; }
 
 }  // namespace pagewise

@@ -1,18 +1,18 @@
 // Copies between a group's pages and its packed units, which transfer.h describes.
 #pragma once
 
-#include "cache/store.h"
+#include "cache/cache_core.h"
 
 namespace pagewise {
 
 // `table` has the tokens' pages, by position / kPageTokens. When unpacking, pages that are kNoPage are
 // skipped.
-void packTokens(const Store& store, int group, const PageId* table, Span tokens, std::byte* out);
-void unpackTokens(const Store& store, int group, const PageId* table, Span tokens,
+void packTokens(const CacheCore& core, int group, const PageId* table, Span tokens, std::byte* out);
+void unpackTokens(const CacheCore& core, int group, const PageId* table, Span tokens,
                   std::span<const std::span<const std::byte>> parts);
 
-void packState(const Store& store, PageId page, size_t firstByte, std::span<std::byte> out);
-void unpackState(const Store& store, PageId page, std::span<const std::span<const std::byte>> parts);
+void packState(const CacheCore& core, PageId page, size_t firstByte, std::span<std::byte> out);
+void unpackState(const CacheCore& core, PageId page, std::span<const std::span<const std::byte>> parts);
 
 size_t packedTokenBytes(const Model& model, int group);
 

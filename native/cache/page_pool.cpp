@@ -109,6 +109,16 @@ bool PagePool::discardOne() {
   return true;
 }
 
+void PagePool::discardFree() {
+  while (!warm_.empty()) coolOne();
+  std::ranges::sort(cold_, std::greater<>());
+  // Pages may be smaller than the system's, so whole stretches go together.
+  for (size_t begin = 0, end = 0; end < pages_.size(); begin = ++end) {
+    while (end < pages_.size() && !pages_[end].used()) ++end;
+    memory_->discard(begin * stride_, (end - begin) * stride_);
+  }
+}
+
 Pools::Pools(const Model& model, size_t maxBytes) : budget_{maxBytes} {
   pools_.reserve(model.groups().size());
   for (const Group& group : model.groups()) pools_.emplace_back(group, budget_);
@@ -125,15 +135,7 @@ PageId Pools::allocate(int group) {
 }
 
 void Pools::discardFree() {
-  for (PagePool& pool : pools_) {
-    while (!pool.warm_.empty()) pool.coolOne();
-    std::ranges::sort(pool.cold_, std::greater<>());
-    // Pages may be smaller than the system's, so whole stretches go together.
-    for (size_t begin = 0, end = 0; end < pool.pages_.size(); begin = ++end) {
-      while (end < pool.pages_.size() && !pool.pages_[end].used()) ++end;
-      pool.memory_->discard(begin * pool.stride_, (end - begin) * pool.stride_);
-    }
-  }
+  for (PagePool& pool : pools_) pool.discardFree();
 }
 
 }  // namespace pagewise

@@ -68,15 +68,16 @@ class PagePool {
   }
   size_t freePages() const { return warm_.size() + cold_.size(); }
 
- private:
-  friend class Pools;
+  // For Pools, which keeps the budget. A warm page is free but still in memory, and a cold one is not.
+  PageId take();
+  bool discardOne();
+  void discardFree();
 
+ private:
   template <class Change>
   void change(PageId id, Change apply);
-  PageId take();
   // Makes the last warm page cold, but leaves its memory on the host to the caller.
   PageId coolOne();
-  bool discardOne();
 
   Budget& budget_;
   bool isWindow_;

@@ -88,13 +88,13 @@ class PageTable {
 };
 
 // One table for each of a model's groups.
-using Holdings = std::vector<PageTable>;
+using PageTables = std::vector<PageTable>;
 
-inline Holdings emptyHoldings(Pools& pools) {
-  Holdings holdings;
-  holdings.reserve(pools.size());
-  for (int group = 0; group < pools.size(); ++group) holdings.emplace_back(pools[group], Hold::kLive);
-  return holdings;
+inline PageTables emptyPageTables(Pools& pools) {
+  PageTables tables;
+  tables.reserve(pools.size());
+  for (int group = 0; group < pools.size(); ++group) tables.emplace_back(pools[group], Hold::kLive);
+  return tables;
 }
 
 }  // namespace pagewise

@@ -9,19 +9,18 @@ namespace pagewise {
 
 int Match::exactTokens() const {
   int exact = tail == nullptr ? kAllExact : tail->exactTokens;
-  for (auto node = path.rbegin(); node != path.rend() && (*node)->label.approximate; ++node) {
+  for (auto node = path.rbegin(); node != path.rend() && (*node)->pageKey.approximate; ++node) {
     exact = std::min(exact, (*node)->exactTokens);
   }
   return exact;
 }
 
-// Every change to what orders or lists a leaf goes through here.
+// Every change that could make a node an idle leaf, or end that, goes through here.
 template <class Change>
 void PrefixTree::change(Node& node, Change apply) {
-  const auto listed = [&] { return node.parent != nullptr && node.isIdleLeaf(); };
-  if (listed()) node.listing = leaves_[node.isProtected ? 1 : 0].extract(&node);
   apply();
-  if (listed()) leaves_[node.isProtected ? 1 : 0].insert(std::move(node.listing));
+  if (node.parent == nullptr || node.isIdleLeaf() == node.isQueued()) return;
+  node.isQueued() ? policy_.ceasedToBeIdleLeaf(node) : policy_.becameIdleLeaf(node);
 }
 
 PrefixTree::Anchor::Anchor(PrefixTree& tree, Node* node) : tree_(&tree), node_(node) {
@@ -40,10 +39,7 @@ PrefixTree::Anchor& PrefixTree::Anchor::operator=(Anchor other) noexcept {
 
 PrefixTree::Anchor::~Anchor() {
   if (node_ == nullptr) return;
-  tree_->change(*node_, [&] {
-    --node_->users;
-    node_->lastUse = tree_->now_;
-  });
+  tree_->change(*node_, [&] { --node_->users; });
   tree_->prune(node_);
 }
 
@@ -60,43 +56,49 @@ Node* PrefixTree::findRoot(const Scope& scope) const {
   return found == roots_.end() ? nullptr : found->second;
 }
 
-Node* PrefixTree::closestChild(const Node& parent, const Label& label) {
-  if (parent.recent != nullptr && parent.recent->label == label) return parent.recent;
-  const auto after = parent.children.lower_bound(label);
+Node* PrefixTree::closestChild(const Node& parent, const PageKey& pageKey) {
+  if (parent.recent != nullptr && parent.recent->pageKey == pageKey) return parent.recent;
+  const auto after = parent.children.lower_bound(pageKey);
   Node* later = after == parent.children.end() ? nullptr : *after;
   Node* earlier = after == parent.children.begin() ? nullptr : *std::prev(after);
-  const auto common = [&](const Node* node) { return node == nullptr ? 0 : node->label.commonWith(label); };
+  const auto common = [&](const Node* node) {
+    return node == nullptr ? 0 : node->pageKey.commonWith(pageKey);
+  };
   Node* closest = common(later) >= common(earlier) ? later : earlier;
   return common(closest) > 0 ? closest : nullptr;
 }
 
-Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
+void PrefixTree::tryFirst(Node& node) {
+  for (Node* child = &node; child->parent != nullptr; child = child->parent) child->parent->recent = child;
+}
+
+Match PrefixTree::match(std::vector<Node*> path, const TokenView& text) {
   Match match{std::move(path)};
   match.path.reserve(text.size() / kPageTokens + 1);
   for (;;) {
     Node& node = *match.path.back();
-    if (node.recent != nullptr && text.plainlyHas(node.recent->label, node.end())) {
+    if (node.recent != nullptr && text.plainlyHas(node.recent->pageKey, node.end())) {
       match.path.push_back(node.recent);
       continue;
     }
-    const Label label = text.pageFrom(node.end());
-    Node* child = closestChild(node, label);
-    if (child != nullptr && label.isFull() && child->label == label) {
+    const PageKey pageKey = text.pageFrom(node.end());
+    Node* child = closestChild(node, pageKey);
+    if (child != nullptr && pageKey.isFull() && child->pageKey == pageKey) {
       match.path.push_back(child);
       continue;
     }
-    int common = child == nullptr ? 0 : child->label.commonWith(label);
+    int common = child == nullptr ? 0 : child->pageKey.commonWith(pageKey);
     match.tail = child;
     match.treeGoesOn = child != nullptr
-                           ? child->label.count > common
-                           : !node.children.empty() && !(*node.children.begin())->label.approximate;
+                           ? child->pageKey.count > common
+                           : !node.children.empty() && !(*node.children.begin())->pageKey.approximate;
     // A checkpoint has its own last page, and may outlive the node that had the same tokens.
-    const auto consider = [&](const Label& tail) {
-      const int shared = tail.commonWith(label);
+    const auto consider = [&](const PageKey& tail) {
+      const int shared = tail.commonWith(pageKey);
       if (shared > common) common = shared, match.tail = nullptr, match.treeGoesOn = false;
       if (shared == common && tail.count > common && !tail.approximate) match.treeGoesOn = true;
     };
-    const auto after = node.checkpoints.lower_bound(label);
+    const auto after = node.checkpoints.lower_bound(pageKey);
     if (after != node.checkpoints.begin()) consider(std::prev(after)->first);
     if (after != node.checkpoints.end()) consider(after->first);
     match.tokens = node.end() + common;
@@ -104,87 +106,74 @@ Match PrefixTree::match(std::vector<Node*> path, const Text& text) {
   }
 }
 
-std::vector<Node*> PrefixTree::findAnywhere(const Node& root, const Label& label) const {
+std::vector<Node*> PrefixTree::findAnywhere(const Node& root, const PageKey& pageKey) const {
   constexpr int kMostTwins = 8;
   std::vector<Node*> twins;
-  const auto found = byContent_.find(label.hash(root.pathHash));
+  const auto found = byContent_.find(pageKey.hash(root.pathHash));
   Node* node = found == byContent_.end() ? nullptr : found->second;
   for (int seen = 0; node != nullptr && seen < kMostTwins; node = node->olderTwin, ++seen) {
-    if (node->root == &root && node->label.keys == label.keys) twins.push_back(node);
+    if (node->root == &root && node->pageKey.keys == pageKey.keys) twins.push_back(node);
   }
   return twins;
 }
 
-std::unique_ptr<Node> PrefixTree::makeNode(Node* parent, const Label& label) {
+std::unique_ptr<Node> PrefixTree::makeNode(Node* parent, const PageKey& pageKey) {
   auto node = std::make_unique<Node>();
-  node->label = label;
+  node->pageKey = pageKey;
   node->parent = parent;
   node->depth = parent == nullptr ? 0 : parent->depth + 1;
   node->pages.fill(kNoPage);
-  node->serial = serials_++;
-  node->lastUse = now_;
+  policy_.created(*node);
   node->root = parent == nullptr ? node.get() : parent->root;
   return node;
 }
 
-Node* PrefixTree::addChild(Node& parent, const Label& label) {
-  std::unique_ptr<Node> node = makeNode(&parent, label);
-  // Both entries are made apart, since merging them cannot fail.
-  Leaves leaf{node.get()};
-  std::set<Node*, ByLabel> child{node.get()};
-  change(parent, [&] { parent.children.merge(child); });
-  leaves_[0].merge(leaf);
+Node* PrefixTree::addChild(Node& parent, const PageKey& pageKey) {
+  std::unique_ptr<Node> node = makeNode(&parent, pageKey);
+  change(parent, [&] { parent.children.insert(node.get()); });
+  policy_.becameIdleLeaf(*node);
   return node.release();
 }
 
 void PrefixTree::identify(Node& node) {
-  node.pathHash = node.label.hash(node.parent->pathHash + (node.label.approximate ? 1 : 0));
-  if (!node.label.isFull()) return;
-  node.olderTwin = std::exchange(byContent_[node.label.hash(node.root->pathHash)], &node);
+  node.pathHash = node.pageKey.hash(node.parent->pathHash + (node.pageKey.approximate ? 1 : 0));
+  if (!node.pageKey.isFull()) return;
+  node.olderTwin = std::exchange(byContent_[node.pageKey.hash(node.root->pathHash)], &node);
   if (node.olderTwin != nullptr) node.olderTwin->newerTwin = &node;
 }
 
 void PrefixTree::forgetContent(Node& node) {
-  if (!node.label.isFull()) return;
+  if (!node.pageKey.isFull()) return;
   if (node.olderTwin != nullptr) node.olderTwin->newerTwin = node.newerTwin;
   if (node.newerTwin != nullptr) {
     node.newerTwin->olderTwin = node.olderTwin;
   } else if (node.olderTwin != nullptr) {
-    byContent_[node.label.hash(node.root->pathHash)] = node.olderTwin;
+    byContent_[node.pageKey.hash(node.root->pathHash)] = node.olderTwin;
   } else {
-    byContent_.erase(node.label.hash(node.root->pathHash));
+    byContent_.erase(node.pageKey.hash(node.root->pathHash));
   }
 }
 
-Node* PrefixTree::insert(Node& parent, const Label& label, int exactTokens, bool protect) {
-  Node* node = closestChild(parent, label);
-  if (node == nullptr || !node->label.startsWith(label)) {
+Node* PrefixTree::insert(Node& parent, const PageKey& pageKey, int exactTokens) {
+  Node* node = closestChild(parent, pageKey);
+  if (node == nullptr || !node->pageKey.startsWith(pageKey)) {
     // The entry that `identify` fills, made while a failure still changes nothing.
-    const uint64_t content = label.hash(parent.root->pathHash);
-    const bool isFirst = label.isFull() && byContent_.try_emplace(content).second;
-    if (node != nullptr && label.startsWith(node->label)) {
-      // No sibling starts with the shorter label, so the longer one sorts in the same place.
-      node->label = label;
-      node->wasReused = false;
+    const uint64_t content = pageKey.hash(parent.root->pathHash);
+    const bool isFirst = pageKey.isFull() && byContent_.try_emplace(content).second;
+    if (node != nullptr && pageKey.startsWith(node->pageKey)) {
+      // No sibling starts with the shorter page key, so the longer one sorts in the same place.
+      node->pageKey = pageKey;
+      policy_.created(*node);
       for (int group = 0; group < model_.tokenGroups(); ++group) setPage(*node, group, kNoPage);
-    } else if (const auto failure = failureOf([&] { node = addChild(parent, label); })) {
+    } else if (const auto failure = failureOf([&] { node = addChild(parent, pageKey); })) {
       if (isFirst) byContent_.erase(content);
       std::rethrow_exception(failure);
     }
     identify(*node);
   }
-  if (label.approximate) node->exactTokens = std::min(node->exactTokens, exactTokens);
-  touch(*node, protect);
+  if (pageKey.approximate) node->exactTokens = std::min(node->exactTokens, exactTokens);
+  parent.recent = node;
   return node;
-}
-
-void PrefixTree::touch(Node& node, bool protect) {
-  if (node.parent != nullptr) node.parent->recent = &node;
-  if (node.lastUse == now_ && (node.isProtected || !protect)) return;
-  change(node, [&] {
-    node.lastUse = now_;
-    node.isProtected |= protect;
-  });
 }
 
 void PrefixTree::setPage(Node& node, int group, PageId page) {
@@ -200,7 +189,7 @@ void PrefixTree::dropPage(Node& node, int group) {
 
 void PrefixTree::removeLeaf(Node& node) {
   Node* parent = node.parent;
-  ghosts_.remember(node);
+  evictionHistory_.remember(node);
   erase(node);
   prune(parent);
 }
@@ -209,7 +198,7 @@ void PrefixTree::prune(Node* node) {
   const auto missing = [](PageId page) { return page == kNoPage; };
   while (node != nullptr && node->isIdleLeaf() && std::ranges::all_of(node->pages, missing)) {
     Node* parent = node->parent;
-    if (parent != nullptr) ghosts_.remember(*node);
+    if (parent != nullptr) evictionHistory_.remember(*node);
     erase(*node);
     node = parent;
   }
@@ -218,11 +207,10 @@ void PrefixTree::prune(Node* node) {
 void PrefixTree::erase(Node& node) {
   for (int group = 0; group < model_.tokenGroups(); ++group) setPage(node, group, kNoPage);
   if (Node* parent = node.parent) {
-    leaves_[node.isProtected ? 1 : 0].erase(&node);
+    policy_.ceasedToBeIdleLeaf(node);
     forgetContent(node);
     change(*parent, [&] {
       parent->children.erase(&node);
-      parent->lastUse = std::max(parent->lastUse, node.lastUse);
       if (parent->recent == &node)
         parent->recent = parent->children.empty() ? nullptr : *parent->children.begin();
     });
@@ -232,10 +220,10 @@ void PrefixTree::erase(Node& node) {
   delete &node;
 }
 
-void PrefixTree::addCheckpoint(Node& node, const Label& tail, int exactTokens, const Holdings& pages,
-                               Purpose purpose, bool protect) {
+Checkpoint& PrefixTree::addCheckpoint(Node& node, const PageKey& tail, int exactTokens,
+                                      const PageTables& pages, CheckpointKind purpose) {
   const int length = node.end() + tail.count;
-  Holdings kept;
+  PageTables kept;
   kept.reserve(pages.size());
   for (int group = 0; group < model_.tokenGroups(); ++group) {
     const Group& kind = model_.groups()[group];
@@ -247,19 +235,23 @@ void PrefixTree::addCheckpoint(Node& node, const Label& tail, int exactTokens, c
     kept.emplace_back(pools_[model_.stateGroup()], Hold::kKept).set(0, pages.back().at(0));
 
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
-  const auto [entry, added] = node.checkpoints.try_emplace(
-      tail,
-      Checkpoint{&node, tail, std::move(kept), exactTokens, purpose, protect, now_, checkpoints_.size()});
-  if (added) checkpoints_.push_back(&entry->second);
-  entry->second.want(now_, purpose, protect);
+  const auto [entry, added] = node.checkpoints.try_emplace(tail, node, tail, std::move(kept), exactTokens);
+  Checkpoint& checkpoint = entry->second;
+  checkpoint.purpose = std::max(checkpoint.purpose, purpose);
+  if (!added) return checkpoint;
+  checkpoint.listedAt = checkpoints_.size();
+  checkpoints_.push_back(&checkpoint);
+  policy_.created(checkpoint);
+  return checkpoint;
 }
 
 void PrefixTree::eraseCheckpoint(Checkpoint& checkpoint) {
   checkpoints_[checkpoint.listedAt] = checkpoints_.back();
   checkpoints_.back()->listedAt = checkpoint.listedAt;
   checkpoints_.pop_back();
+  policy_.dropped(checkpoint);
   Node& node = *checkpoint.node;
-  change(node, [&] { node.checkpoints.erase(Label(checkpoint.tail)); });
+  change(node, [&] { node.checkpoints.erase(PageKey(checkpoint.tail)); });
 }
 
 void PrefixTree::dropCheckpoint(Checkpoint& checkpoint) {
@@ -309,7 +301,7 @@ void PrefixTree::clear() {
     for (Node* node = firstLeaf(root++->second); node != nullptr;)
       clearNode(*std::exchange(node, after(node)));
   }
-  ghosts_.clear();
+  evictionHistory_.clear();
 }
 
 }  // namespace pagewise

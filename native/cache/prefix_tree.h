@@ -1,12 +1,13 @@
-// A radix tree over pages of tokens. It holds what is cached, and leaves the choice of what goes to Evictor.
-// A call that adds to it changes nothing if memory fails, and one that takes from it cannot fail.
+// A radix tree over pages of tokens. It holds what is cached, and reports to the policy, which chooses what
+// goes. A call that adds to it changes nothing if memory fails, and one that takes from it cannot fail.
 #pragma once
 
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
-#include "cache/ghosts.h"
+#include "cache/eviction/policy.h"
+#include "cache/eviction_history.h"
 #include "cache/node.h"
 
 namespace pagewise {
@@ -48,38 +49,35 @@ class PrefixTree {
     Node* node_ = nullptr;
   };
 
-  PrefixTree(const Model& model, Pools& pools) : model_(model), pools_(pools) {}
+  PrefixTree(const Model& model, Pools& pools, EvictionPolicy& policy)
+      : model_(model), pools_(pools), policy_(policy) {}
   PrefixTree(const PrefixTree&) = delete;
   PrefixTree& operator=(const PrefixTree&) = delete;
   ~PrefixTree() { clear(); }
-
-  // Time is counted in prompts.
-  uint64_t now() const { return now_; }
-  void tick() { ++now_; }
 
   Anchor root(const Scope& scope);
   // Null if the scope has nothing.
   Node* findRoot(const Scope& scope) const;
   // Follows `text` on from the last node of `path`.
-  static Match match(std::vector<Node*> path, const Text& text);
-  // The child that starts most like `label`, if any starts like it at all.
-  static Node* closestChild(const Node& parent, const Label& label);
+  static Match match(std::vector<Node*> path, const TokenView& text);
+  // Makes the way to this node the first that later matches try.
+  static void tryFirst(Node& node);
+  // The child that starts most like `pageKey`, if any starts like it at all.
+  static Node* closestChild(const Node& parent, const PageKey& pageKey);
   // The newest few pages of the scope with these tokens, wherever they lie.
-  std::vector<Node*> findAnywhere(const Node& root, const Label& label) const;
+  std::vector<Node*> findAnywhere(const Node& root, const PageKey& pageKey) const;
 
-  // The child that starts with `label`, made or lengthened if need be. A lengthened one loses its pages.
-  Node* insert(Node& parent, const Label& label, int exactTokens, bool protect);
-  void touch(Node& node, bool protect);
+  // The child that starts with `pageKey`, made or lengthened if need be. A lengthened one loses its pages.
+  Node* insert(Node& parent, const PageKey& pageKey, int exactTokens);
   void setPage(Node& node, int group, PageId page);
   // Gives up the reference, and with it any nodes that then hold nothing.
   void dropPage(Node& node, int group);
   void removeLeaf(Node& node);
-  void prune(Node* node);
 
   // Copies nothing: it keeps those of `pages` that it takes to resume after `tail`, and their state.
   // `node` is on an anchored path.
-  void addCheckpoint(Node& node, const Label& tail, int exactTokens, const Holdings& pages, Purpose purpose,
-                     bool protect);
+  Checkpoint& addCheckpoint(Node& node, const PageKey& tail, int exactTokens, const PageTables& pages,
+                            CheckpointKind purpose);
   void dropCheckpoint(Checkpoint& checkpoint);
   // Gives up every reference to a page that some sequence holds.
   void disown(int group, PageId page);
@@ -87,32 +85,30 @@ class PrefixTree {
   // Drops all but the anchored paths and their live pages.
   void clear();
 
-  const Leaves& leaves(bool isProtected) const { return leaves_[isProtected ? 1 : 0]; }
   const std::vector<Checkpoint*>& checkpoints() const { return checkpoints_; }
-  const Ghosts& ghosts() const { return ghosts_; }
+  const EvictionHistory& evictionHistory() const { return evictionHistory_; }
   // Parents come before their children.
   std::vector<Node*> nodes() const;
 
  private:
   template <class Change>
   void change(Node& node, Change apply);
-  std::unique_ptr<Node> makeNode(Node* parent, const Label& label);
-  Node* addChild(Node& parent, const Label& label);
+  std::unique_ptr<Node> makeNode(Node* parent, const PageKey& pageKey);
+  Node* addChild(Node& parent, const PageKey& pageKey);
   void identify(Node& node);
   void forgetContent(Node& node);
+  void prune(Node* node);
   void erase(Node& node);
   void eraseCheckpoint(Checkpoint& checkpoint);
   void clearNode(Node& node);
 
   const Model& model_;
   Pools& pools_;
-  uint64_t now_ = 0;
-  uint64_t serials_ = 0;
+  EvictionPolicy& policy_;
   std::unordered_map<Scope, Node*> roots_;
   std::unordered_map<uint64_t, Node*> byContent_;
-  std::array<Leaves, 2> leaves_;  // the idle ones, apart from roots
   std::vector<Checkpoint*> checkpoints_;
-  Ghosts ghosts_;
+  EvictionHistory evictionHistory_;
 };
 
 }  // namespace pagewise

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "cache/store.h"
+#include <set>
+
+#include "cache/cache_core.h"
 
 namespace pagewise {
 
@@ -8,13 +10,15 @@ namespace pagewise {
 class Reservation {
  public:
   struct Row {
-    Holdings* pages;
+    PageTables* pages;
     int length;
     int count;
   };
 
-  // Changes nothing.
-  Reservation(Store& store, const std::vector<Row>& rows);
+  explicit Reservation(CacheCore& core) : core_(core) {}
+
+  // Adds the row, unless the step would then need more than `mostBytes`. It changes nothing in the cache.
+  bool add(const Row& row, size_t mostBytes);
 
   size_t bytesNeeded() const { return bytesNeeded_; }
   // The caller has checked that there is room.
@@ -27,7 +31,7 @@ class Reservation {
 
   // Every reference that the sequences' own tables do not have.
   template <class Visit>
-  void forEachHoldings(Visit visit) const {
+  void forEachPageTables(Visit visit) const {
     for (const Claim& claim : rows_) visit(claim.extra);
   }
 
@@ -43,14 +47,15 @@ class Reservation {
   struct Claim : Row {
     std::array<Tail, kMaxTokenGroups> tails{};
     // By group: the page that was copied, or the next state.
-    Holdings extra = {};
+    PageTables extra = {};
     bool taken = false;
   };
 
   void takePages(Claim& claim, int group);
 
-  Store& store_;
+  CacheCore& core_;
   std::vector<Claim> rows_;
+  std::set<const Page*> appendedTo_;  // of the last pages that sequences share
   size_t bytesNeeded_ = 0;
 };
 

@@ -3,7 +3,7 @@
 namespace pagewise {
 
 // A page that has this token and the later ones of its page, as far as they are asked for.
-PageId Resumer::pageWith(int group, int position, const Checkpoint* checkpoint) const {
+PageId ResumeRule::pageWith(int group, int position, const Checkpoint* checkpoint) const {
   const int index = position / kPageTokens;
   if (own_ != nullptr && (*own_)[group].holds(position)) return (*own_)[group].at(index);
   if (checkpoint != nullptr && checkpoint->pages[group].holds(position))
@@ -12,7 +12,7 @@ PageId Resumer::pageWith(int group, int position, const Checkpoint* checkpoint) 
 }
 
 // The latest length at which one group can resume without a checkpoint.
-int Resumer::latestFor(int group, int begin, int length) const {
+int ResumeRule::latestFor(int group, int begin, int length) const {
   const Group& kind = model_.groups()[group];
   if (kind.storage == Storage::kState) return begin;
   if (kind.storage == Storage::kFull && own_ == nullptr) {
@@ -32,7 +32,7 @@ int Resumer::latestFor(int group, int begin, int length) const {
   return begin;
 }
 
-int Resumer::latestRunEnd(int begin, int limit) const {
+int ResumeRule::latestRunEnd(int begin, int limit) const {
   int length = limit;
   // The last groups are the quickest to ask, and the likeliest to refuse.
   const int groups = pools_.size();
@@ -44,7 +44,7 @@ int Resumer::latestRunEnd(int begin, int limit) const {
   return length;
 }
 
-Resumer::Point Resumer::latest(int limit) const {
+ResumeRule::Point ResumeRule::latest(int limit) const {
   Point point{limit};
   do {
     point.length = latestRunEnd(0, text_.snapBack(point.length));
@@ -66,16 +66,16 @@ Resumer::Point Resumer::latest(int limit) const {
        depth >= point.length / kPageTokens; --depth) {
     Node& node = *match_.path[depth];
     if (node.checkpoints.empty()) continue;
-    // A label has one flag for all its tokens, so the exact ones of a page are asked about on their own.
+    // A page key has one flag for all its tokens, so the exact ones of a page are asked about on their own.
     const int end = std::min(limit, node.end() + kPageTokens - 1);
     const int exactEnd = std::clamp(text_.exactTokens, node.end(), end);
-    if (node.anyCheckpointAlong(text_.label(node.end(), end), accept)) break;
-    if (exactEnd < end && node.anyCheckpointAlong(text_.label(node.end(), exactEnd), accept)) break;
+    if (node.anyCheckpointAlong(text_.pageKey(node.end(), end), accept)) break;
+    if (exactEnd < end && node.anyCheckpointAlong(text_.pageKey(node.end(), exactEnd), accept)) break;
   }
   return point;
 }
 
-int Resumer::obstacleAt(int length) const {
+int ResumeRule::obstacleAt(int length) const {
   const int wholePages = length / kPageTokens * kPageTokens;
   if (model_.hasFull() && latestFor(0, 0, wholePages) < wholePages) return 0;
   int group = pools_.size() - 1;
@@ -83,20 +83,20 @@ int Resumer::obstacleAt(int length) const {
   return group;
 }
 
-Holdings Resumer::take(const Point& point) const { return take(0, point); }
+PageTables ResumeRule::take(const Point& point) const { return take(0, point); }
 
-Holdings Resumer::take(int begin, const Point& point) const {
-  Holdings holdings = emptyHoldings(pools_);
-  if (point.length == begin) return holdings;
+PageTables ResumeRule::take(int begin, const Point& point) const {
+  PageTables tables = emptyPageTables(pools_);
+  if (point.length == begin) return tables;
   for (int group = 0; group < model_.tokenGroups(); ++group) {
     const int first = std::max(begin, model_.groups()[group].firstNeeded(point.length));
-    holdings[group].reserve(pagesFor(point.length));
+    tables[group].reserve(pagesFor(point.length));
     for (int index = first / kPageTokens; index < pagesFor(point.length); ++index) {
-      holdings[group].set(index, pageWith(group, std::max(first, index * kPageTokens), point.checkpoint));
+      tables[group].set(index, pageWith(group, std::max(first, index * kPageTokens), point.checkpoint));
     }
   }
-  if (model_.hasState()) holdings.back().set(0, point.checkpoint->pages.back().at(0));
-  return holdings;
+  if (model_.hasState()) tables.back().set(0, point.checkpoint->pages.back().at(0));
+  return tables;
 }
 
 }  // namespace pagewise

@@ -6,7 +6,7 @@ namespace pagewise {
 
 // The one rule for where tokens resume: each group says at which lengths it can, and the latest length that
 // all accept wins. Opening, pinning, truncating and splicing all ask here.
-class Resumer {
+class ResumeRule {
  public:
   struct Point {
     int length = 0;
@@ -19,29 +19,29 @@ class Resumer {
   };
 
   // `own` are a sequence's pages for the same tokens, which count beside the tree's.
-  Resumer(const Model& model, Pools& pools, const Match& match, const Text& text,
-          const Holdings* own = nullptr)
+  ResumeRule(const Model& model, Pools& pools, const Match& match, const TokenView& text,
+             const PageTables* own = nullptr)
       : model_(model), pools_(pools), match_(match), text_(text), own_(own) {}
 
   Point latest(int limit) const;
   // The group that cannot resume at this length, which `latest` has refused.
   int obstacleAt(int length) const;
-  Holdings take(const Point& point) const;
+  PageTables take(const Point& point) const;
 
   // The same for a run of tokens that starts at `begin` and needs nothing before that.
   int latestRunEnd(int begin, int limit) const;
-  Holdings takeRun(int begin, int end) const { return take(begin, {end}); }
+  PageTables takeRun(int begin, int end) const { return take(begin, {end}); }
 
  private:
   int latestFor(int group, int begin, int length) const;
   PageId pageWith(int group, int position, const Checkpoint* checkpoint) const;
-  Holdings take(int begin, const Point& point) const;
+  PageTables take(int begin, const Point& point) const;
 
   const Model& model_;
   Pools& pools_;
   const Match& match_;
-  const Text& text_;
-  const Holdings* own_;
+  const TokenView& text_;
+  const PageTables* own_;
 };
 
 }  // namespace pagewise

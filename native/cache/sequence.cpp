@@ -15,36 +15,40 @@ void eraseTokens(std::vector<Token>& tokens, Span span) {
 
 }  // namespace
 
-Sequence::Sequence(std::shared_ptr<Cache> cache, Contents contents, Reuse reuse)
+Sequence::Sequence(std::shared_ptr<Cache> cache, SequenceData contents, Reuse reuse)
     : cache_(std::move(cache)),
-      contents_(std::make_unique<Contents>(std::move(contents))),
+      contents_(std::make_unique<SequenceData>(std::move(contents))),
       reuse_(std::move(reuse)),
-      listedAt_(cache_->sequences_.insert(cache_->sequences_.end(), this)) {}
+      listedAt_(cache_->core().sequences.add(*this, end())) {}
 
-const Contents& Sequence::contents() const {
+const SequenceData& Sequence::contents() const {
   if (contents_ == nullptr)
     fail(ErrorCode::kClosed, cache_->isClosed() ? "the cache" : "the sequence", " is closed");
   return *contents_;
 }
 
-Contents& Sequence::idleContents() const {
+SequenceData& Sequence::idleContents() const {
   contents();
   if (step_ != nullptr) fail(ErrorCode::kBusy, "the sequence is in a step; commit or abort that first");
   return *contents_;
 }
 
-Text Sequence::text() const {
-  const Contents& own = contents();
+TokenView Sequence::text() const {
+  const SequenceData& own = contents();
   return {std::span(own.tokens).first(own.length), own.media, model().seesAheadInMedia(), own.exactTokens};
 }
 
-Text Sequence::promptText() const {
+TokenView Sequence::promptText() const {
   return {contents().prompt, contents().media, model().seesAheadInMedia()};
 }
 
+OpenSequences::End Sequence::end() const {
+  return {contents_->cursor.anchor(), text().tail(contents_->length)};
+}
+
 std::span<const Token> Sequence::nextChunk(int most) const {
-  const Contents& own = contents();
-  const Text prompt = promptText();
+  const SequenceData& own = contents();
+  const TokenView prompt = promptText();
   if (own.length >= prompt.size()) return {};
   int end = std::min(own.length + std::min(most, prompt.size() - own.length),
                      own.plan.after(prompt, own.length).position);
@@ -62,30 +66,37 @@ std::shared_ptr<Sequence> Sequence::fork() const {
 }
 
 int Sequence::truncate(int length) {
-  Contents& own = idleContents();
+  SequenceData& own = idleContents();
   if (length < 0 || length > own.length) {
     fail(ErrorCode::kRange, "length must be from 0 to the sequence's length, ", own.length, ", got ", length);
   }
   if (length == own.length) return length;
-  Store& store = cache_->store();
-  own.trail.publishTail(text(), own.pages);
-  const Match match{own.trail.path()};
+  CacheCore& core = cache_->core();
+  own.cursor.publishTail(text(), own.pages);
+  const Match match{own.cursor.path()};
   own.exactTokens = std::min(own.exactTokens, match.exactTokens());
-  const Text before = text();
-  const Resumer resumer(store.model, store.pools, match, before, &own.pages);
-  const Resumer::Point point = resumer.latest(length);
-  own.pages = resumer.take(point);
+  const TokenView before = text();
+  const ResumeRule rule(core.model, core.pools, match, before, &own.pages);
+  const ResumeRule::Point point = rule.latest(length);
+  own.pages = rule.take(point);
   own.exactTokens = point.exactTokens(own.exactTokens);
   cutTo(point.length);
   return point.length;
 }
 
+void Sequence::rewindTo(int length) {
+  SequenceData& own = *contents_;
+  cache_->core().policy.rewound(own.turn, *own.cursor.anchor(), length);
+  own.cursor.rewindTo(length);
+}
+
 void Sequence::cutTo(int length) {
-  Contents& own = *contents_;
+  SequenceData& own = *contents_;
   own.tokens.resize(length);
   own.length = length;
   if (own.exactTokens >= length) own.exactTokens = kAllExact;
-  own.trail.rewindTo(length);
+  rewindTo(length);
+  cache_->core().sequences.move(listedAt_, end());
 }
 
 template <class Change>
@@ -93,6 +104,7 @@ void Sequence::closingOnFailure(const Change& change) {
   try {
     change();
   } catch (...) {
+    if (contents_ != nullptr) rewindTo(0);
     drop();
     throw;
   }
@@ -102,14 +114,14 @@ void Sequence::drop() {
   if (contents_ == nullptr) return;
   lengthAtClose_ = contents_->length;
   contents_.reset();
-  cache_->sequences_.erase(listedAt_);
+  cache_->core().sequences.remove(listedAt_);
 }
 
 void Sequence::shift(int start, int count) {
-  Contents& own = idleContents();
-  Store& store = cache_->store();
-  if (!store.model.shiftRefusal().empty())
-    fail(ErrorCode::kUnsupported, "cannot shift: ", store.model.shiftRefusal());
+  SequenceData& own = idleContents();
+  CacheCore& core = cache_->core();
+  if (!core.model.shiftRefusal().empty())
+    fail(ErrorCode::kUnsupported, "cannot shift: ", core.model.shiftRefusal());
   if (start < 0 || count < 0 || start > own.length || count > own.length - start) {
     fail(ErrorCode::kRange, "start + count must be at most the sequence's length, ", own.length, ", got ",
          start, " + ", count);
@@ -123,9 +135,9 @@ void Sequence::shift(int start, int count) {
     }
   }
   const int moved = own.length - dropped.end;
-  const Move move{dropped.end, start, moved, KeyMover::mustConsume(store, moved)};
-  for (int group = 0; group < store.model.tokenGroups() && move.end() > 0; ++group) {
-    const Group& kind = store.model.groups()[group];
+  const Move move{dropped.end, start, moved, KvShifter::mustConsume(core, moved)};
+  for (int group = 0; group < core.model.tokenGroups() && move.end() > 0; ++group) {
+    const Group& kind = core.model.groups()[group];
     const int needed = kind.firstNeeded(move.end());
     if (own.pages[group].holds(needed < start ? needed : needed + count)) continue;
     fail(ErrorCode::kWindowEvicted, "the shift would bring token ", needed < start ? needed : needed + count,
@@ -134,11 +146,11 @@ void Sequence::shift(int start, int count) {
 
   CheckpointPlan plan = own.plan.without(dropped);
   if (move.count > 0) {
-    KeyMover mover(store, own.pages, own.pages, move);
-    store.checkRoom(mover.bytesNeeded(), "the shift");
+    KvShifter shifter(core, own.pages, own.pages, move);
+    core.checkRoom(shifter.bytesNeeded(), "the shift");
     // The old tokens may be evicted as the new ones need room.
-    own.trail.rewindTo(start);
-    closingOnFailure([&] { mover.run(); });
+    rewindTo(start);
+    closingOnFailure([&] { shifter.run(); });
     own.exactTokens = std::min(own.exactTokens, start);
   } else {
     for (PageTable& table : own.pages) table.cutAt(pagesFor(start));
@@ -158,7 +170,7 @@ void Sequence::shift(int start, int count) {
 }
 
 void Sequence::checkRead(int layer, Span range) const {
-  const Contents& own = contents();
+  const SequenceData& own = contents();
   model().attention(layer);
   if (range.begin < 0 || range.begin > range.end || range.end > own.length) {
     fail(ErrorCode::kRange, "start and end must be in order and at most the sequence's length, ", own.length,
@@ -173,7 +185,7 @@ void Sequence::checkRead(int layer, Span range) const {
 void Sequence::read(int layer, Span range, float* k, float* v) const {
   checkRead(layer, range);
   const ModelLayer& placed = model().layers()[layer];
-  readRows(model().attention(layer), cache_->store().pools[placed.group].layerPages(placed),
+  readRows(model().attention(layer), cache_->core().pools[placed.group].layerPages(placed),
            {contents().pages[placed.group].data(), range.begin, range.end - range.begin}, k, v);
 }
 
@@ -182,42 +194,62 @@ void Sequence::close() {
   // The step may be this sequence's last owner.
   const std::shared_ptr<Sequence> self = weak_from_this().lock();
   if (step_ != nullptr) step_->abort();
-  Contents& own = *contents_;
+  SequenceData& own = *contents_;
   // Without memory, less stays cached.
   ignoringFailure([&] {
-    own.trail.refill(own.pages);
-    own.trail.publishTail(text(), own.pages);
-    own.trail.checkpoint(text(), own.pages, own.length, Purpose::kEnd);
+    closingOnFailure([&] {
+      own.cursor.refill(own.pages);
+      own.cursor.publishTail(text(), own.pages);
+      checkpoint(own.length, CheckpointKind::kEnd);
+      cache_->core().policy.closed(own.turn, text(), *own.cursor.anchor(), own.cursor.tail());
+    });
   });
   drop();
 }
 
+void Sequence::enterStep(Step& step, std::span<const Token> tokens) {
+  contents_->tokens.insert(contents_->tokens.end(), tokens.begin(), tokens.end());
+  step_ = &step;
+}
+
+void Sequence::leaveStep(int count) {
+  contents_->tokens.resize(contents_->length + count);
+  step_ = nullptr;
+}
+
 void Sequence::commit(int count) {
-  cache_->computedTokens_ += count;
+  cache_->core().computedTokens += count;
   closingOnFailure([&] { grow(contents_->length + count); });
   spliceDueRuns();
 }
 
 // The tokens and pages up to `length` are there. Publishes them, and releases what the windows have left.
 void Sequence::grow(int length) {
-  Contents& own = *contents_;
+  SequenceData& own = *contents_;
   const Model& model = this->model();
   const int before = std::exchange(own.length, length);
-  own.trail.advance(text(), own.pages);
-  own.trail.publishTail(text(), own.pages);
-  const Text prompt = promptText();
+  own.cursor.advance(text(), own.pages);
+  cache_->core().sequences.move(listedAt_, end());
+  own.cursor.publishTail(text(), own.pages);
+  const TokenView prompt = promptText();
   for (auto stop = own.plan.after(prompt, before); stop.position <= length;
        stop = own.plan.after(prompt, stop.position)) {
     // If the step ran past a stop, the state there is gone and the present one is the nearest.
-    own.trail.checkpoint(text(), own.pages, model.hasState() ? length : stop.position, stop.purpose);
+    checkpoint(model.hasState() ? length : stop.position, stop.purpose);
   }
   for (int group = 0; group < model.tokenGroups(); ++group) {
     own.pages[group].releaseBefore(model.groups()[group].firstNeeded(length) / kPageTokens);
   }
 }
 
+void Sequence::checkpoint(int length, CheckpointKind purpose) {
+  SequenceData& own = *contents_;
+  if (Checkpoint* taken = own.cursor.checkpoint(text(), own.pages, length, purpose))
+    cache_->core().policy.reached(own.turn, *taken);
+}
+
 void Sequence::spliceDueRuns() {
-  Contents& own = *contents_;
+  SequenceData& own = *contents_;
   while (!own.splices.empty() && own.splices.front().span.begin <= own.length) {
     const Splice splice = std::move(own.splices.front());
     own.splices.erase(own.splices.begin());
@@ -231,29 +263,24 @@ void Sequence::spliceDueRuns() {
 }
 
 void Sequence::applySplice(const Splice& splice) {
-  Contents& own = *contents_;
-  const Text prompt = promptText();
-  for (Splicer splicer(cache_->store(), splice, prompt, own.plan, own.pages, own.length);
-       !splicer.isDone();) {
+  SequenceData& own = *contents_;
+  const TokenView prompt = promptText();
+  for (Splicer splicer(cache_->core(), splice, prompt, own.plan, own.pages, own.length); !splicer.isDone();) {
     const int end = splicer.advance();
     if (end == own.length) break;
-    cache_->shiftedTokens_ += end - own.length;
+    cache_->core().shiftedTokens += end - own.length;
     own.exactTokens = std::min(own.exactTokens, own.length);
     own.tokens.insert(own.tokens.end(), own.prompt.begin() + own.length, own.prompt.begin() + end);
     grow(end);
-    if (!splicer.isDone()) own.trail.checkpoint(text(), own.pages, end, Purpose::kInterval);
+    if (!splicer.isDone()) checkpoint(end, CheckpointKind::kInterval);
   }
 }
 
-bool Sequence::shareEnd(const Match& match, const Text& prompt) {
-  Contents& own = *contents_;
-  const Node* anchor = own.trail.anchor();
-  if (anchor->depth >= std::ssize(match.path) || match.path[anchor->depth] != anchor) return false;
-  own.trail.publishTail(text(), own.pages);
-  if (own.length <= prompt.size() && prompt.tail(own.length) == text().tail(own.length)) {
-    own.trail.checkpoint(text(), own.pages, own.length, Purpose::kBranch);
-  }
-  return true;
+void Sequence::shareEnd(const TokenView& prompt) {
+  SequenceData& own = *contents_;
+  own.cursor.publishTail(text(), own.pages);
+  if (own.length <= prompt.size() && prompt.tail(own.length) == text().tail(own.length))
+    checkpoint(own.length, CheckpointKind::kBranch);
 }
 
 }  // namespace pagewise

@@ -3,14 +3,14 @@
 #include "cache/cache.h"
 #include "cache/checkpoint_plan.h"
 #include "cache/splices.h"
-#include "cache/trail.h"
+#include "cache/tree_cursor.h"
 
 namespace pagewise {
 
 class Step;
 
 // All that an open sequence has. A fork is a copy of it.
-struct Contents {
+struct SequenceData {
   std::vector<Token> tokens;  // followed by those of a step in progress
   int length;
   int exactTokens;
@@ -18,13 +18,14 @@ struct Contents {
   std::vector<Media> media;
   CheckpointPlan plan;
   std::vector<Splice> splices;  // still to come
-  Trail trail;
-  Holdings pages;
+  Turn turn;
+  TreeCursor cursor;
+  PageTables pages;
 };
 
 class Sequence : public std::enable_shared_from_this<Sequence> {
  public:
-  Sequence(std::shared_ptr<Cache> cache, Contents contents, Reuse reuse);
+  Sequence(std::shared_ptr<Cache> cache, SequenceData contents, Reuse reuse);
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
   ~Sequence() { close(); }
@@ -35,8 +36,8 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
 
   const Cache& cache() const { return *cache_; }
   // These throw CLOSED once the sequence is.
-  const Contents& contents() const;
-  const Model& model() const { return contents(), cache_->store().model; }
+  const SequenceData& contents() const;
+  const Model& model() const { return contents(), cache_->core().model; }
 
   std::span<const Token> nextChunk(int most) const;
   std::shared_ptr<Sequence> fork() const;
@@ -51,31 +52,39 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   void read(int layer, Span range, float* k, float* v) const;
   void close();
 
- private:
-  friend class Cache;
-  friend class Step;
+  // For the cache.
+  void spliceDueRuns();
+  // Lets a prompt that has this sequence's whole pages resume at its end.
+  void shareEnd(const TokenView& prompt);
 
-  Contents& idleContents() const;
-  Text text() const;
-  Text promptText() const;
+  // For a step. The first throws BUSY if the sequence is in one.
+  PageTables& idlePages() { return idleContents().pages; }
+  const Step* step() const { return step_; }
+  void enterStep(Step& step, std::span<const Token> tokens);
+  // Keeps this many of the step's tokens, for `commit`. It cannot fail.
+  void leaveStep(int count);
+  void commit(int count);
+
+ private:
+  SequenceData& idleContents() const;
+  TokenView text() const;
+  TokenView promptText() const;
+  OpenSequences::End end() const;
+  void rewindTo(int length);
   void cutTo(int length);
   // Runs a change that cannot be undone. If memory or the GPU fails in it, the sequence is closed.
   template <class Change>
   void closingOnFailure(const Change& change);
   void drop();
 
-  // Takes the first `count` tokens of a step.
-  void commit(int count);
   void grow(int length);
-  void spliceDueRuns();
+  void checkpoint(int length, CheckpointKind purpose);
   void applySplice(const Splice& splice);
-  // Lets a prompt that continues this sequence resume at its end. Returns whether the tree may have changed.
-  bool shareEnd(const Match& match, const Text& prompt);
 
   std::shared_ptr<Cache> cache_;
-  std::unique_ptr<Contents> contents_;
+  std::unique_ptr<SequenceData> contents_;
   Reuse reuse_;
-  std::list<Sequence*>::iterator listedAt_;
+  OpenSequences::Entries::iterator listedAt_;
   Step* step_ = nullptr;
   int lengthAtClose_ = 0;
 };

@@ -14,35 +14,35 @@ Match matchEndingAt(Node* last, int begin) {
 }
 
 // The latest end, from `span.end` back, to which the source can supply the span.
-int latestEnd(Store& store, const Match& source, const Text& prompt, Span span, int distance) {
-  const Resumer resumer(store.model, store.pools, source, prompt);
+int latestEnd(CacheCore& core, const Match& source, const TokenView& prompt, Span span, int distance) {
+  const ResumeRule rule(core.model, core.pools, source, prompt);
   int end = span.end;
   do {
-    end = resumer.latestRunEnd(span.begin + distance, prompt.snapBack(end) + distance) - distance;
+    end = rule.latestRunEnd(span.begin + distance, prompt.snapBack(end) + distance) - distance;
   } while (end > span.begin && prompt.spanSplitBy(end) != nullptr);
   return end;
 }
 
-int extendBack(const Node* node, const Text& prompt, int begin, int limit) {
+int extendBack(const Node* node, const TokenView& prompt, int begin, int limit) {
   for (node = node->parent; node->depth > 0; node = node->parent) {
     for (int slot = kPageTokens - 1; slot >= 0; --slot, --begin) {
-      if (begin == limit || prompt.key(begin - 1) != node->label.keys[slot]) return begin;
+      if (begin == limit || prompt.key(begin - 1) != node->pageKey.keys[slot]) return begin;
     }
   }
   return begin;
 }
 
 // Moves `last` to the node that has the last matching token.
-int extendOn(Node*& last, const Text& prompt, int end, int limit) {
+int extendOn(Node*& last, const TokenView& prompt, int end, int limit) {
   for (int common = kPageTokens; common == kPageTokens; end += common) {
-    Label label = prompt.label(end, std::min(end + kPageTokens, limit));
+    PageKey pageKey = prompt.pageKey(end, std::min(end + kPageTokens, limit));
     const Node& parent = *last;
     common = 0;
     for (const bool approximate : {false, true}) {
-      label.approximate = approximate;
-      Node* child = PrefixTree::closestChild(parent, label);
-      if (child == nullptr || child->label.commonWith(label) <= common) continue;
-      common = child->label.commonWith(label);
+      pageKey.approximate = approximate;
+      Node* child = PrefixTree::closestChild(parent, pageKey);
+      if (child == nullptr || child->pageKey.commonWith(pageKey) <= common) continue;
+      common = child->pageKey.commonWith(pageKey);
       last = child;
     }
   }
@@ -52,20 +52,20 @@ int extendOn(Node*& last, const Text& prompt, int end, int limit) {
 // The longest run that a copy of the text can supply, of those with a page that starts in the page's length
 // from `first`. Copies differ in where their pages start, how far they go on, and which windows they still
 // have. `matchedEnd` gets how far any of them agrees with the prompt.
-std::optional<Splice> bestRun(Store& store, const Node& root, const Text& prompt, Span range, int first,
-                              int minRun, int& matchedEnd) {
+std::optional<Splice> bestRun(CacheCore& core, const Node& root, const TokenView& prompt, Span range,
+                              int first, int minRun, int& matchedEnd) {
   std::optional<Splice> best;
   for (int at = first; at < first + kPageTokens && at + kPageTokens <= range.end; ++at) {
-    for (Node* last : store.tree.findAnywhere(root, prompt.label(at, at + kPageTokens))) {
+    for (Node* last : core.tree.findAnywhere(root, prompt.pageKey(at, at + kPageTokens))) {
       const int distance = last->begin() - at;
       Span span{extendBack(last, prompt, at, range.begin), 0};
       span.end = extendOn(last, prompt, at + kPageTokens, range.end);
       if (const Media* media = prompt.spanSplitBy(span.begin)) span.begin = media->end;
       if (span.end - span.begin < minRun) continue;
       matchedEnd = std::max(matchedEnd, span.end);
-      span.end = latestEnd(store, matchEndingAt(last, span.begin + distance), prompt, span, distance);
+      span.end = latestEnd(core, matchEndingAt(last, span.begin + distance), prompt, span, distance);
       if (span.end - span.begin < minRun) continue;
-      best = {span, span.end + distance, {store.tree, last->ancestorAt(pagesFor(span.end + distance))}};
+      best = {span, span.end + distance, {core.tree, last->ancestorAt(pagesFor(span.end + distance))}};
       minRun = span.end - span.begin + 1;
     }
   }
@@ -74,11 +74,12 @@ std::optional<Splice> bestRun(Store& store, const Node& root, const Text& prompt
 
 }  // namespace
 
-std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prompt, Span range, int minRun) {
+std::vector<Splice> findSplices(CacheCore& core, const Node& root, const TokenView& prompt, Span range,
+                                int minRun) {
   std::vector<Splice> splices;
   for (int at = range.begin; at + kPageTokens <= range.end;) {
     int matchedEnd = 0;
-    std::optional<Splice> run = bestRun(store, root, prompt, range, at, minRun, matchedEnd);
+    std::optional<Splice> run = bestRun(core, root, prompt, range, at, minRun, matchedEnd);
     if (run) {
       range.begin = run->span.end;
       splices.push_back(std::move(*run));
@@ -89,9 +90,9 @@ std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prom
   return splices;
 }
 
-Splicer::Splicer(Store& store, const Splice& splice, const Text& prompt, const CheckpointPlan& plan,
-                 Holdings& target, int length)
-    : store_(store),
+Splicer::Splicer(CacheCore& core, const Splice& splice, const TokenView& prompt, const CheckpointPlan& plan,
+                 PageTables& target, int length)
+    : core_(core),
       prompt_(prompt),
       target_(target),
       length_(length),
@@ -100,23 +101,23 @@ Splicer::Splicer(Store& store, const Splice& splice, const Text& prompt, const C
   int begin = length;
   for (int stop = length; stop < splice.span.end;) {
     stop = std::min(plan.after(prompt, stop).position, splice.span.end);
-    const int end = latestEnd(store, source_, prompt, {begin, stop}, distance_);
+    const int end = latestEnd(core, source_, prompt, {begin, stop}, distance_);
     if (end > begin) pieces_.push_back({end, take(std::exchange(begin, end), end)});
   }
-  consumes_ = KeyMover::mustConsume(store, begin - length);
+  consumes_ = KvShifter::mustConsume(core, begin - length);
 }
 
-Holdings Splicer::take(int begin, int end) const {
-  return Resumer(store_.model, store_.pools, source_, prompt_).takeRun(begin + distance_, end + distance_);
+PageTables Splicer::take(int begin, int end) const {
+  return ResumeRule(core_.model, core_.pools, source_, prompt_).takeRun(begin + distance_, end + distance_);
 }
 
 int Splicer::advance() {
   Piece& piece = pieces_.front();
   const Move move{length_ + distance_, length_, piece.end - length_, consumes_};
-  KeyMover mover(store_, target_, std::move(piece.source), move);
+  KvShifter shifter(core_, target_, std::move(piece.source), move);
   pieces_.pop_front();
-  if (store_.evictor.canMakeRoom(mover.bytesNeeded())) {
-    mover.run();
+  if (core_.evictor.canMakeRoom(shifter.bytesNeeded())) {
+    shifter.run();
     length_ = move.end();
   } else {
     pieces_.clear();

@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "cache/checkpoint_plan.h"
-#include "cache/key_mover.h"
+#include "cache/kv_shifter.h"
 
 namespace pagewise {
 
@@ -16,15 +16,16 @@ struct Splice {
 
 // The runs of at least `minRun` tokens within `range`, in order. A run is found by a whole page of it, which
 // any run of 31 tokens has.
-std::vector<Splice> findSplices(Store& store, const Node& root, const Text& prompt, Span range, int minRun);
+std::vector<Splice> findSplices(CacheCore& core, const Node& root, const TokenView& prompt, Span range,
+                                int minRun);
 
 // Carries out a splice on `target`, whose tokens end at `length` within the run. A window is copied only
 // where a piece ends, so the run is cut as near to the planned checkpoints as the source has its windows.
 // The source's pages are held from the start, since making room for the copies would otherwise evict them.
 class Splicer {
  public:
-  Splicer(Store& store, const Splice& splice, const Text& prompt, const CheckpointPlan& plan,
-          Holdings& target, int length);
+  Splicer(CacheCore& core, const Splice& splice, const TokenView& prompt, const CheckpointPlan& plan,
+          PageTables& target, int length);
 
   bool isDone() const { return pieces_.empty(); }
   // Appends the next piece if it fits, and returns the target's length.
@@ -33,14 +34,14 @@ class Splicer {
  private:
   struct Piece {
     int end;
-    Holdings source;
+    PageTables source;
   };
 
-  Holdings take(int begin, int end) const;
+  PageTables take(int begin, int end) const;
 
-  Store& store_;
-  const Text& prompt_;
-  Holdings& target_;
+  CacheCore& core_;
+  const TokenView& prompt_;
+  PageTables& target_;
   int length_;
   int distance_;
   Match source_;

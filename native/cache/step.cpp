@@ -9,7 +9,7 @@ namespace pagewise {
 namespace {
 
 // The media spans that reach into a row's new tokens.
-std::vector<Span> mediaIn(const Contents& own, const std::vector<Token>& added) {
+std::vector<Span> mediaIn(const SequenceData& own, const std::vector<Token>& added) {
   std::vector<Span> spans;
   const int end = own.length + static_cast<int>(added.size());
   for (auto span = std::ranges::upper_bound(own.media, own.length, {}, &Span::end);
@@ -30,9 +30,8 @@ void checkWhole(const std::vector<Span>& media, int length, const std::string& n
 
 }  // namespace
 
-Reservation Step::plan(Cache& cache, const std::vector<StepRow>& rows) {
-  Store& store = cache.store();
-  if (rows.empty()) fail(ErrorCode::kRange, "rows must have at least one row, got none");
+std::vector<Reservation::Row> Step::check(Cache& cache, const std::vector<StepRow>& rows) {
+  CacheCore& core = cache.core();
   std::vector<Reservation::Row> wanted;
   std::set<const Sequence*> seen;
   size_t tokens = 0;
@@ -40,7 +39,8 @@ Reservation Step::plan(Cache& cache, const std::vector<StepRow>& rows) {
     const auto& [sequence, added] = rows[i];
     if (&sequence->cache() != &cache)
       fail(ErrorCode::kRange, "rows[", i, "].sequence must be of this cache, got another's");
-    Contents& own = sequence->idleContents();
+    PageTables& pages = sequence->idlePages();
+    const SequenceData& own = sequence->contents();
     if (rows.size() > 1 && !seen.insert(sequence.get()).second) {
       fail(ErrorCode::kRange, "rows[", i, "].sequence must be in one row only, got it twice");
     }
@@ -51,39 +51,54 @@ Reservation Step::plan(Cache& cache, const std::vector<StepRow>& rows) {
            kMaxTokens, " tokens, got ", added.size(), " more");
     }
     const auto count = static_cast<int>(added.size());
-    if (store.model.seesAheadInMedia())
+    if (core.model.seesAheadInMedia())
       checkWhole(mediaIn(own, added), own.length + count, concat("rows[", i, "].tokens"));
-    wanted.push_back({&own.pages, own.length, count});
+    wanted.push_back({&pages, own.length, count});
   }
-  return {store, wanted};
+  return wanted;
+}
+
+Reservation Step::plan(Cache& cache, const std::vector<StepRow>& rows) {
+  Reservation reservation(cache.core());
+  if (rows.empty()) fail(ErrorCode::kRange, "rows must have at least one row, got none");
+  for (const Reservation::Row& row : check(cache, rows)) reservation.add(row, SIZE_MAX);
+  return reservation;
+}
+
+std::vector<bool> Step::whichFit(Cache& cache, const std::vector<StepRow>& rows) {
+  Reservation reservation(cache.core());
+  const Budget& budget = cache.core().pools.budget();
+  std::vector<bool> fit;
+  for (const Reservation::Row& row : check(cache, rows))
+    fit.push_back(reservation.add(row, budget.maxBytes - budget.liveBytes));
+  return fit;
 }
 
 bool Step::fits(Cache& cache, const std::vector<StepRow>& rows) {
-  return cache.store().evictor.canMakeRoom(plan(cache, rows).bytesNeeded());
+  return cache.core().evictor.canMakeRoom(plan(cache, rows).bytesNeeded());
 }
 
 Step::Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows)
     : cache_(cache),
       rows_(std::move(rows)),
       reservation_(std::make_unique<Reservation>(plan(*cache, rows_))) {
-  Store& store = cache->store();
-  store.checkRoom(reservation_->bytesNeeded(), "the step");
+  CacheCore& core = cache->core();
+  core.checkRoom(reservation_->bytesNeeded(), "the step");
   try {
     reservation_->take();
-    const Model& model = store.model;
+    const Model& model = core.model;
     done_.resize(model.layers().size());
     if (model.hasState()) stateTaken_.resize(rows_.size() * done_.size());
     runs_.resize(model.tokenGroups());
     media_.reserve(rows_.size());
     for (const auto& [sequence, added] : rows_) {
-      Contents& own = *sequence->contents_;
+      const SequenceData& own = sequence->contents();
       media_.push_back(mediaIn(own, added));
       for (int group = 0; group < model.tokenGroups(); ++group) {
         runs_[group].push_back(
             {own.pages[group].data(), own.length, static_cast<int>(added.size()), media_.back()});
       }
-      own.tokens.insert(own.tokens.end(), added.begin(), added.end());
-      sequence->step_ = this;
+      sequence->enterStep(*this, added);
       tokens_ += added.size();
     }
   } catch (...) {
@@ -92,34 +107,34 @@ Step::Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows)
   }
 }
 
-Store& Step::openStore() const {
+CacheCore& Step::openCore() const {
   if (reservation_ == nullptr)
     fail(ErrorCode::kClosed, "the step has been ", aborted_ ? "aborted" : "committed");
-  return cache_->store();
+  return cache_->core();
 }
 
 const Layer& Step::pendingLayer(int layer) const {
-  const Layer& found = openStore().model.attention(layer);
+  const Layer& found = openCore().model.attention(layer);
   if (done_[layer])
     fail(ErrorCode::kRange, "layer must be one that this step has not run yet, got ", layer, " again");
   return found;
 }
 
 LayerPages Step::pagesOf(int layer) const {
-  const Store& store = *cache_->store_;
-  const ModelLayer& placed = store.model.layers()[layer];
-  return store.pools[placed.group].layerPages(placed);
+  const CacheCore& core = cache_->core();
+  const ModelLayer& placed = core.model.layers()[layer];
+  return core.pools[placed.group].layerPages(placed);
 }
 
 std::span<const Run> Step::runsOf(int layer) const {
-  return runs_[cache_->store_->model.layers()[layer].group];
+  return runs_[cache_->core().model.layers()[layer].group];
 }
 
-void Step::store(int layer, const KvInput& input) { store(layer, input, openStore().workers); }
+void Step::store(int layer, const KvInput& input) { store(layer, input, openCore().workers); }
 
 void Step::store(int layer, const KvInput& input, const Workers& workers) {
   const Layer& target = pendingLayer(layer);
-  const int source = openStore().model.layers()[layer].source;
+  const int source = openCore().model.layers()[layer].source;
   if (source != layer) {
     fail(ErrorCode::kRange, "layer must be one that stores KV, got ", layer, ", which shares that of layer ",
          source);
@@ -133,7 +148,7 @@ void Step::store(int layer, const KvInput& input, const Workers& workers) {
 Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
                              const Workers& workers) {
   const Layer& target = pendingLayer(layer);
-  const int source = openStore().model.layers()[layer].source;
+  const int source = openCore().model.layers()[layer].source;
   const auto planned = plans_.get(target, runsOf(layer), queries.lastTokens, workers.threads);
   Prepared prepared{planned, Queries(target, queries, planned->tokens, mustCopy, workers), source == layer};
   if (prepared.stores) {
@@ -163,7 +178,7 @@ AttendCall Step::callOf(int layer, const Prepared& prepared) const {
 }
 
 void Step::attend(int layer, const QueryInput& queries, const KvInput& input) {
-  attend(layer, queries, input, openStore().workers);
+  attend(layer, queries, input, openCore().workers);
 }
 
 void Step::attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers) {
@@ -183,7 +198,7 @@ void Step::attend(int layer, const QueryInput& queries, const KvInput& input, co
 }
 
 void Step::attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done) {
-  const Workers workers = openStore().workers;
+  const Workers workers = openCore().workers;
   auto prepared = std::make_shared<Prepared>(prepare(layer, queries, input, true, workers));
   takeIn(layer, *prepared, input, workers);
   const AttendCall call = callOf(layer, *prepared);
@@ -193,7 +208,7 @@ void Step::attendLater(int layer, const QueryInput& queries, const KvInput& inpu
       pagewise::attend(call, workers);
     }));
   };
-  strand_.post(openStore().threadPool, std::move(job), workOf(call));
+  strand_.post(openCore().threadPool, std::move(job), workOf(call));
   done_[layer] = true;
   ++pending_;
 }
@@ -204,19 +219,19 @@ void Step::retire(int layer, bool failed) {
 }
 
 Step::StateView Step::state(int layer, int row) {
-  Store& store = openStore();
-  const ModelLayer& placed = store.model.recurrent(layer);
+  CacheCore& core = openCore();
+  const ModelLayer& placed = core.model.recurrent(layer);
   if (row < 0 || row >= std::ssize(rows_))
     fail(ErrorCode::kRange, "row must be from 0 to ", rows_.size() - 1, ", got ", row);
   stateTaken_[row * done_.size() + layer] = true;
-  const PagePool& pool = store.pools[placed.group];
+  const PagePool& pool = core.pools[placed.group];
   const PageId previous = rows_[row].sequence->contents().pages.back().at(0);
   return {previous == kNoPage ? nullptr : pool.data(previous) + placed.offset,
           pool.data(reservation_->nextState(row)) + placed.offset, placed.stateBytes, pool.memory()};
 }
 
 void Step::checkComplete(const std::vector<int>& keep) const {
-  const Model& model = openStore().model;
+  const Model& model = openCore().model;
   if (keep.size() != rows_.size()) {
     fail(ErrorCode::kRange, "keep must have one count per row (", rows_.size(), "), got ", keep.size());
   }
@@ -263,11 +278,9 @@ void Step::finish(std::span<const int> keep) {
   strand_.drain();
   if (onEnd) std::exchange(onEnd, nullptr)();
   for (size_t row = 0; row < rows_.size(); ++row) {
-    Sequence& sequence = *rows_[row].sequence;
     const int kept = keep.empty() ? 0 : keep[row];
     reservation_->settle(row, kept);
-    sequence.contents_->tokens.resize(sequence.length() + kept);
-    sequence.step_ = nullptr;
+    rows_[row].sequence->leaveStep(kept);
   }
   reservation_.reset();
   plans_ = {};

@@ -30,6 +30,8 @@ class Step {
   using Done = std::function<void(std::exception_ptr)>;
 
   static bool fits(Cache& cache, const std::vector<StepRow>& rows);
+  // For each row, whether there is room for it beside the rows before it that fit.
+  static std::vector<bool> whichFit(Cache& cache, const std::vector<StepRow>& rows);
 
   Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows);
   Step(const Step&) = delete;
@@ -65,8 +67,9 @@ class Step {
     bool stores;  // false if the layer shares another's KV
   };
 
+  static std::vector<Reservation::Row> check(Cache& cache, const std::vector<StepRow>& rows);
   static Reservation plan(Cache& cache, const std::vector<StepRow>& rows);
-  Store& openStore() const;
+  CacheCore& openCore() const;
   const Layer& pendingLayer(int layer) const;
   LayerPages pagesOf(int layer) const;
   std::span<const Run> runsOf(int layer) const;

@@ -4,7 +4,7 @@
 
 #include "attention/index_keys.h"
 #include "cache/packed_pages.h"
-#include "cache/trail.h"
+#include "cache/tree_cursor.h"
 
 namespace pagewise {
 namespace {
@@ -39,7 +39,7 @@ int Transfer::resumeLimit(Prompt prompt, int available) {
     span.firstToken = prompt.tokens[span.begin];
   }
   std::ranges::sort(prompt.media, {}, &Span::begin);
-  const Text text{prompt.tokens, prompt.media};
+  const TokenView text{prompt.tokens, prompt.media};
   return text.snapBack(std::max(0, std::min(available, text.size() - 1)));
 }
 
@@ -48,39 +48,53 @@ Transfer::Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> k
   require(keys_.size() <= kMaxTokens);
 }
 
+void Transfer::awaitSave(int position, bool isHeld) {
+  check(0, {0, position});
+  Checkpoint* checkpoint = save_ ? nullptr : checkpointAt(position);
+  if (checkpoint == nullptr) return;
+  save_ = cache_->core().policy.saveQueued(*checkpoint, isHeld);
+  savedPosition_ = position;
+}
+
 void Transfer::close() {
-  if (anchor_ && !cache_->isClosed()) cache_->anchors_.erase(*anchor_);
+  if (const std::optional<Save> save = std::exchange(save_, {}); save && !cache_->isClosed()) {
+    ignoringFailure([&] {
+      if (Checkpoint* checkpoint = checkpointAt(savedPosition_))
+        cache_->core().policy.saveEnded(*checkpoint, *save);
+    });
+  }
+  if (anchor_ && !cache_->isClosed()) cache_->core().transferAnchors.erase(*anchor_);
   anchor_.reset();
 }
 
 void Transfer::check(int group, Span tokens) const {
-  require(group >= 0 && group < cache_->store().pools.size());
+  require(group >= 0 && group < cache_->core().pools.size());
   require(tokens.begin >= 0 && tokens.begin < tokens.end && tokens.end <= std::ssize(keys_));
 }
 
-Label Transfer::labelOf(int page, int length) const {
-  Label label{{}, static_cast<uint8_t>(std::min(kPageTokens, length - page * kPageTokens))};
-  std::copy_n(keys_.begin() + ptrdiff_t{page} * kPageTokens, label.count, label.keys.begin());
-  return label;
+PageKey Transfer::pageKeyOf(int page, int length) const {
+  PageKey pageKey{{}, static_cast<uint8_t>(std::min(kPageTokens, length - page * kPageTokens))};
+  std::copy_n(keys_.begin() + ptrdiff_t{page} * kPageTokens, pageKey.count, pageKey.keys.begin());
+  return pageKey;
 }
 
 // Unlike a prompt's match, its tail has all of the last tokens or is null. The path is empty if the scope is.
 Match Transfer::follow(int length) const {
   Match match;
-  Node* node = cache_->store().tree.findRoot(scope_);
+  Node* node = cache_->core().tree.findRoot(scope_);
   while (node != nullptr) {
     match.path.push_back(node);
     const Node* recent = node->recent;
-    if (recent != nullptr && recent->label.isFull() && !recent->label.approximate &&
+    if (recent != nullptr && recent->pageKey.isFull() && !recent->pageKey.approximate &&
         recent->end() <= length &&
-        std::ranges::equal(recent->label.keys, std::span(keys_).subspan(node->end(), kPageTokens))) {
+        std::ranges::equal(recent->pageKey.keys, std::span(keys_).subspan(node->end(), kPageTokens))) {
       node = node->recent;
       continue;
     }
-    const Label label = labelOf(node->depth, length);
-    node = PrefixTree::closestChild(*node, label);
-    if (node != nullptr && !node->label.startsWith(label)) node = nullptr;
-    if (!label.isFull()) match.tail = std::exchange(node, nullptr);
+    const PageKey pageKey = pageKeyOf(node->depth, length);
+    node = PrefixTree::closestChild(*node, pageKey);
+    if (node != nullptr && !node->pageKey.startsWith(pageKey)) node = nullptr;
+    if (!pageKey.isFull()) match.tail = std::exchange(node, nullptr);
   }
   return match;
 }
@@ -88,21 +102,21 @@ Match Transfer::follow(int length) const {
 bool Transfer::holds(const Match& match, int group, Span tokens) const {
   for (int position = tokens.begin; position < tokens.end;
        position = (position / kPageTokens + 1) * kPageTokens) {
-    if (match.pageWith(cache_->store().pools, group, position) == kNoPage) return false;
+    if (match.pageWith(cache_->core().pools, group, position) == kNoPage) return false;
   }
   return true;
 }
 
 bool Transfer::holds(int group, Span tokens) const {
   check(group, tokens);
-  return group < cache_->store().model.tokenGroups() && holds(follow(tokens.end), group, tokens);
+  return group < cache_->core().model.tokenGroups() && holds(follow(tokens.end), group, tokens);
 }
 
 std::vector<const Checkpoint*> Transfer::checkpoints() const {
   std::vector<const Checkpoint*> found;
   const auto length = static_cast<int>(keys_.size());
   for (Node* node : follow(length).path) {
-    node->anyCheckpointAlong(labelOf(node->depth, length), [&](const Checkpoint& checkpoint) {
+    node->anyCheckpointAlong(pageKeyOf(node->depth, length), [&](const Checkpoint& checkpoint) {
       found.push_back(&checkpoint);
       return false;
     });
@@ -110,18 +124,18 @@ std::vector<const Checkpoint*> Transfer::checkpoints() const {
   return found;
 }
 
-const Checkpoint* Transfer::checkpointAt(int position) const {
+Checkpoint* Transfer::checkpointAt(int position) const {
   const Match match = follow(position);
   if (std::ssize(match.path) <= position / kPageTokens) return nullptr;
-  const auto found = match.path.back()->checkpoints.find(labelOf(position / kPageTokens, position));
+  const auto found = match.path.back()->checkpoints.find(pageKeyOf(position / kPageTokens, position));
   return found == match.path.back()->checkpoints.end() ? nullptr : &found->second;
 }
 
 bool Transfer::exportTokens(int group, int begin, std::span<std::byte> out) const {
-  const Store& store = cache_->store();
-  require(group >= 0 && group < store.model.tokenGroups() && begin >= 0 && begin <= kMaxTokens);
+  const CacheCore& core = cache_->core();
+  require(group >= 0 && group < core.model.tokenGroups() && begin >= 0 && begin <= kMaxTokens);
   const Span tokens{
-      begin, begin + static_cast<int>(std::min(out.size() / unitBytes(store.model, group), keys_.size()))};
+      begin, begin + static_cast<int>(std::min(out.size() / unitBytes(core.model, group), keys_.size()))};
   check(group, tokens);
   const Match match = follow(tokens.end);
   // A checkpoint has its own last page, and may outlive the node that had the same tokens.
@@ -131,57 +145,58 @@ bool Transfer::exportTokens(int group, int begin, std::span<std::byte> out) cons
     const int position = std::max(begin, index * kPageTokens);
     const bool isKept = checkpoint != nullptr && checkpoint->pages[group].holds(position);
     table[index] =
-        isKept ? checkpoint->pages[group].at(index) : match.pageWith(cache_->store().pools, group, position);
+        isKept ? checkpoint->pages[group].at(index) : match.pageWith(cache_->core().pools, group, position);
     if (table[index] == kNoPage) return false;
   }
-  packTokens(store, group, table.data(), tokens, out.data());
+  packTokens(core, group, table.data(), tokens, out.data());
   return true;
 }
 
 bool Transfer::exportCheckpoint(int position, int group, size_t firstUnit, std::span<std::byte> out) const {
   check(group, {0, position});
-  const Store& store = cache_->store();
-  const Group& kind = store.model.groups()[group];
+  const CacheCore& core = cache_->core();
+  const Group& kind = core.model.groups()[group];
   const Checkpoint* checkpoint = checkpointAt(position);
   if (checkpoint == nullptr) return false;
   const PageTable& pages = checkpoint->pages[group];
-  if (kind.storage == Storage::kState) return packState(store, pages.at(0), firstUnit, out), true;
+  if (kind.storage == Storage::kState) return packState(core, pages.at(0), firstUnit, out), true;
 
   const size_t begin = kind.firstNeeded(position) + std::min<size_t>(firstUnit, kMaxTokens);
-  const size_t end = begin + out.size() / unitBytes(store.model, group);
+  const size_t end = begin + out.size() / unitBytes(core.model, group);
   require(kind.storage == Storage::kWindow && std::cmp_less_equal(end, position));
   std::vector<PageId> table(pagesFor(position));
   for (int index = pages.first(); index < pages.end(); ++index) table[index] = pages.at(index);
-  packTokens(store, group, table.data(), {static_cast<int>(begin), static_cast<int>(end)}, out.data());
+  packTokens(core, group, table.data(), {static_cast<int>(begin), static_cast<int>(end)}, out.data());
   return true;
 }
 
 std::optional<size_t> Transfer::bytesBefore(const Match& match, int page) const {
-  const Store& store = cache_->store();
-  if (!store.model.hasFull()) return 0;
+  const CacheCore& core = cache_->core();
+  if (!core.model.hasFull()) return 0;
   size_t bytes = 0;
   for (int index = 0; index < page; ++index) {
-    const PageId id = match.pageWith(cache_->store().pools, 0, index * kPageTokens);
+    const PageId id = match.pageWith(cache_->core().pools, 0, index * kPageTokens);
     if (id == kNoPage) return std::nullopt;
-    bytes += store.pools[0][id].live > 0 ? 0 : store.pools[0].pageBytes();
+    bytes += core.pools[0][id].live > 0 ? 0 : core.pools[0].pageBytes();
   }
   return bytes;
 }
 
 // Makes whatever nodes the path's whole pages lack.
 void Transfer::anchorAt(int length) {
-  PrefixTree& tree = cache_->store().tree;
+  PrefixTree& tree = cache_->core().tree;
   PrefixTree::Anchor last = tree.root(scope_);
   last = {tree, follow(length).path.back()};
   while (last->end() + kPageTokens <= length)
-    last = {tree, tree.insert(*last.get(), labelOf(last->depth, length), kAllExact, false)};
-  if (!anchor_) anchor_ = cache_->anchors_.insert(cache_->anchors_.end(), last);
+    last = {tree, tree.insert(*last.get(), pageKeyOf(last->depth, length), kAllExact)};
+  std::list<PrefixTree::Anchor>& anchors = cache_->core().transferAnchors;
+  if (!anchor_) anchor_ = anchors.insert(anchors.end(), last);
   if ((**anchor_)->depth <= last->depth) **anchor_ = last;
 }
 
 bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
-  Store& store = cache_->store();
-  const int groups = store.model.tokenGroups();
+  CacheCore& core = cache_->core();
+  const int groups = core.model.tokenGroups();
   check(0, tokens);
   require(tokens.begin % kPageTokens == 0 && std::ssize(parts) == groups);
   const int firstPage = tokens.begin / kPageTokens;
@@ -189,35 +204,35 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
   size_t bytes = 0;
   for (int group = 0; group < groups; ++group) {
     if (parts[group].empty()) continue;
-    checkParts(parts[group], unitBytes(store.model, group), tokens.end - tokens.begin);
-    bytes += (endPage - firstPage) * store.pools[group].pageBytes();
+    checkParts(parts[group], unitBytes(core.model, group), tokens.end - tokens.begin);
+    bytes += (endPage - firstPage) * core.pools[group].pageBytes();
   }
   const std::optional<size_t> before = bytesBefore(follow(tokens.end), firstPage);
-  if (!before || !store.evictor.canMakeRoom(*before + bytes)) return false;
+  if (!before || !core.evictor.canMakeRoom(*before + bytes)) return false;
   anchorAt(tokens.end);
-  store.evictor.makeRoom(bytes);
+  core.evictor.makeRoom(bytes);
 
   Match match = follow(tokens.end);
   if (!bytesBefore(match, firstPage)) return false;
-  const Label tail = labelOf(tokens.end / kPageTokens, tokens.end);
-  if (tail.count > 0) match.tail = store.tree.insert(*match.path.back(), tail, kAllExact, false);
-  if (match.tail != nullptr && anchor_) **anchor_ = {store.tree, match.tail};
+  const PageKey tail = pageKeyOf(tokens.end / kPageTokens, tokens.end);
+  if (tail.count > 0) match.tail = core.tree.insert(*match.path.back(), tail, kAllExact);
+  if (match.tail != nullptr && anchor_) **anchor_ = {core.tree, match.tail};
   for (int group = 0; group < groups; ++group) {
     if (parts[group].empty()) continue;
     // The tree gets the pages only once they are filled, in case that fails.
     std::vector<PageId> table(endPage, kNoPage);
-    PageTable held(store.pools[group], Hold::kLive, firstPage);
+    PageTable held(core.pools[group], Hold::kLive, firstPage);
     for (int index = firstPage; index < endPage; ++index) {
       const Node& node = *match.nodeAt(index);
       if (node.pages[group] != kNoPage || node.end() > tokens.end) continue;
-      table[index] = store.pools.allocate(group);
+      table[index] = core.pools.allocate(group);
       held.set(index, table[index]);
-      store.pools[group].setSlots(table[index], 0, node.label.count);
+      core.pools[group].setSlots(table[index], 0, node.pageKey.count);
     }
-    unpackTokens(store, group, table.data(), tokens, parts[group]);
-    if (store.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
+    unpackTokens(core, group, table.data(), tokens, parts[group]);
+    if (core.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
     for (int index = firstPage; index < endPage; ++index) {
-      if (table[index] != kNoPage) store.tree.setPage(*match.nodeAt(index), group, table[index]);
+      if (table[index] != kNoPage) core.tree.setPage(*match.nodeAt(index), group, table[index]);
     }
   }
   return true;
@@ -225,7 +240,7 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
 
 // `made` has the pages that were just filled. The others may be shared, and must not be written.
 void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const {
-  const Store& store = cache_->store();
+  const CacheCore& core = cache_->core();
   std::vector<PageId> table = made;
   for (int index = 0; index < std::ssize(made); ++index) {
     if (made[index] == kNoPage) table[index] = match.nodeAt(index)->pages[0];
@@ -233,19 +248,19 @@ void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, S
   for (int index = tokens.begin / kPageTokens; index < std::ssize(made); ++index) {
     if (made[index] == kNoPage) continue;
     const Run run{table.data(), index * kPageTokens, std::min(kPageTokens, tokens.end - index * kPageTokens)};
-    for (const int layer : store.model.groups()[0].layers) {
-      deriveBlockKeys(store.model.attention(layer), store.pools[0].layerPages(store.model.layers()[layer]),
-                      run, store.workers);
+    for (const int layer : core.model.groups()[0].layers) {
+      deriveBlockKeys(core.model.attention(layer), core.pools[0].layerPages(core.model.layers()[layer]), run,
+                      core.workers);
     }
   }
 }
 
-bool Transfer::importCheckpoint(int position, Purpose purpose, const std::vector<Parts>& parts,
+bool Transfer::importCheckpoint(int position, CheckpointKind purpose, const std::vector<Parts>& parts,
                                 bool mayEvict) {
-  Store& store = cache_->store();
-  const Model& model = store.model;
+  CacheCore& core = cache_->core();
+  const Model& model = core.model;
   check(0, {0, position});
-  require(model.needsCheckpoints() && std::ssize(parts) == store.pools.size());
+  require(model.needsCheckpoints() && std::ssize(parts) == core.pools.size());
   if (checkpointAt(position) != nullptr) return true;
   const auto tokensOf = [&](int group) -> Span {
     const Group& kind = model.groups()[group];
@@ -255,7 +270,7 @@ bool Transfer::importCheckpoint(int position, Purpose purpose, const std::vector
   };
 
   const Match match = follow(position);
-  Holdings pages = emptyHoldings(store.pools);
+  PageTables pages = emptyPageTables(core.pools);
   size_t bytes = 0;
   for (int group = 0; group < model.tokenGroups(); ++group) {
     const Span tokens = tokensOf(group);
@@ -266,45 +281,46 @@ bool Transfer::importCheckpoint(int position, Purpose purpose, const std::vector
     }
     if (parts[group].empty() || model.groups()[group].storage == Storage::kFull) return false;
     checkParts(parts[group], unitBytes(model, group), position - tokens.begin);
-    bytes += (pagesFor(position) - tokens.begin / kPageTokens) * store.pools[group].pageBytes();
+    bytes += (pagesFor(position) - tokens.begin / kPageTokens) * core.pools[group].pageBytes();
   }
   if (model.hasState()) {
     checkParts(parts.back(), 1, model.groups().back().pageBytes);
     bytes += model.groups().back().pageBytes;
   }
   const std::optional<size_t> before = bytesBefore(match, position / kPageTokens);
-  const Budget& budget = store.pools.budget();
-  if (!before || !store.evictor.canMakeRoom(*before + bytes)) return false;
+  const Budget& budget = core.pools.budget();
+  if (!before || !core.evictor.canMakeRoom(*before + bytes)) return false;
   if (!mayEvict && bytes > budget.maxBytes - budget.usedBytes) return false;
   anchorAt(position);
-  store.evictor.makeRoom(bytes);
+  core.evictor.makeRoom(bytes);
 
   for (int group = 0; group < model.tokenGroups(); ++group) {
     if (model.groups()[group].storage == Storage::kWindow && pages[group].end() == 0)
       fillWindow(pages[group], group, tokensOf(group), parts[group]);
   }
   if (model.hasState()) {
-    pages.back().set(0, store.pools.allocate(model.stateGroup()));
-    unpackState(store, pages.back().at(0), parts.back());
+    pages.back().set(0, core.pools.allocate(model.stateGroup()));
+    unpackState(core, pages.back().at(0), parts.back());
   }
   Node& node = *(**anchor_)->ancestorAt(position / kPageTokens);
-  store.tree.addCheckpoint(node, labelOf(node.depth, position), kAllExact, pages, purpose, false);
-  Trail(store, {store.tree, &node}).refill(pages);
+  core.policy.restored(
+      core.tree.addCheckpoint(node, pageKeyOf(node.depth, position), kAllExact, pages, purpose), mayEvict);
+  TreeCursor(core, {core.tree, &node}).refill(pages);
   return true;
 }
 
 void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts& parts) const {
-  Store& store = cache_->store();
-  PagePool& pool = store.pools[group];
+  CacheCore& core = cache_->core();
+  PagePool& pool = core.pools[group];
   for (int index = tokens.begin / kPageTokens; index < pagesFor(tokens.end); ++index) {
-    table.set(index, store.pools.allocate(group));
+    table.set(index, core.pools.allocate(group));
     const int start = index * kPageTokens;
     pool.setSlots(table.at(index), std::max(0, tokens.begin - start),
                   std::min(kPageTokens, tokens.end - start));
   }
   // The CPU's kernels give the slots before a window no weight, but do multiply by them.
   std::memset(pool.data(table.at(table.first())), 0, pool.hostBytes());
-  unpackTokens(store, group, table.data(), tokens, parts);
+  unpackTokens(core, group, table.data(), tokens, parts);
 }
 
 }  // namespace pagewise

@@ -15,8 +15,8 @@ class Transfer {
   using Parts = std::vector<std::span<const std::byte>>;  // whole units, one part after another
 
   static size_t unitBytes(const Model& model, int group);
-  // What the resume rule asks of a store, which has no tree for a Resumer to walk. First, the earliest token
-  // of a group that resuming at `length` reads.
+  // What the resume rule asks of a store, which has no tree for a ResumeRule to walk. First, the earliest
+  // token of a group that resuming at `length` reads.
   static int firstNeeded(const Model& model, int group, int length);
   // Then the latest length up to `available` at which `open` could resume, if it had every group's data.
   static int resumeLimit(Prompt prompt, int available);
@@ -28,6 +28,8 @@ class Transfer {
 
   bool holds(int group, Span tokens) const;
   std::vector<const Checkpoint*> checkpoints() const;
+  // The checkpoint at this position is evicted last, until `close`. `isHeld` if a sequence has its pages.
+  void awaitSave(int position, bool isHeld);
   bool exportTokens(int group, int begin, std::span<std::byte> out) const;
   bool exportCheckpoint(int position, int group, size_t firstUnit, std::span<std::byte> out) const;
 
@@ -35,16 +37,16 @@ class Transfer {
   // add. From here on the path is evicted only as a last resort, until `close`.
   bool importTokens(Span tokens, const std::vector<Parts>& parts);
   // `parts` is by group, and empty where the tree has the tokens.
-  bool importCheckpoint(int position, Purpose purpose, const std::vector<Parts>& parts, bool mayEvict);
+  bool importCheckpoint(int position, CheckpointKind purpose, const std::vector<Parts>& parts, bool mayEvict);
 
   void close();
 
  private:
   void check(int group, Span tokens) const;
-  Label labelOf(int page, int length) const;
+  PageKey pageKeyOf(int page, int length) const;
   Match follow(int length) const;
   bool holds(const Match& match, int group, Span tokens) const;
-  const Checkpoint* checkpointAt(int position) const;
+  Checkpoint* checkpointAt(int position) const;
   // The bytes of full layers that the path takes before this page, beside those that are live anyway.
   std::optional<size_t> bytesBefore(const Match& match, int page) const;
   void anchorAt(int length);
@@ -55,6 +57,8 @@ class Transfer {
   Scope scope_;
   std::vector<Key> keys_;
   std::optional<std::list<PrefixTree::Anchor>::iterator> anchor_;
+  std::optional<Save> save_;
+  int savedPosition_ = 0;
 };
 
 }  // namespace pagewise

@@ -18,7 +18,7 @@ Tensors moved(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors
   const Rig to(spec, isa, pageCount);
   RigSequence source{&tensors};
   from.store(source, tensors.tokens);
-  const KeyTurn turn(from.layer(), distance);
+  const RopeShift turn(from.layer(), distance);
   for (int token = 0; token < tensors.tokens; ++token) {
     const int position = token + kOffset;
     moveRow(from.layer(), turn, from.pages().at(source.pages[token / kPageTokens]), token % kPageTokens,

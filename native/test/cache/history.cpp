@@ -306,7 +306,7 @@ class History {
   void copyOut() {
     const Open* open = idle();
     if (open == nullptr || open->sequence->exactKeys().empty()) return;
-    const Model& model = cache_->store().model;
+    const Model& model = cache_->core().model;
     saved_ = {Scope(open->scope, u'a'), open->sequence->exactKeys(), {}, {}};
     const Transfer transfer(cache_, saved_.scope, saved_.keys);
     for (int group = 0; group < model.tokenGroups(); ++group) {
@@ -341,7 +341,7 @@ class History {
     if (transfer_->importTokens({0, static_cast<int>(saved_.keys.size())}, partsOf(saved_.tokens)))
       ++events_["imported"];
     for (const auto& [position, data] : saved_.checkpoints)
-      transfer_->importCheckpoint(position, Purpose::kEnd, partsOf(data), next(2) == 0);
+      transfer_->importCheckpoint(position, CheckpointKind::kEnd, partsOf(data), next(2) == 0);
   }
 
   void check(const Open& open) const {

@@ -20,8 +20,8 @@ inline std::vector<std::vector<std::byte>> exportAll(const DrivenCache& driven,
                                                      const std::vector<Key>& keys) {
   const Transfer transfer(driven.cache, {}, keys);
   std::vector<std::vector<std::byte>> groups;
-  for (int group = 0; group < driven.cache->store().model.tokenGroups(); ++group) {
-    groups.emplace_back(keys.size() * Transfer::unitBytes(driven.cache->store().model, group));
+  for (int group = 0; group < driven.cache->core().model.tokenGroups(); ++group) {
+    groups.emplace_back(keys.size() * Transfer::unitBytes(driven.cache->core().model, group));
     expect(transfer.exportTokens(group, 0, groups.back()), "the tokens to be cached");
   }
   return groups;

@@ -83,14 +83,14 @@ class ChunkReader {
   }
 
   void importTokens(Transfer& transfer) {
-    const Model& model = cache_->store().model;
+    const Model& model = cache_->core().model;
     const Span tokens{next(16) == 0 ? next(90) - 10 : next(4) * kPageTokens, next(kPathTokens + 4) - 1};
     std::vector<Bytes> payloads;
     for (int group = 0; group < model.tokenGroups(); ++group)
       payloads.push_back(
           nextPayload(tokens.size() * static_cast<int64_t>(Transfer::unitBytes(model, group))));
     // What is in the tree already, a longer last page included, is left as it is.
-    const bool wasEmpty = cache_->store().tree.findRoot({}) == nullptr;
+    const bool wasEmpty = cache_->core().tree.findRoot({}) == nullptr;
     if (!transfer.importTokens(tokens, partsOf(payloads)) || !wasEmpty) return;
     for (int group = 0; group < model.tokenGroups(); ++group) {
       Bytes back(payloads[group].size());
@@ -100,7 +100,7 @@ class ChunkReader {
   }
 
   void importCheckpoint(Transfer& transfer) {
-    const Model& model = cache_->store().model;
+    const Model& model = cache_->core().model;
     const int position = next(kPathTokens + 4) - 1;
     std::vector<Bytes> payloads;
     for (const Group& group : model.groups()) {
@@ -110,11 +110,11 @@ class ChunkReader {
                                          ? static_cast<int64_t>(group.pageBytes)
                                          : (position - group.firstNeeded(position)) * unitBytes));
     }
-    transfer.importCheckpoint(position, Purpose::kEnd, partsOf(payloads), next(2) == 0);
+    transfer.importCheckpoint(position, CheckpointKind::kEnd, partsOf(payloads), next(2) == 0);
   }
 
   void decode(const std::shared_ptr<Sequence>& sequence) const {
-    const Model& model = cache_->store().model;
+    const Model& model = cache_->core().model;
     const std::vector<float> ones(kColumns, 1);
     std::vector<float> out(kColumns);
     Step step(cache_, {{sequence, {0}}});

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/store.h"
+#include "cache/cache_core.h"
 
 namespace pagewise {
 
@@ -16,16 +16,16 @@ struct Move {
 
 // Copies tokens to new positions and turns their keys. The copies go into new pages, so shared ones are
 // never altered. Source pages are released as they are read, so a sequence that fills the cache can shift.
-class KeyMover {
+class KvShifter {
  public:
   // `source` has the tokens that the target's windows will need, and may hold the same pages as `target`.
-  KeyMover(Store& store, Holdings& target, Holdings source, const Move& move)
-      : store_(store), target_(target), source_(std::move(source)), move_(move) {}
+  KvShifter(CacheCore& core, PageTables& target, PageTables source, const Move& move)
+      : core_(core), target_(target), source_(std::move(source)), move_(move) {}
 
   // Whether a copy of this many tokens cannot fit beside their live source. Evicting everything else first
   // would not save the source then.
-  static bool mustConsume(const Store& store, int tokens) {
-    return store.model.hasFull() && !store.evictor.canMakeRoom(pagesFor(tokens) * store.pools[0].pageBytes());
+  static bool mustConsume(const CacheCore& core, int tokens) {
+    return core.model.hasFull() && !core.evictor.canMakeRoom(pagesFor(tokens) * core.pools[0].pageBytes());
   }
 
   // The most by which live bytes grow on the way.
@@ -50,9 +50,9 @@ class KeyMover {
   int neededAfter(const Work& work, int made) const;
   void moveGroup(int group);
 
-  Store& store_;
-  Holdings& target_;
-  Holdings source_;
+  CacheCore& core_;
+  PageTables& target_;
+  PageTables source_;
   Move move_;
 };
 

@@ -1,18 +1,22 @@
 #pragma once
 
-#include "cache/evictor.h"
+#include <list>
+
+#include "cache/eviction/evictor.h"
+#include "cache/open_sequences.h"
 #include "cpu/thread_pool.h"
 #include "error.h"
 
 namespace pagewise {
 
 // What a cache's sequences work on.
-struct Store {
-  Store(Model layers, size_t maxBytes, cpu::ThreadPool& threadPool, int threads)
+struct CacheCore {
+  CacheCore(Model layers, size_t maxBytes, cpu::ThreadPool& threadPool, int threads)
       : model(std::move(layers)),
         pools(model, maxBytes),
-        tree(model, pools),
-        evictor(model, pools, tree),
+        policy(model, pools),
+        tree(model, pools, policy),
+        evictor(policy, pools, tree),
         threadPool(threadPool),
         workers{&threadPool, threads} {}
 
@@ -26,10 +30,16 @@ struct Store {
 
   const Model model;
   Pools pools;
+  EvictionPolicy policy;
   PrefixTree tree;
   Evictor evictor;
   cpu::ThreadPool& threadPool;
   const Workers workers;
+  OpenSequences sequences;
+  std::list<PrefixTree::Anchor> transferAnchors;
+  uint64_t reusedTokens = 0;
+  uint64_t shiftedTokens = 0;
+  uint64_t computedTokens = 0;
 };
 
 }  // namespace pagewise

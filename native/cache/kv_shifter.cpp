@@ -1,4 +1,4 @@
-#include "cache/key_mover.h"
+#include "cache/kv_shifter.h"
 
 #include <unordered_map>
 
@@ -7,8 +7,8 @@
 
 namespace pagewise {
 
-KeyMover::Work KeyMover::workFor(int group) const {
-  const int firstNeeded = store_.model.groups()[group].firstNeeded(move_.end());
+KvShifter::Work KvShifter::workFor(int group) const {
+  const int firstNeeded = core_.model.groups()[group].firstNeeded(move_.end());
   const int first = std::max(move_.to, firstNeeded);
   return {
       .firstToken = first,
@@ -21,24 +21,24 @@ KeyMover::Work KeyMover::workFor(int group) const {
   };
 }
 
-int KeyMover::neededAfter(const Work& work, int made) const {
+int KvShifter::neededAfter(const Work& work, int made) const {
   return made + 1 == work.endMade ? work.endRead
                                   : ((made + 1) * kPageTokens - move_.to + move_.from) / kPageTokens;
 }
 
 // Goes through the same releases and allocations as `run`, and only counts.
-size_t KeyMover::bytesNeeded() const {
+size_t KvShifter::bytesNeeded() const {
   int64_t growth = 0;
   int64_t peak = 0;
   std::vector<std::unordered_map<PageId, uint32_t>> released(target_.size());
   const auto release = [&](int group, const PageTable& table, int first, int end) {
-    const PagePool& pool = store_.pools[group];
+    const PagePool& pool = core_.pools[group];
     for (int index = std::max(first, table.first()); index < std::min(end, table.end()); ++index) {
       const PageId page = table.at(index);
       if (++released[group][page] == pool[page].live) growth -= static_cast<int64_t>(pool.pageBytes());
     }
   };
-  const int groups = store_.model.tokenGroups();
+  const int groups = core_.model.tokenGroups();
   for (int group = 0; group < groups; ++group) {
     const Work work = workFor(group);
     release(group, target_[group], 0, std::min(work.firstKept, work.endKept));
@@ -51,31 +51,31 @@ size_t KeyMover::bytesNeeded() const {
     for (int made = work.firstMade, read = work.firstRead; made < work.endMade; ++made) {
       const int needed = neededAfter(work, made);
       release(group, source_[group], std::exchange(read, needed), needed);
-      growth += static_cast<int64_t>(store_.pools[group].pageBytes());
+      growth += static_cast<int64_t>(core_.pools[group].pageBytes());
       peak = std::max(peak, growth);
     }
   }
   return peak;
 }
 
-void KeyMover::run() {
-  for (int group = 0; group < store_.model.tokenGroups(); ++group) {
+void KvShifter::run() {
+  for (int group = 0; group < core_.model.tokenGroups(); ++group) {
     const Work work = workFor(group);
     target_[group].cutAt(work.endKept);
     target_[group].releaseBefore(work.firstKept);
     source_[group].releaseBefore(work.firstRead);
   }
-  for (int group = 0; group < store_.model.tokenGroups(); ++group) moveGroup(group);
+  for (int group = 0; group < core_.model.tokenGroups(); ++group) moveGroup(group);
 }
 
-void KeyMover::moveGroup(int group) {
+void KvShifter::moveGroup(int group) {
   const Work work = workFor(group);
-  const Model& model = store_.model;
+  const Model& model = core_.model;
   const std::vector<int>& layers = model.groups()[group].layers;
-  PagePool& pool = store_.pools[group];
+  PagePool& pool = core_.pools[group];
   PageTable& target = target_[group];
   PageTable& source = source_[group];
-  std::vector<KeyTurn> turns;
+  std::vector<RopeShift> turns;
   turns.reserve(layers.size());
   for (const int layer : layers) turns.emplace_back(model.attention(layer), move_.to - move_.from);
 
@@ -96,7 +96,7 @@ void KeyMover::moveGroup(int group) {
     std::vector<PageView> sources;
     for (int index = firstRead; first < end && index < pagesFor(end + distance); ++index)
       sources.emplace_back(pool, source.at(index));
-    store_.workers.forEach(layers.size(), [&](size_t i) {
+    core_.workers.forEach(layers.size(), [&](size_t i) {
       const ModelLayer& layer = model.layers()[layers[i]];
       for (int position = first; position < end; ++position) {
         const int from = position + distance;
@@ -106,9 +106,9 @@ void KeyMover::moveGroup(int group) {
     });
     const PageId read = source.at(source.first());
     source.releaseBefore(neededAfter(work, made));
-    if (move_.consumes) store_.evictor.makeRoomFrom(group, read);
-    store_.evictor.makeRoom(pool.pageBytes());
-    const PageId page = store_.pools.allocate(group);
+    if (move_.consumes) core_.evictor.makeRoomFrom(group, read);
+    core_.evictor.makeRoom(pool.pageBytes());
+    const PageId page = core_.pools.allocate(group);
     target.set(made, page);
     pool.setSlots(page, firstSlot, end - start);
     draft.saveAs(page);

@@ -25,24 +25,24 @@ struct Media : Span {
 };
 
 // The identity of up to a page of tokens.
-struct Label {
+struct PageKey {
   std::array<Key, kPageTokens> keys{};  // zero from `count` on
   uint8_t count = 0;
   bool approximate = false;
 
   bool isFull() const { return count == kPageTokens; }
-  int commonWith(const Label& other) const;
-  bool startsWith(const Label& prefix) const { return commonWith(prefix) == prefix.count; }
-  Label prefix(int length) const;
+  int commonWith(const PageKey& other) const;
+  bool startsWith(const PageKey& prefix) const { return commonWith(prefix) == prefix.count; }
+  PageKey prefix(int length) const;
   // Of the keys alone.
   uint64_t hash(uint64_t seed) const;
 
-  bool operator==(const Label&) const = default;
-  // Exact labels first, then as in a dictionary.
-  bool operator<(const Label& other) const;
+  bool operator==(const PageKey&) const = default;
+  // Exact page keys first, then as in a dictionary.
+  bool operator<(const PageKey& other) const;
 };
 
-struct Text {
+struct TokenView {
   std::span<const Token> tokens;
   std::span<const Media> media;  // in order
   // Where tokens see ahead in a span, their keys depend on where it ends.
@@ -57,10 +57,10 @@ struct Text {
   // The length, or the start of the span that it splits.
   int snapBack(int length) const;
 
-  Label label(int begin, int end) const;
-  Label pageFrom(int begin) const { return label(begin, std::min(begin + kPageTokens, size())); }
+  PageKey pageKey(int begin, int end) const;
+  PageKey pageFrom(int begin) const { return pageKey(begin, std::min(begin + kPageTokens, size())); }
   // A quick test that `page` is whole, exact, and this text's from `begin` on. It may miss one that is.
-  bool plainlyHas(const Label& page, int begin) const {
+  bool plainlyHas(const PageKey& page, int begin) const {
     if (!page.isFull() || page.approximate || begin + kPageTokens > std::min(size(), exactTokens))
       return false;
     Key differences = 0;
@@ -72,9 +72,9 @@ struct Text {
   // The keys of the exact tokens. Stored chunks are addressed by them, so they must never change.
   std::vector<Key> exactKeys() const;
   // The tokens from the last page boundary up to this length.
-  Label tail(int length) const { return label(length / kPageTokens * kPageTokens, length); }
+  PageKey tail(int length) const { return pageKey(length / kPageTokens * kPageTokens, length); }
   Key key(int position) const {
-    return media.empty() ? tokens[position] : label(position, position + 1).keys[0];
+    return media.empty() ? tokens[position] : pageKey(position, position + 1).keys[0];
   }
 };
 

@@ -1,0 +1,270 @@
+#include "cache/eviction/policy.h"
+
+namespace pagewise {
+namespace {
+
+// Until it is known. It sets how much a checkpoint at the end saves over one before the reply.
+constexpr int kGuessedReplyTokens = 256;
+// More than any checkpoint weighs for what it saves.
+constexpr double kWeightOfSave = 64;
+
+// Calls visit(checkpoint) for those on the way to `tail`, which follows `node`, latest first, until it
+// returns true.
+template <class Visit>
+void visitBack(Node* node, const PageKey& tail, Visit visit) {
+  for (const PageKey* next = &tail; node != nullptr && !node->anyCheckpointAlong(*next, visit);
+       node = node->parent)
+    next = &node->pageKey;
+}
+
+bool isShared(const Queued& item) { return item.priority.owner == Owner::kSharedPrefix; }
+
+struct OwnCheckpoints {
+  int begin;  // where the last shared prefix ends
+  std::vector<Checkpoint*> inOrder;
+};
+
+// Those of a text up to `length`. `lastPage` is one of its nodes, and no earlier than that length's.
+OwnCheckpoints ownCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, int length) {
+  OwnCheckpoints own{turn.sharedTokens, {}};
+  if (length <= own.begin) return own;
+  visitBack(lastPage.ancestorAt(length / kPageTokens), text.tail(length), [&](Checkpoint& checkpoint) {
+    if (isShared(checkpoint)) own.begin = std::max(own.begin, checkpoint.position());
+    if (checkpoint.position() > own.begin) own.inOrder.push_back(&checkpoint);
+    return checkpoint.position() <= own.begin;
+  });
+  std::ranges::reverse(own.inOrder);
+  return own;
+}
+
+std::vector<int> positionsOf(const std::vector<Checkpoint*>& checkpoints) {
+  std::vector<int> positions(checkpoints.size());
+  std::ranges::transform(checkpoints, positions.begin(), &Checkpoint::position);
+  return positions;
+}
+
+int sharedTokensOf(const Arrival& arrival, const TurnHistory::Origin& origin) {
+  // Prompt after prompt goes on from the same place.
+  if (origin.landmark == Landmark::kStart && origin.isHabit) return origin.position;
+  // A new conversation finds them cached, or an evicted one finds them kept by others.
+  int shared = arrival.diverges && arrival.matched < origin.position ? arrival.matched : 0;
+  if (origin.landmark == Landmark::kNone) shared = std::max(arrival.matched, origin.position);
+  // A few tokens in common are chance.
+  return shared < kPageTokens ? 0 : arrival.prompt.snapBack(shared);
+}
+
+Places placesOf(const Arrival& arrival, std::span<const int> marks, int start) {
+  Places places{};
+  const auto set = [&](Landmark landmark, int wanted) {
+    const int position = arrival.prompt.snapBack(wanted);
+    if (position > start) places[indexOf(landmark)] = position;
+  };
+  set(Landmark::kNearEnd, arrival.nearEnd);
+  if (!marks.empty()) set(Landmark::kLastMark, marks.back());
+  if (marks.size() > 1) set(Landmark::kSecondLastMark, marks[marks.size() - 2]);
+  if (marks.empty() && arrival.checkpointInterval > 0)
+    set(Landmark::kLastInterval, arrival.nearEnd - arrival.nearEnd % arrival.checkpointInterval);
+  return places;
+}
+
+}  // namespace
+
+void EvictionPolicy::created(Node& node) { leaves_.setPriority(node, {Owner::kFirstTurn, history_.now()}); }
+
+void EvictionPolicy::created(Checkpoint& checkpoint) {
+  checkpoints_.setPriority(checkpoint, {Owner::kFirstTurn, history_.now(), 0});
+  checkpoints_.add(checkpoint);
+}
+
+Turn EvictionPolicy::opened(const Arrival& arrival) {
+  const TokenView& prompt = arrival.prompt;
+  HashedTokens hashed(prompt, arrival.lastPage);
+  Turn turn{.promptTokens = prompt.size(),
+            .marks = {arrival.marks.begin(), arrival.marks.end()},
+            .shifts = arrival.shifts,
+            .isRecorded = !arrival.isPin};
+  std::ranges::sort(turn.marks);
+  const TurnHistory::Origin origin =
+      arrival.isPin ? TurnHistory::Origin() : history_.arrive(hashed, turn.marks);
+  turn.habit = origin.landmark;
+
+  turn.sharedTokens = sharedTokensOf(arrival, origin);
+  turn.places = placesOf(arrival, turn.marks, std::max(origin.position, turn.sharedTokens));
+  const auto inherit = [&](Landmark landmark, int position) {
+    if (position > turn.sharedTokens) turn.places[indexOf(landmark)] = position;
+  };
+  inherit(Landmark::kStart, origin.position);
+  inherit(Landmark::kFirstToolRound, origin.firstToolRound);
+  if (turn.sharedTokens > 0 && turn.isRecorded) {
+    const Places places{std::min(origin.position, turn.sharedTokens), turn.sharedTokens};
+    history_.record(Owner::kSharedPrefix, Landmark::kNone, hashed, places);
+  }
+
+  if (!model_.needsCheckpoints()) {
+    for (Node* node = &arrival.lastPage; node->depth > 0 && turn.sharedTokens > 0; node = node->parent) {
+      if (node->end() <= turn.sharedTokens)
+        leaves_.setPriority(*node, {Owner::kSharedPrefix, history_.now()});
+    }
+    return turn;
+  }
+  Checkpoint* const from = arrival.resumedFrom;
+  if (from != nullptr && from->position() <= turn.sharedTokens &&
+      (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
+    share(*from);
+  planWeights(turn, arrival);
+  return turn;
+}
+
+void EvictionPolicy::share(Checkpoint& checkpoint) {
+  int previous = 0;
+  visitBack(checkpoint.node, checkpoint.tail, [&](const Checkpoint& other) {
+    if (&other != &checkpoint && isShared(other)) previous = other.position();
+    return previous > 0;
+  });
+  checkpoints_.setPriority(
+      checkpoint, {Owner::kSharedPrefix, history_.now(), weights_.last(previous, checkpoint.position())});
+}
+
+// Weighs the checkpoints that the turn takes over together with those that it is going to take.
+void EvictionPolicy::planWeights(Turn& turn, const Arrival& arrival) {
+  const auto [begin, own] = ownCheckpoints(turn, arrival.prompt, arrival.lastPage, arrival.resumedAt);
+  std::vector<int> positions = positionsOf(own);
+  std::ranges::copy_if(arrival.planned, std::back_inserter(positions),
+                       [&](int at) { return at > turn.sharedTokens; });
+  Places places = turn.places;
+  positions.push_back(places[indexOf(Landmark::kEnd)] = turn.promptTokens + kGuessedReplyTokens);
+  const std::vector<double> weights = weightsAt(positions, turn, places, begin);
+  for (size_t i = 0; i < own.size(); ++i)
+    checkpoints_.setPriority(*own[i], {Owner::kOpen, history_.now(), weights[i]});
+  for (size_t i = own.size(); i + 1 < positions.size(); ++i)
+    turn.plannedWeights.emplace_back(positions[i], weights[i]);
+}
+
+void EvictionPolicy::reached(const Turn& turn, Checkpoint& checkpoint) {
+  const int position = checkpoint.position();
+  if (position == turn.sharedTokens) return share(checkpoint);
+  if (position < turn.sharedTokens || isShared(checkpoint)) return;
+  // After a step that ran past a planned one, it stands in for that. Within the reply, none was planned.
+  const auto after = std::ranges::upper_bound(turn.plannedWeights, std::pair(position, HUGE_VAL));
+  const bool isPlanned = after != turn.plannedWeights.begin() && position <= turn.promptTokens;
+  checkpoints_.setPriority(checkpoint,
+                           {Owner::kOpen, history_.now(), isPlanned ? std::prev(after)->second : 0});
+}
+
+void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastPage, Node* tail) {
+  Places places = turn.places;
+  if (text.size() > turn.sharedTokens) places[indexOf(Landmark::kEnd)] = text.size();
+  for (int& position : places) position = position <= text.size() ? position : 0;
+  if (turn.isRecorded) {
+    HashedTokens hashed(text, lastPage);
+    history_.record(turn.owner(), turn.habit, hashed, places);
+  }
+  if (model_.needsCheckpoints()) return weighCheckpoints(turn, text, lastPage, places);
+  weighPages(turn, tail != nullptr ? *tail : lastPage,
+             history_.chances(turn.habit, places)[indexOf(Landmark::kEnd)]);
+}
+
+// The reply's pages are of use only if the next turn resumes at the end.
+void EvictionPolicy::weighPages(const Turn& turn, Node& last, double chanceOfEnd) {
+  for (Node* node = &last; node->end() > turn.sharedTokens && !isShared(*node); node = node->parent)
+    leaves_.setPriority(*node, {turn.owner(), history_.now(),
+                                node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded});
+}
+
+void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage,
+                                      const Places& places) {
+  letAge(turn, lastPage, turn.sharedTokens);
+  const auto [begin, own] = ownCheckpoints(turn, text, lastPage, text.size());
+  if (own.empty()) return;
+  const std::vector<double> weights = weightsAt(positionsOf(own), turn, places, begin);
+  for (size_t i = 0; i < own.size(); ++i)
+    checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded});
+}
+
+// Of a turn's checkpoints at these positions, all after `begin`.
+std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, const Turn& turn,
+                                              const Places& places, int begin) const {
+  const Chances chances = history_.chances(turn.habit, places);
+  const int tokens = positions.back() - begin;
+  // An edit falls on any token alike, or as likely on a mark, and then rather on a late one.
+  const double edit = chances[indexOf(Landmark::kEarlier)];
+  const double atMarks = turn.marks.empty() ? 0 : edit / 2;
+
+  std::vector<Candidate> candidates;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const int next = positions[std::min(i + 1, positions.size() - 1)];
+    candidates.push_back({positions[i], (edit - atMarks) * (next - positions[i]) / tokens});
+  }
+  const auto expect = [&](int position, double chance) {
+    const auto after = std::ranges::upper_bound(candidates, position, {}, &Candidate::position);
+    if (after != candidates.begin()) std::prev(after)->chance += chance;
+  };
+  for (int i = 0; i < kPlaces; ++i) {
+    expect(places[i], chances[i]);
+    // Later messages can then be shifted into place, as far as their windows are kept.
+    for (auto mark = std::ranges::upper_bound(turn.marks, places[i]); turn.shifts && mark != turn.marks.end();
+         ++mark)
+      expect(*mark, chances[i]);
+  }
+  const auto marks = static_cast<double>(turn.marks.size());
+  for (double back = marks; const int mark : turn.marks)
+    expect(mark, atMarks * std::log1p(1 / back--) / std::log1p(marks));
+
+  // A conversation that takes much of the cache will sooner be cut short than dropped. It is divided into as
+  // many parts as leave the checkpoints between them worth more than pages, so that they outlast its end.
+  const double cut = weights_.pageBytes(tokens) / static_cast<double>(pools_.budget().maxBytes) / 2;
+  const auto parts =
+      static_cast<int>(std::sqrt(cut * weights_.pageBytes(tokens) / weights_.checkpointBytes()));
+  for (int part = 1; part < parts; ++part) expect(begin + tokens / parts * part, cut / parts);
+  return weights_.alongPath(begin, candidates);
+}
+
+void EvictionPolicy::rewound(Turn& turn, Node& lastPage, int length) {
+  letAge(turn, lastPage, length + 1);
+  turn.sharedTokens = std::min(turn.sharedTokens, length);
+}
+
+// The checkpoints from `begin` on no longer count as an open sequence's.
+void EvictionPolicy::letAge(const Turn& turn, Node& lastPage, int begin) {
+  for (Node* node = &lastPage; node != nullptr && node->depth >= begin / kPageTokens; node = node->parent) {
+    for (auto& [tail, checkpoint] : node->checkpoints) {
+      if (checkpoint.priority.owner != Owner::kOpen || checkpoint.position() < begin) continue;
+      checkpoints_.setPriority(checkpoint, {turn.owner(), history_.now(), checkpoint.priority.weight});
+    }
+  }
+}
+
+std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHeld) {
+  const Priority before = checkpoint.priority;
+  if (before.owner >= Owner::kSharedPrefix) return {};
+  // Evicting one whose pages a sequence holds would free nothing.
+  checkpoints_.setPriority(checkpoint, {Owner::kSave, history_.now(), isHeld ? HUGE_VAL : kWeightOfSave});
+  return Save{before, checkpoint.serial};
+}
+
+void EvictionPolicy::saveEnded(Checkpoint& checkpoint, const Save& save) {
+  // Unless a later turn has taken it over.
+  if (checkpoint.serial == save.serial) checkpoints_.setPriority(checkpoint, save.before);
+}
+
+void EvictionPolicy::restored(Checkpoint& checkpoint, bool isResumePoint) {
+  if (!isResumePoint) return;
+  checkpoints_.setPriority(checkpoint,
+                           {Owner::kLaterTurn, history_.now(), weights_.last(0, checkpoint.position())});
+}
+
+EvictionPolicy::Victim EvictionPolicy::nextVictim() {
+  for (int group = 0; group < model_.tokenGroups(); ++group) {
+    const PageId page = pools_[group].oldestSpare();
+    if (page != kNoPage) return SparePage{group, page};
+  }
+  const auto valueOf = [&](const Priority& priority) {
+    return priority.weight * history_.returnRate(priority);
+  };
+  // Where a model needs checkpoints, nothing can resume in a leaf, so leaves go first.
+  if (model_.hasFull() && leaves_.size() > 0) return leaves_.least(valueOf);
+  if (checkpoints_.size() > 0) return checkpoints_.least(valueOf);
+  return {};
+}
+
+}  // namespace pagewise

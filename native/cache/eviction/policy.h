@@ -1,0 +1,106 @@
+// The one place that decides what the cache keeps. The tree and the sequences report to it, and Evictor asks
+// it what goes next.
+//
+// A leaf's or a checkpoint's value is its weight, which is fixed when its turn ends, times the rate at which
+// owners like its own come back after so long a silence. docs/reuse.md says it in full.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "cache/eviction/checkpoint_weights.h"
+#include "cache/eviction/turn_history.h"
+
+namespace pagewise {
+
+// What the policy remembers of an open sequence.
+struct Turn {
+  Landmark habit = Landmark::kNone;  // where it resumed the turn before
+  int sharedTokens = 0;              // that belong to several conversations
+  int promptTokens = 0;
+  Places places{};
+  std::vector<int> marks = {};  // in order
+  // By position, what its checkpoints are expected to weigh when it ends.
+  std::vector<std::pair<int, double>> plannedWeights = {};
+  bool shifts = false;
+  bool isRecorded = true;  // a pin is not
+
+  Owner owner() const { return habit == Landmark::kNone ? Owner::kFirstTurn : Owner::kLaterTurn; }
+};
+
+// What `open` or `pin` found.
+struct Arrival {
+  const TokenView& prompt;
+  std::span<const int> marks;
+  Node& lastPage;  // that matches whole, or the root
+  int matched;     // at most what may be reused
+  bool diverges;   // cached tokens go on from there, and differ
+  int resumedAt;
+  Checkpoint* resumedFrom;
+  std::vector<int> planned;  // the positions of its checkpoints to come, in order
+  int nearEnd;
+  int checkpointInterval;  // 0 if the model takes none
+  bool shifts;
+  bool isPin;
+};
+
+// What the policy remembers of a checkpoint while a store has yet to read it.
+struct Save {
+  Priority before;
+  uint64_t serial;
+};
+
+class EvictionPolicy {
+ public:
+  struct SparePage {
+    int group;
+    PageId page;
+  };
+  // std::monostate if nothing is left.
+  using Victim = std::variant<std::monostate, SparePage, Node*, Checkpoint*>;
+
+  EvictionPolicy(const Model& model, const Pools& pools) : model_(model), pools_(pools), weights_(model) {}
+
+  // From the tree. None of these can fail.
+  void created(Node& node);
+  void becameIdleLeaf(Node& node) { leaves_.add(node); }
+  void ceasedToBeIdleLeaf(Node& node) { leaves_.remove(node); }
+  void created(Checkpoint& checkpoint);
+  void dropped(Checkpoint& checkpoint) { checkpoints_.remove(checkpoint); }
+
+  // From sequences. `lastPage` is the node of the text's last whole page, and `tail` that of the rest, if
+  // any.
+  Turn opened(const Arrival& arrival);
+  void reached(const Turn& turn, Checkpoint& checkpoint);
+  void closed(const Turn& turn, const TokenView& text, Node& lastPage, Node* tail);
+  // The sequence is about to lose its tokens from `length` on. It cannot fail.
+  void rewound(Turn& turn, Node& lastPage, int length);
+  // From stores. A checkpoint that is waiting to be saved goes last. One that is restored is about to be
+  // used.
+  std::optional<Save> saveQueued(Checkpoint& checkpoint, bool isHeld);
+  void saveEnded(Checkpoint& checkpoint, const Save& save);
+  void restored(Checkpoint& checkpoint, bool isResumePoint);
+
+  Victim nextVictim();
+
+  size_t queuedLeaves() const { return leaves_.size(); }
+  size_t queuedCheckpoints() const { return checkpoints_.size(); }
+
+ private:
+  void letAge(const Turn& turn, Node& lastPage, int begin);
+  void share(Checkpoint& checkpoint);
+  void weighPages(const Turn& turn, Node& last, double chanceOfEnd);
+  void weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, const Places& places);
+  void planWeights(Turn& turn, const Arrival& arrival);
+  std::vector<double> weightsAt(std::span<const int> positions, const Turn& turn, const Places& places,
+                                int begin) const;
+
+  const Model& model_;
+  const Pools& pools_;
+  CheckpointWeights weights_;
+  TurnHistory history_;
+  EvictionQueue<Node> leaves_;
+  EvictionQueue<Checkpoint> checkpoints_;
+};
+
+}  // namespace pagewise

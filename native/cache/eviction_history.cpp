@@ -1,0 +1,42 @@
+#include "cache/eviction_history.h"
+
+#include "error.h"
+
+namespace pagewise {
+namespace {
+
+// Two generations of this size take about 1.6 MB.
+constexpr size_t kBranchesPerGeneration = 4096;
+
+}  // namespace
+
+void EvictionHistory::remember(const Node& node) {
+  if (node.pageKey.approximate) return;
+  for (Generation* generation : {&newer_, &older_}) {
+    auto child = generation->lower_bound({node.pathHash, {}});
+    while (child != generation->end() && child->first == node.pathHash) child = generation->erase(child);
+  }
+  if (newer_.size() >= kBranchesPerGeneration) older_ = std::exchange(newer_, {});
+  // Without memory, a later miss reads as cold.
+  ignoringFailure([&] { newer_.emplace(node.parent->pathHash, node.pageKey); });
+}
+
+int EvictionHistory::commonWith(const Node& parent, const PageKey& pageKey) const {
+  int most = 0;
+  const auto consider = [&](const Generation::value_type& entry) {
+    if (entry.first == parent.pathHash) most = std::max(most, entry.second.commonWith(pageKey));
+  };
+  for (const Generation* generation : {&newer_, &older_}) {
+    const auto after = generation->lower_bound({parent.pathHash, pageKey});
+    if (after != generation->end()) consider(*after);
+    if (after != generation->begin()) consider(*std::prev(after));
+  }
+  return most;
+}
+
+void EvictionHistory::clear() {
+  newer_.clear();
+  older_.clear();
+}
+
+}  // namespace pagewise

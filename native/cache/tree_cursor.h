@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cache/cache_core.h"
+
+namespace pagewise {
+
+// A sequence's place in the prefix tree, through which it offers its pages to others.
+class TreeCursor {
+ public:
+  TreeCursor(CacheCore& core, PrefixTree::Anchor anchor) : core_(&core), anchor_(std::move(anchor)) {}
+
+  // The node of the sequence's last whole page.
+  Node* anchor() const { return anchor_.get(); }
+  // The node that had its later tokens when it last published them, or null.
+  Node* tail() const { return tail_.get(); }
+  std::vector<Node*> path() const;
+
+  // Publishes the pages that have become whole. Where the tree has the same bytes already, the sequence
+  // takes the tree's page, so no work may be running on `pages`.
+  void advance(const TokenView& text, PageTables& pages);
+  void publishTail(const TokenView& text, const PageTables& pages);
+  // Makes up for pages of the path that were evicted while the sequence had copies of its own.
+  void refill(const PageTables& pages);
+  void rewindTo(int length);
+
+  // Takes the present state, and returns null unless the sequence still has its windows at `length`.
+  Checkpoint* checkpoint(const TokenView& text, const PageTables& pages, int length, CheckpointKind purpose);
+
+ private:
+  void offer(Node& node, const PageTables& pages);
+
+  CacheCore* core_;
+  PrefixTree::Anchor anchor_;
+  PrefixTree::Anchor tail_;
+};
+
+}  // namespace pagewise
