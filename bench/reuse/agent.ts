@@ -1,11 +1,10 @@
-// Replays an agent's traffic on three layouts, and times `open`. Exits with 1 if a target is missed.
-import { Bench } from 'tinybench';
-import { gemma, llama, type Model, qwen } from '../examples/models.js';
-import { figure, startTable } from '../lib/bench/table.js';
-import { type CacheOptions, estimateBytes, KvCache, type Layer, type OpenOptions } from '../lib/index.js';
-import { agentTrace, fewestTokens, text } from './agent-trace.js';
-import { store, storePrompt } from './fill.js';
-import { verdict } from './verdict.js';
+// One agent's long conversation, on three real models' layers.
+import { gemma, llama, type Model, qwen } from '../../examples/models.js';
+import { startTable } from '../../lib/bench/table.js';
+import { type CacheOptions, KvCache, type OpenOptions } from '../../lib/index.js';
+import { agentTrace, fewestTokens } from '../agent-trace.js';
+import { store, storePrompt } from '../fill.js';
+import { verdict } from '../verdict.js';
 
 const trace = agentTrace();
 const fewest = fewestTokens(trace);
@@ -50,7 +49,7 @@ function fullSize({ layers }: Model, types: Partial<CacheOptions> = {}): { full:
   return { full: bytes(false), windows: bytes(true) };
 }
 
-function traceTable(): void {
+export function agentTable(): void {
   console.log(`${trace.length} requests; the conversation grows to ${longest} tokens\n`);
   const print = startTable([
     'Layout                        ',
@@ -76,56 +75,3 @@ function traceTable(): void {
     print([`${name}, ${note}`, ...replay({ layers, maxBytes: Math.round(bytes), ...types }, shift)]);
   }
 }
-
-/** The same kinds of layer with tiny heads and states: `open` touches no page, and 10,000 prompts must fit. */
-function miniature(layers: Layer[]): Layer[] {
-  return layers.map((layer) =>
-    'stateBytes' in layer
-      ? { stateBytes: 8 }
-      : { queryHeads: 1, kvHeads: 1, keyDim: 8, window: layer.window, sharesKvWith: layer.sharesKvWith },
-  );
-}
-
-function timeOpen(cache: KvCache, prompt: number[]): number {
-  let sequence = cache.open([]);
-  const bench = new Bench({ time: 300 });
-  const open = (): void => {
-    sequence = cache.open(prompt);
-  };
-  bench.add('open', open, { beforeEach: () => sequence.close() });
-  const result = bench.runSync()[0]?.result;
-  if (result?.state !== 'completed' || sequence.length < prompt.length - 8)
-    throw new Error('the prompt was not reused');
-  sequence.close();
-  return result.latency.p50;
-}
-
-function openTable(): void {
-  console.log('\nMedian time of open on a cached 40,000-token prompt\n');
-  const print = startTable(['Layout      ', 'Alone, ms', 'With 10,000 prompts, ms', 'Target']);
-  for (const model of [llama, gemma, qwen]) {
-    const layers = miniature(model.layers);
-    const cache = new KvCache({ layers, maxBytes: estimateBytes({ layers }, 2 ** 22) + 2 ** 30 });
-    const add = (prompt: number[]): void => {
-      const sequence = cache.open(prompt);
-      storePrompt(cache, layers, sequence);
-      sequence.close();
-    };
-    const prompt = text(40_000);
-    add(prompt);
-    const alone = timeOpen(cache, prompt);
-    // Half start from nothing, and half branch off all along the prompt.
-    for (let i = 0; i < 10_000; i++) add([...prompt.slice(0, i % 2 ? 4 * i : 0), ...text(20)]);
-    const crowded = timeOpen(cache, prompt);
-    print([
-      model.name,
-      figure(alone),
-      figure(crowded),
-      verdict(Math.max(alone, crowded) < 1 && cache.stats().evictedBytes === 0),
-    ]);
-    cache.close();
-  }
-}
-
-traceTable();
-openTable();

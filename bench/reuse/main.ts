@@ -1,0 +1,44 @@
+// How much is reused, for many users and for one agent. Exits with 1 if a target is missed.
+import { writeFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
+import * as check from '../../lib/checks.js';
+import { agentTable } from './agent.js';
+import { drawCurves } from './chart.js';
+import { type Curve, compareWithLru } from './many-users.js';
+import { openTable } from './open-time.js';
+import { readTrace } from './trace.js';
+import { HABITS, manyUsers } from './traffic.js';
+
+const PARTS = ['users', 'trace', 'agent', 'open'] as const;
+
+const { values: flags } = parseArgs({
+  options: {
+    only: { type: 'string', default: PARTS.join() },
+    users: { type: 'string', default: '24' },
+    seed: { type: 'string', default: '1' },
+    trace: { type: 'string' },
+    chart: { type: 'string', default: 'build/reuse.svg' },
+  },
+});
+const parts = flags.only.split(',').map((part) => check.oneOf('--only', part, PARTS));
+const users = check.integer('--users', Number(flags.users), 1, 10_000);
+const seed = check.integer('--seed', Number(flags.seed), 1, 40_000);
+const trace = flags.trace === undefined ? undefined : readTrace(flags.trace);
+
+const curves: Curve[] = [];
+const MEASURE = "prompt tokens computed, as a multiple of an unlimited cache's, with LRU's in brackets";
+if (parts.includes('users')) {
+  console.log(`${users} users, by multiples of the memory needed: ${MEASURE}\n`);
+  const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed));
+  curves.push(...compareWithLru(traffics, '×'));
+}
+if (parts.includes('trace') && trace) {
+  console.log(`\n${trace.requests.length} requests, by room in tokens: ${MEASURE}\n`);
+  curves.push(...compareWithLru([trace], 'M'));
+}
+if (curves.length > 0) {
+  writeFileSync(flags.chart, drawCurves(curves));
+  console.log(`\nHit rate against memory is drawn in ${flags.chart}\n`);
+}
+if (parts.includes('agent')) agentTable();
+if (parts.includes('open')) openTable();

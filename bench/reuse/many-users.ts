@@ -1,0 +1,70 @@
+// Replays traffic at several budgets, beside LRU and a cache with no limit.
+import { startTable } from '../../lib/bench/table.js';
+import { verdict } from '../verdict.js';
+import { LAYOUTS, TOKEN_BYTES } from './layouts.js';
+import { computedByLru } from './lru.js';
+import { computedByPagewise } from './replay.js';
+import { lengthOf, type Traffic } from './request.js';
+
+export interface Curve {
+  traffic: string;
+  layout: string;
+  budgets: number[];
+  /** Shares of the prompts' tokens that were reused. */
+  pagewise: number[];
+  lru: number[];
+  unlimited: number;
+}
+
+/** By budget, the most tokens to compute, as a multiple of the fewest. */
+const TARGETS = new Map([
+  [1.1, 1.5],
+  [1.5, 1.1],
+]);
+const NO_LIMIT = 2 ** 40;
+
+/** Prints the prompt tokens computed, as multiples of the fewest. The traffics have the same budgets. */
+export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
+  const titles = traffics[0]?.budgets.map((budget) => `${budget}${unit}`.padEnd(12)) ?? [];
+  const print = startTable([
+    'Traffic          ',
+    'Layout   ',
+    ...titles,
+    'Targets',
+    'Against LRU',
+    'Seconds',
+  ]);
+  return traffics.flatMap(({ name, requests, budgets, bytesNeeded }) =>
+    LAYOUTS.map((layout) => {
+      const fewest = computedByPagewise(requests, layout, NO_LIMIT);
+      const runs = budgets.map((budget) => {
+        const maxBytes = Math.round(budget * bytesNeeded(TOKEN_BYTES, layout.stateBytes));
+        const start = performance.now();
+        const ours = computedByPagewise(requests, layout, maxBytes);
+        const seconds = (performance.now() - start) / 1000;
+        return { budget, ours, seconds, lru: computedByLru(requests, layout, maxBytes) };
+      });
+      print([
+        name,
+        layout.name,
+        ...runs.map(({ ours, lru }) => `${(ours / fewest).toFixed(2)} (${(lru / fewest).toFixed(2)})`),
+        verdict(
+          runs.every(
+            ({ budget, ours }) => ours <= fewest * (TARGETS.get(budget) ?? Number.POSITIVE_INFINITY),
+          ),
+        ),
+        verdict(runs.every(({ ours, lru }) => ours <= lru)),
+        Math.max(...runs.map(({ seconds }) => seconds)).toFixed(1),
+      ]);
+      const total = requests.reduce((sum, { prompt }) => sum + lengthOf(prompt), 0);
+      return {
+        traffic: name,
+        layout: layout.name,
+        budgets,
+        pagewise: runs.map(({ ours }) => 1 - ours / total),
+        lru: runs.map(({ lru }) => 1 - lru / total),
+        unlimited: 1 - fewest / total,
+      };
+    }),
+  );
+}

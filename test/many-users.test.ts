@@ -1,0 +1,100 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { agentTrace, fewestTokens } from '../bench/agent-trace.js';
+import { store, storePrompt } from '../bench/fill.js';
+import { LAYOUTS, TOKEN_BYTES } from '../bench/reuse/layouts.js';
+import { computedByLru } from '../bench/reuse/lru.js';
+import { computedByPagewise } from '../bench/reuse/replay.js';
+import { readTrace } from '../bench/reuse/trace.js';
+import { HABITS, manyUsers } from '../bench/reuse/traffic.js';
+import { KvCache } from '../lib/index.js';
+import { temporaryFolder } from './support/folders.js';
+import { randomTokens as text } from './support/numbers.js';
+import { full, PAGE_BYTES, ToyModel } from './support/toy-model.js';
+
+describe.each(LAYOUTS)('on the $name layout', (layout) => {
+  const computed = ({ requests, bytesNeeded }, budget, by = computedByPagewise) =>
+    by(requests, layout, Math.round(budget * bytesNeeded(TOKEN_BYTES, layout.stateBytes)));
+
+  test.each(['appends', 'stripped thinking', 'mixed', 'one-off flood'])(
+    '%s needs little spare memory',
+    (name) => {
+      const traffic = manyUsers(name, HABITS[name], 8, 7);
+      const fewest = computed(traffic, 100);
+      expect(computed(traffic, 1.1)).toBeLessThan(1.5 * fewest);
+      expect(computed(traffic, 1.5)).toBeLessThan(1.1 * fewest);
+    },
+  );
+
+  test('users who have left give way to those who stay', () => {
+    const traffic = manyUsers('', HABITS['users come and go'], 16, 7);
+    expect(computed(traffic, 1.1)).toBeLessThan(computed(traffic, 1.1, computedByLru));
+    expect(computed(traffic, 3)).toBeLessThan(1.02 * computed(traffic, 100));
+  });
+
+  test("on a trace whose prompts' last blocks change, it reuses more than LRU", () => {
+    let ids = 1;
+    const blocks = (count) => Array.from({ length: count }, () => ids++);
+    const users = Array.from({ length: 6 }, () => [0, ...blocks(4)]);
+    const lines = text(200, 1).map((random) => {
+      const user = users[random % 12] ?? [0, ...blocks(8)];
+      user.push(...blocks(random % 5 === 0 ? 0 : 1));
+      return JSON.stringify({
+        input_length: 512 * user.length + 99,
+        output_length: 50,
+        hash_ids: [...user, ids++],
+      });
+    });
+    const path = join(temporaryFolder(), 'trace.jsonl');
+    writeFileSync(path, `${lines.join('\r\n')}\r\n`);
+    const trace = readTrace(path);
+    expect(computed(trace, 0.08)).toBeLessThan(computed(trace, 0.08, computedByLru));
+  });
+
+  test("an agent's turns cost only what is new, through side requests, stripped tool rounds and a changed header", () => {
+    const { layers, stateBytes } = layout;
+    const requests = agentTrace();
+    const cache = new KvCache({ layers, maxBytes: 44_000 * TOKEN_BYTES + 10 * stateBytes });
+    const fewest = fewestTokens(requests);
+    for (const [i, { kind, prompt, checkpoints, reply }] of requests.entries()) {
+      const sequence = cache.open(prompt, { checkpoints });
+      const redone = prompt.length + reply.length - sequence.length - fewest[i];
+      expect(redone, `request ${i}`).toBeLessThanOrEqual({ append: 0, stripped: 100 }[kind] ?? 40);
+      storePrompt(cache, layers, sequence);
+      store(cache, layers, sequence, reply);
+      sequence.close();
+    }
+  });
+});
+
+test('whichFit takes the rows that asking fits for each in turn would', () => {
+  const model = new ToyModel({ layers: [full], maxBytes: 40 * PAGE_BYTES });
+  const first = model.cache.open(text(20, 1));
+  model.prefill(first);
+  // The forks share a last page, which only the first that fits may write.
+  const rows = [700, 3, 300, 400, 1, 250, 40, 1, 1].map((count, i) => ({
+    sequence: i % 3 === 2 ? model.cache.open([]) : first.fork(),
+    tokens: text(count, i),
+  }));
+  const taken = [];
+  for (const row of rows) if (model.cache.fits([...taken, row])) taken.push(row);
+  const fit = model.cache.whichFit(rows);
+  expect(fit).toEqual(rows.map((row) => taken.includes(row)));
+  expect(fit.slice(0, 5)).toEqual([false, true, true, false, true]);
+  model.cache.begin(taken).abort();
+  expect(model.cache.whichFit([])).toEqual([]);
+  expect(() => model.cache.whichFit([rows[0], rows[0]])).toThrow(/rows\[1\].sequence/);
+});
+
+test('a prompt finds the one that it continues among many open sequences', () => {
+  const model = new ToyModel({ layers: [full, { stateBytes: 64 }] });
+  const prompts = Array.from({ length: 200 }, (_, i) => [
+    ...text(32, 1),
+    ...text(1 + (i % 15), 2 + (i % 40)),
+  ]);
+  for (const prompt of prompts) model.prefill(model.cache.open(prompt));
+  model.cache.clear();
+  for (const prompt of prompts) expect(model.cache.open([...prompt, 0]).length).toBe(prompt.length);
+  model.cache.audit();
+});
