@@ -87,6 +87,8 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   const TurnHistory::Origin origin =
       arrival.isPin ? TurnHistory::Origin() : history_.arrive(hashed, turn.marks);
   turn.habit = origin.landmark;
+  // With shifting, the rest of the turn before is still a source for this one.
+  if (!turn.shifts) history_.supersede(origin);
 
   turn.sharedTokens = sharedTokensOf(arrival, origin);
   turn.places = placesOf(arrival, turn.marks, std::max(origin.position, turn.sharedTokens));
@@ -186,7 +188,7 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, co
                                               const Places& places, int begin) const {
   const Chances chances = history_.chances(turn.habit, places);
   const int tokens = positions.back() - begin;
-  // An edit falls on any token alike, or as likely on a mark, and then rather on a late one.
+  // An edit falls on any token alike, or as likely on any mark alike.
   const double edit = chances[indexOf(Landmark::kEarlier)];
   const double atMarks = turn.marks.empty() ? 0 : edit / 2;
 
@@ -199,16 +201,16 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, co
     const auto after = std::ranges::upper_bound(candidates, position, {}, &Candidate::position);
     if (after != candidates.begin()) std::prev(after)->chance += chance;
   };
+  int firstPlace = INT_MAX;
   for (int i = 0; i < kPlaces; ++i) {
     expect(places[i], chances[i]);
-    // Later messages can then be shifted into place, as far as their windows are kept.
-    for (auto mark = std::ranges::upper_bound(turn.marks, places[i]); turn.shifts && mark != turn.marks.end();
-         ++mark)
-      expect(*mark, chances[i]);
+    if (places[i] > 0) firstPlace = std::min(firstPlace, places[i]);
   }
-  const auto marks = static_cast<double>(turn.marks.size());
-  for (double back = marks; const int mark : turn.marks)
-    expect(mark, atMarks * std::log1p(1 / back--) / std::log1p(marks));
+  for (const int mark : turn.marks) {
+    expect(mark, atMarks / static_cast<double>(turn.marks.size()));
+    // Unless the next prompt appends, later messages can be shifted into place, as far as their windows are kept.
+    if (turn.shifts && mark > firstPlace) expect(mark, 1 - chances[indexOf(Landmark::kEnd)]);
+  }
 
   // A conversation that takes much of the cache will sooner be cut short than dropped. It is divided into as
   // many parts as leave the checkpoints between them worth more than pages, so that they outlast its end.

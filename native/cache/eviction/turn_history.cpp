@@ -79,7 +79,7 @@ TurnHistory::Origin TurnHistory::countReturn(const Sighting& sighting, int posit
   // Early in a first turn, it may as well be another conversation on the same system prompt.
   const bool isEarly =
       sighting.landmark == Landmark::kSecondLastMark || sighting.landmark == Landmark::kLastInterval;
-  record.isSuperseded |= record.owner == Owner::kLaterTurn || !isEarly;
+  const bool leaves = record.owner == Owner::kLaterTurn || !isEarly;
   for (int i = 0; i <= kPlaces; ++i) {
     if (i < kPlaces && record.places[i] == 0) continue;
     Tally& tally = tallies_[indexOf(record.habit)][i];
@@ -88,7 +88,7 @@ TurnHistory::Origin TurnHistory::countReturn(const Sighting& sighting, int posit
   }
   int first = record.places[indexOf(Landmark::kFirstToolRound)];
   if (first == 0) first = record.places[indexOf(Landmark::kLastMark)];
-  Origin origin{landmark, position, landmark == record.habit};
+  Origin origin{landmark, position, leaves ? sighting.time : 0, landmark == record.habit};
   if (first > 0 && landmark == Landmark::kEnd)
     origin.firstToolRound = std::max(0, first + position - record.places[indexOf(Landmark::kEnd)]);
   return origin;

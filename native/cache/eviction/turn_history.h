@@ -54,6 +54,7 @@ class TurnHistory {
   struct Origin {
     Landmark landmark = Landmark::kNone;  // also for a shared prefix
     int position = 0;
+    uint64_t leftTurn = 0;  // the time of the turn whose branch the prompt leaves, or 0
     bool isHabit = false;    // the turn before resumed at the same landmark
     int firstToolRound = 0;  // that the prompt inherits, if it appends
   };
@@ -63,6 +64,9 @@ class TurnHistory {
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
+  void supersede(const Origin& origin) {
+    if (origin.leftTurn != 0) recordAt(origin.leftTurn).isSuperseded = true;
+  }
   // `habit` is where the turn itself resumed. The places of a shared prefix are all alike.
   void record(Owner owner, Landmark habit, HashedTokens& text, const Places& places);
 
