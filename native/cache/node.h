@@ -30,6 +30,7 @@ struct Checkpoint : Queued {
   PageTables pages;
   int exactTokens;
   CheckpointKind purpose = CheckpointKind::kInterval;  // the strongest that it has been wanted for
+  bool wasResumed = false;
   size_t listedAt = 0;
 
   int position() const;

@@ -110,6 +110,7 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
     return turn;
   }
   Checkpoint* const from = arrival.resumedFrom;
+  if (from != nullptr) from->wasResumed = true;
   if (from != nullptr && from->position() <= turn.sharedTokens &&
       (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
     share(*from);
@@ -135,7 +136,7 @@ void EvictionPolicy::planWeights(Turn& turn, const Arrival& arrival) {
                        [&](int at) { return at > turn.sharedTokens; });
   Places places = turn.places;
   positions.push_back(places[indexOf(Landmark::kEnd)] = turn.promptTokens + kGuessedReplyTokens);
-  const std::vector<double> weights = weightsAt(positions, turn, places, begin);
+  const std::vector<double> weights = weightsAt(positions, own, turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
     checkpoints_.setPriority(*own[i], {Owner::kOpen, history_.now(), weights[i]});
   for (size_t i = own.size(); i + 1 < positions.size(); ++i)
@@ -178,24 +179,27 @@ void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, N
   letAge(turn, lastPage, turn.sharedTokens);
   const auto [begin, own] = ownCheckpoints(turn, text, lastPage, text.size());
   if (own.empty()) return;
-  const std::vector<double> weights = weightsAt(positionsOf(own), turn, places, begin);
+  const std::vector<double> weights = weightsAt(positionsOf(own), own, turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
     checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded});
 }
 
-// Of a turn's checkpoints at these positions, all after `begin`.
-std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, const Turn& turn,
+// Of a turn's checkpoints at these positions, all after `begin`. The first ones have been taken.
+std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
+                                              std::span<Checkpoint* const> taken, const Turn& turn,
                                               const Places& places, int begin) const {
   const Chances chances = history_.chances(turn.habit, places);
   const int tokens = positions.back() - begin;
-  // An edit falls on any token alike, or as likely on any mark alike.
-  const double edit = chances[indexOf(Landmark::kEarlier)];
-  const double atMarks = turn.marks.empty() ? 0 : edit / 2;
+  // An edit falls on any token alike. Mostly it replaces that token's turn, and so resumes where the turn
+  // did.
+  const double edit = chances[indexOf(Landmark::kEarlier)] / tokens;
 
   std::vector<Candidate> candidates;
-  for (size_t i = 0; i < positions.size(); ++i) {
-    const int next = positions[std::min(i + 1, positions.size() - 1)];
-    candidates.push_back({positions[i], (edit - atMarks) * (next - positions[i]) / tokens});
+  for (size_t i = 0, turnStart = 0; i < positions.size(); ++i) {
+    if (i < taken.size() && taken[i]->wasResumed) turnStart = i;
+    const double chance = edit * (positions[std::min(i + 1, positions.size() - 1)] - positions[i]);
+    candidates.push_back({positions[i], chance / 4});
+    candidates[turnStart > 0 ? turnStart : i].chance += 3 * chance / 4;
   }
   const auto expect = [&](int position, double chance) {
     const auto after = std::ranges::upper_bound(candidates, position, {}, &Candidate::position);
@@ -207,8 +211,9 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, co
     if (places[i] > 0) firstPlace = std::min(firstPlace, places[i]);
   }
   for (const int mark : turn.marks) {
-    expect(mark, atMarks / static_cast<double>(turn.marks.size()));
-    // Unless the next prompt appends, later messages can be shifted into place, as far as their windows are kept.
+    expect(mark, edit * tokens / 4 / static_cast<double>(turn.marks.size()));
+    // Unless the next prompt appends, later messages can be shifted into place, as far as their windows are
+    // kept.
     if (turn.shifts && mark > firstPlace) expect(mark, 1 - chances[indexOf(Landmark::kEnd)]);
   }
 

@@ -92,8 +92,8 @@ class EvictionPolicy {
   void weighPages(const Turn& turn, Node& last, double chanceOfEnd);
   void weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, const Places& places);
   void planWeights(Turn& turn, const Arrival& arrival);
-  std::vector<double> weightsAt(std::span<const int> positions, const Turn& turn, const Places& places,
-                                int begin) const;
+  std::vector<double> weightsAt(std::span<const int> positions, std::span<Checkpoint* const> taken,
+                                const Turn& turn, const Places& places, int begin) const;
 
   const Model& model_;
   const Pools& pools_;

@@ -54,7 +54,7 @@ class TurnHistory {
   struct Origin {
     Landmark landmark = Landmark::kNone;  // also for a shared prefix
     int position = 0;
-    uint64_t leftTurn = 0;  // the time of the turn whose branch the prompt leaves, or 0
+    uint64_t leftTurn = 0;   // the time of the turn whose branch the prompt leaves, or 0
     bool isHabit = false;    // the turn before resumed at the same landmark
     int firstToolRound = 0;  // that the prompt inherits, if it appends
   };
