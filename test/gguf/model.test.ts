@@ -17,14 +17,19 @@ describe.each(FIXTURES)('$name', ({ name, path, ids, lengths, expectLogits }) =>
 
   test('requests that run together, and then reuse each other', async () => {
     const model = await load({ chunkTokens: 50 });
-    const all = await Promise.all(
-      lengths.map((length) => model.logits(ids.slice(0, length), { scope: `${length}` })),
-    );
-    for (const [i, length] of lengths.entries()) expectLogits(length, all[i]);
-    // Each by itself would take 12.
-    expect(model.stats().steps).toBeLessThan(12);
+    // One after another they take 12 passes. They cross a pipe, so on a busy machine they may well arrive so.
+    let [round, passes] = [0, 12];
+    while (passes >= 12 && ++round <= 20) {
+      const before = model.stats().steps;
+      const all = await Promise.all(
+        lengths.map((length) => model.logits(ids.slice(0, length), { scope: `${round} ${length}` })),
+      );
+      for (const [i, length] of lengths.entries()) expectLogits(length, all[i]);
+      passes = model.stats().steps - before;
+    }
+    expect(passes).toBeLessThan(12);
 
-    expectLogits(150, await model.logits(ids, { scope: '100' }));
+    expectLogits(150, await model.logits(ids, { scope: '1 100' }));
     expect(model.stats().reusedTokens).toBe(100);
   });
 
