@@ -24,7 +24,7 @@ function logSoftmax(logits: Float32Array): Float32Array {
 
 /** Each token after the first, with the log-probabilities that the model gave in its place. */
 async function* predictions(type: KvType): AsyncGenerator<[token: number, logprobs: Float32Array]> {
-  const model = await loadModel(flags.model, { keyType: type, valueType: type });
+  const model = await loadModel(flags.model, { keyType: type, valueType: type, threads: 1 });
   try {
     if (!model.tokenizer) throw new Error(`${flags.model} has no tokenizer`);
     const tokens = [...(await model.tokenizer.encode(text, { addSpecial: true }))].slice(0, mostTokens);

@@ -33,7 +33,7 @@ const GpuTest copyOnWrite("a shared page is copied before it is written", [] {
     const auto trunk = driven.cache->open({});
     driven.step({{trunk, &text, 37}}, false);
     auto branch = trunk->fork();
-    const Tensors other = randomTensors(driven.cache->store().model.attention(0), 60, 2);
+    const Tensors other = randomTensors(driven.cache->core().model.attention(0), 60, 2);
     driven.step({{trunk, &other, 5, 1}, {branch, &text, 20, 2}}, false);
     return branch;
   });

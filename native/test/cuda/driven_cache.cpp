@@ -3,7 +3,7 @@
 namespace pagewise::test {
 
 Floats DrivenCache::step(const std::vector<Row>& rows, bool attends) const {
-  const Model& model = cache->store().model;
+  const Model& model = cache->core().model;
   const Layer& first = model.attention(0);
   Tensors batch;
   std::vector<StepRow> stepRows;
@@ -48,7 +48,7 @@ Floats DrivenCache::attendAll(const Tensors& text, int chunk) const {
 }
 
 Tensors DrivenCache::read(const Handle& sequence, const Tensors& text, int layer, int first) const {
-  const KvShape& kv = cache->store().model.attention(layer).kv;
+  const KvShape& kv = cache->core().model.attention(layer).kv;
   Tensors stored = text;
   const size_t rows = size_t{1} * (sequence->length() - first) * kv.kvHeads;
   stored.k.resize(rows * kv.keyDim);

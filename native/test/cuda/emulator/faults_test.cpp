@@ -28,7 +28,7 @@ const GpuTest memory("GPU memory is taken as pages are used, stays near maxBytes
   constexpr size_t kGranules = size_t{2 * 64} << 10;
   const DrivenCache driven({{mixedLayers(Device::kCuda)[0]}, {mixedLayers(Device::kCuda)[3]}}, kMaxBytes);
   expect(controls().committedBytes == 0, "none at first");
-  const Tensors text = randomTensors(driven.cache->store().model.attention(0), 800, 1);
+  const Tensors text = randomTensors(driven.cache->core().model.attention(0), 800, 1);
   for (Token token = 0; token < 12; ++token) {
     driven.step({{driven.cache->open({}), &text, 800, token}}, false);
     expect(controls().committedBytes <= kMaxBytes + kMaxBytes / 4 + kGranules, "little over maxBytes, got ",
