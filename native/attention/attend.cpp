@@ -136,8 +136,8 @@ class TileRunner {
     // longer than K, that would be too late.
     const bool adjoins = valueBytes == keyBytes || tile_.kvHeads.size() > 1;
     const bool alternates = streams && adjoins && valueBytes > 0 && valueBytes <= keyBytes;
-    block.later = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
-                   static_cast<int>(headBytes_)};
+    block.ranges = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
+                    static_cast<int>(headBytes_)};
 
     aim(streams && !alternates ? next : block.pages, alternates ? keyBytes : 0);
     softmax_.attendBlock([&] {

@@ -39,7 +39,7 @@ GatheredKeys::GatheredKeys(const cpu::Target& target, cpu::Block& block, int cou
 void GatheredKeys::score(KvType type, const RowList& keys) {
   for (int page = 0; page < pagesFor(keys.count); ++page) {
     target_.sparse.gather[static_cast<int>(type)](gatherOf(keys, page, 0, block_.keyDim, panels_));
-    target_.sparse.turn(panels_, stripsFor(block_.keyDim));
+    target_.sparse.transpose(panels_, stripsFor(block_.keyDim));
     block_.firstPage = page;
     block_.endPage = page + 1;
     block_.pages[page] = block_.ahead[page] = reinterpret_cast<const std::byte*>(panels_);

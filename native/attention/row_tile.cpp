@@ -100,17 +100,17 @@ void RowTile::attendSlices() const {
   const int slices = (block_.rows + kSliceRows - 1) / kSliceRows;
   // Register tiles have 6 rows.
   const int rowsEach = (block_.rows + 6 * slices - 1) / (6 * slices) * 6;
-  // Even the shortest slice must not look like a decode, whose kernels read `later` in their own way.
+  // Even the shortest slice must not look like a decode, whose kernels read `ranges` in their own way.
   static_assert(kSliceRows + 1 - (kSliceRows + 12) / 12 * 6 > cpu::kStreamingRows);
   cpu::Block slice = block_;
   for (int i = 0; i < slices; ++i) {
     slice.rows = std::min(rowsEach, block_.rows - i * rowsEach);
-    slice.later.count = block_.later.count * (i + 1) / slices - block_.later.count * i / slices;
+    slice.ranges.count = block_.ranges.count * (i + 1) / slices - block_.ranges.count * i / slices;
     kernel.keys.score(slice);
-    kernel.values.weigh(slice);
+    kernel.values.softmaxBlock(slice);
     kernel.values.accumulate(slice);
     const auto rows = static_cast<size_t>(slice.rows);
-    slice.later.starts += slice.later.count;
+    slice.ranges.starts += slice.ranges.count;
     slice.visible += rows;
     slice.queries += rows * slice.queryStride;
     slice.maxima += rows;

@@ -57,7 +57,7 @@ class RowTile {
     if (block_.rows > kSliceRows && kernel.keys.readsInPlace && kernel.values.readsInPlace)
       return attendSlices();
     kernel.keys.score(block_);
-    kernel.values.weigh(block_);
+    kernel.values.softmaxBlock(block_);
     betweenProducts();
     kernel.values.accumulate(block_);
   }

@@ -91,11 +91,11 @@ class SparseTile {
       const auto scattered = [&](KvType type) { return target.sparse.scattered[static_cast<int>(type)]; };
       find(kv.keyFormat(), 0, first, rows);
       scatteredRows_ > 0 ? scattered(kv.keyType).score(block, rows.rows) : gathered.score(kv.keyType, rows);
-      layer_.kernel.values.weigh(block);
+      layer_.kernel.values.softmaxBlock(block);
       if (!kv.valueInKey) find(kv.valueFormat(), kv.keyBytes(), first, rows);
       scatteredRows_ > 0 ? scattered(kv.valueType).accumulate(block, rows.rows)
                          : gathered.accumulate(kv.valueType, rows);
-      block.later = {};
+      block.ranges = {};
     }
     softmax_.endSegment();
   }
@@ -112,7 +112,7 @@ class SparseTile {
         list.rows[i] = pageOf(key) + key % kPageTokens * bytes;
       }
       if (scatteredRows_ > 0)
-        softmax_.block().later = {list.rows + kBlockKeys, kBlockKeys, static_cast<int>(bytes)};
+        softmax_.block().ranges = {list.rows + kBlockKeys, kBlockKeys, static_cast<int>(bytes)};
       return;
     }
     // The pages are laid out for a dense layer that shares them, so each row has to be picked out.

@@ -23,8 +23,8 @@ struct KeyRange {
 // for each that they use. With more rows that would come in bursts, which stall.
 constexpr int kStreamingRows = 18;
 
-// Stretches of memory to prefetch a few lines at a time, between register tiles.
-struct Stretches {
+// Ranges of memory to prefetch a few lines at a time, between register tiles.
+struct PrefetchRanges {
   const std::byte* const* starts;
   int count;
   int bytes;  // of each
@@ -34,7 +34,7 @@ struct Stretches {
 struct Block {
   const std::byte* pages[kBlockPages];  // the head's K; only pages in [firstPage, endPage) are set
   const std::byte* ahead[kBlockPages];  // the same for what is read next, to prefetch line for line
-  Stretches later;                      // on pages, only P·V prefetches these
+  PrefetchRanges ranges;                // on pages, only P·V prefetches these
   size_t valuesAt;                      // from K to V
   int firstPage;
   int endPage;
@@ -84,7 +84,7 @@ struct KeyKernel {
 
 struct ValueKernel {
   Instruction instruction;
-  void (*weigh)(const Block& block);  // turns scores into the weights that `accumulate` takes
+  void (*softmaxBlock)(const Block& block);  // turns scores into the weights that `accumulate` takes
   void (*accumulate)(const Block& block);
   bool readsInPlace = false;
 };
@@ -120,7 +120,7 @@ struct SparseKernel {
   ScatteredKernel scattered[kKvTypeCount];
   void (*gather[kKvTypeCount])(const Gather& gather);
   // Makes an f32 panel of V into one of K, in place.
-  void (*turn)(float* panel, int strips);
+  void (*transpose)(float* panel, int strips);
   // ranks[key] = Σ weights[head] * max(0, scores[head][key]), over a block's keys. Null weights are ones.
   void (*sumHeads)(const float* scores, int heads, const float* weights, float* ranks);
 };

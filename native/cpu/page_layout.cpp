@@ -64,24 +64,25 @@ void transferField(Page* place, Word& word, uint32_t mask, int shift) {
 }
 
 // `bytes` has a 1 in each byte of `word` that holds a code.
-template <int kBits, class Page, class Word>
+template <Element kElement, class Page, class Word>
 void transferCodes(Page* lane, int wordRow, Word& word, uint32_t bytes, int shift) {
-  if constexpr (kBits == 8) {
+  if constexpr (kElement == Element::kByte) {
     transferField(lane + wordRow * kLineBytes, word, bytes * 0xff, shift);
   } else {
     transferField(lane + wordRow / 2 * kLineBytes, word, bytes * 0x0f, shift + wordRow % 2 * 4);
-    if constexpr (kBits == 5) transferField(lane + kTileHighBitsAt, word, bytes * 0x10, shift + wordRow - 4);
+    if constexpr (kElement == Element::kNibbleAndBit)
+      transferField(lane + kTileHighBitsAt, word, bytes * 0x10, shift + wordRow - 4);
   }
 }
 
-template <int kBits, class Page, class Block>
+template <Element kElement, class Page, class Block>
 void transferTile(const RowFormat& format, Page* tile, int slot, Block& block) {
   constexpr bool kReading = std::is_const_v<Page>;
   if (format.role == Role::kKey) {
     uint32_t words[kTileWordRows] = {};
     if constexpr (!kReading) std::memcpy(words, block.codes, sizeof words);
     for (int row = 0; row < kTileWordRows; ++row) {
-      transferCodes<kBits>(tile + slot * sizeof(uint32_t), row, words[row], 0x01010101, 0);
+      transferCodes<kElement>(tile + slot * sizeof(uint32_t), row, words[row], 0x01010101, 0);
     }
     if constexpr (kReading) std::memcpy(block.codes, words, sizeof words);
   } else {
@@ -90,22 +91,22 @@ void transferTile(const RowFormat& format, Page* tile, int slot, Block& block) {
       auto* codes = block.codes + strip * kPanelLanes;
       if constexpr (!kReading) std::copy_n(codes, kPanelLanes, words);
       for (int lane = 0; lane < kPanelLanes; ++lane) {
-        transferCodes<kBits>(tile + lane * sizeof(uint32_t), strip * 4 + slot / 4, words[lane], 1,
-                             slot % 4 * 8);
+        transferCodes<kElement>(tile + lane * sizeof(uint32_t), strip * 4 + slot / 4, words[lane], 1,
+                                slot % 4 * 8);
       }
       if constexpr (kReading) std::copy_n(words, kPanelLanes, codes);
     }
   }
-  Page* scale = tile + kBits * kLineBytes + slot * sizeof(uint16_t);
+  Page* scale = tile + bitsIn(kElement) * kLineBytes + slot * sizeof(uint16_t);
   transfer(scale, &block.scale);
-  if (infoOf(format.type).storesMinimum) transfer(scale + kPageTokens * sizeof(uint16_t), &block.minimum);
+  if (storesMinimum(format.type)) transfer(scale + kPageTokens * sizeof(uint16_t), &block.minimum);
 }
 
-template <int kBits, class Page, class Row>
+template <Element kElement, class Page, class Row>
 void transferTiles(const RowFormat& format, Page* panels, int slot, Row& row) {
   const size_t stride = tileBytes(format.type);
   for (int block = 0; block < format.dim / kQuantBlock; ++block) {
-    transferTile<kBits>(format, panels + block * stride, slot, row.blocks[block]);
+    transferTile<kElement>(format, panels + block * stride, slot, row.blocks[block]);
   }
 }
 
@@ -137,35 +138,33 @@ void transferBytes(const RowFormat& format, Page* panels, int slot, Row& row) {
 
 template <class Page, class Row>
 void transferRow(const RowFormat& format, Page* panels, int slot, Row& row) {
-  switch (format.type) {
-    case KvType::kF32:
+  switch (elementOf(format.type)) {
+    case Element::kF32:
       return transferPanels<1>(format, panels, slot, row.floats);
-    case KvType::kF16:
+    case Element::kF16:
       return transferPanels<1>(format, panels, slot, row.halves);
-    case KvType::kBf16:
+    case Element::kBf16:
       return transferPanels<2>(format, panels, slot, row.halves);
-    case KvType::kQ8_0:
-      return transferTiles<8>(format, panels, slot, row);
-    case KvType::kQ5_1:
-    case KvType::kQ5_0:
-      return transferTiles<5>(format, panels, slot, row);
-    case KvType::kQ4_1:
-    case KvType::kQ4_0:
-      return transferTiles<4>(format, panels, slot, row);
-    case KvType::kI16:
+    case Element::kInt16:
       return transferScaled<2>(format, panels, slot, row.shorts.scale, row.shorts.codes);
-    case KvType::kI8:
+    case Element::kInt8:
       return transferBytes(format, panels, slot, row.bytes);
+    case Element::kByte:
+      return transferTiles<Element::kByte>(format, panels, slot, row);
+    case Element::kNibbleAndBit:
+      return transferTiles<Element::kNibbleAndBit>(format, panels, slot, row);
+    case Element::kNibble:
+      return transferTiles<Element::kNibble>(format, panels, slot, row);
   }
 }
 
-void decodeBlock(const KvTypeInfo& info, const QuantBlock& block, float* values) {
+void decodeBlock(KvType type, const QuantBlock& block, float* values) {
   const float scale = halfToFloat(block.scale);
-  if (info.storesMinimum) {
+  if (storesMinimum(type)) {
     const float minimum = halfToFloat(block.minimum);
     for (int i = 0; i < kQuantBlock; ++i) values[i] = scale * static_cast<float>(block.codes[i]) + minimum;
   } else {
-    const int middle = 1 << (info.bits - 1);
+    const int middle = middleCode(type);
     for (int i = 0; i < kQuantBlock; ++i) values[i] = scale * static_cast<float>(block.codes[i] - middle);
   }
 }
@@ -192,20 +191,25 @@ void extractRow(const RowFormat& format, const std::byte* panels, int slot, Enco
 
 void decodeRow(const RowFormat& format, const EncodedRow& row, float* values) {
   const int dim = format.dim;
-  if (format.type == KvType::kF32) {
-    std::copy_n(row.floats, dim, values);
-  } else if (format.type == KvType::kF16) {
-    for (int i = 0; i < dim; ++i) values[i] = halfToFloat(row.halves[i]);
-  } else if (format.type == KvType::kBf16) {
-    for (int i = 0; i < dim; ++i) values[i] = std::bit_cast<float>(uint32_t{row.halves[i]} << 16);
-  } else if (format.type == KvType::kI16) {
-    decodeScaled(row.shorts, dim, values);
-  } else if (format.type == KvType::kI8) {
-    decodeScaled(row.bytes, dim, values);
-  } else {
-    for (int i = 0; i < dim; i += kQuantBlock) {
-      decodeBlock(infoOf(format.type), row.blocks[i / kQuantBlock], values + i);
-    }
+  switch (elementOf(format.type)) {
+    case Element::kF32:
+      std::copy_n(row.floats, dim, values);
+      return;
+    case Element::kF16:
+      for (int i = 0; i < dim; ++i) values[i] = halfToFloat(row.halves[i]);
+      return;
+    case Element::kBf16:
+      for (int i = 0; i < dim; ++i) values[i] = std::bit_cast<float>(uint32_t{row.halves[i]} << 16);
+      return;
+    case Element::kInt16:
+      return decodeScaled(row.shorts, dim, values);
+    case Element::kInt8:
+      return decodeScaled(row.bytes, dim, values);
+    case Element::kByte:
+    case Element::kNibbleAndBit:
+    case Element::kNibble:
+      for (int i = 0; i < dim; i += kQuantBlock)
+        decodeBlock(format.type, row.blocks[i / kQuantBlock], values + i);
   }
 }
 

@@ -29,7 +29,7 @@ constexpr size_t kLineBytes = 64;
 constexpr int kTileWordRows = 8;
 
 static constexpr size_t tileBytes(KvType type) { return kPageTokens * rowBytes(type, kQuantBlock); }
-static constexpr size_t tileScalesAt(KvType type) { return infoOf(type).bits * kLineBytes; }
+static constexpr size_t tileScalesAt(KvType type) { return kPageTokens * codeBytes(type, kQuantBlock); }
 static constexpr size_t tileMinimaAt(KvType type) {
   return tileScalesAt(type) + kPageTokens * sizeof(uint16_t);
 }

@@ -12,16 +12,16 @@ constexpr int kHalfBlock = kQuantBlock / 2;
 
 void packBlock(KvType type, const QuantBlock& block, uint8_t* bytes) {
   std::memcpy(bytes, &block.scale, 2);
-  if (infoOf(type).storesMinimum) std::memcpy(bytes + 2, &block.minimum, 2);
+  if (storesMinimum(type)) std::memcpy(bytes + 2, &block.minimum, 2);
   uint8_t codes[kQuantBlock];
-  if (type == KvType::kQ8_0) {
+  if (elementOf(type) == Element::kByte) {
     for (int i = 0; i < kQuantBlock; ++i) codes[i] = block.codes[i] ^ 0x80;
     std::memcpy(bytes + blockCodesAt(type), codes, kQuantBlock);
     return;
   }
   for (int i = 0; i < kHalfBlock; ++i) codes[i] = (block.codes[i] & 0x0f) | block.codes[i + kHalfBlock] << 4;
   std::memcpy(bytes + blockCodesAt(type), codes, kHalfBlock);
-  if (infoOf(type).bits != 5) return;
+  if (elementOf(type) != Element::kNibbleAndBit) return;
   uint32_t highBits = 0;
   for (int i = 0; i < kQuantBlock; ++i) highBits |= static_cast<uint32_t>(block.codes[i] >> 4) << i;
   std::memcpy(bytes + blockHighBitsAt(type), &highBits, 4);
@@ -30,9 +30,9 @@ void packBlock(KvType type, const QuantBlock& block, uint8_t* bytes) {
 void unpackBlock(KvType type, const uint8_t* bytes, QuantBlock& block) {
   std::memcpy(&block.scale, bytes, 2);
   block.minimum = 0;
-  if (infoOf(type).storesMinimum) std::memcpy(&block.minimum, bytes + 2, 2);
+  if (storesMinimum(type)) std::memcpy(&block.minimum, bytes + 2, 2);
   uint8_t codes[kQuantBlock];
-  if (type == KvType::kQ8_0) {
+  if (elementOf(type) == Element::kByte) {
     std::memcpy(codes, bytes + blockCodesAt(type), kQuantBlock);
     for (int i = 0; i < kQuantBlock; ++i) block.codes[i] = codes[i] ^ 0x80;
     return;
@@ -42,7 +42,7 @@ void unpackBlock(KvType type, const uint8_t* bytes, QuantBlock& block) {
     block.codes[i] = codes[i] & 0x0f;
     block.codes[i + kHalfBlock] = codes[i] >> 4;
   }
-  if (infoOf(type).bits != 5) return;
+  if (elementOf(type) != Element::kNibbleAndBit) return;
   uint32_t highBits = 0;
   std::memcpy(&highBits, bytes + blockHighBitsAt(type), 4);
   for (int i = 0; i < kQuantBlock; ++i) block.codes[i] |= (highBits >> i & 1) << 4;

@@ -10,9 +10,9 @@
 
 namespace pagewise::cpu {
 
-static constexpr size_t blockHighBitsAt(KvType type) { return infoOf(type).storesMinimum ? 4 : 2; }
+static constexpr size_t blockHighBitsAt(KvType type) { return storesMinimum(type) ? 4 : 2; }
 static constexpr size_t blockCodesAt(KvType type) {
-  return blockHighBitsAt(type) + (infoOf(type).bits == 5 ? 4 : 0);
+  return blockHighBitsAt(type) + (elementOf(type) == Element::kNibbleAndBit ? 4 : 0);
 }
 
 void packRow(KvType type, int dim, const EncodedRow& row, std::byte* bytes);

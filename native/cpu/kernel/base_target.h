@@ -17,10 +17,11 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 template <int kIndex = 0>
 constexpr void addTypes(Target& target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
+  static_assert(hasKernels(kType), "no kernel takes this KV type's element with its scaling");
   if constexpr (!isQuantised(kType)) {
     target.keys[kIndex] = floatKeyKernel<FloatPanel<kType>>();
-    target.values[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValues<FloatPanel<kType>>};
-    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValuesInKeys<kType>};
+    target.values[kIndex] = {instructionOf<FloatDot>(), softmaxBlock, accumulateValues<FloatPanel<kType>>};
+    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), softmaxBlock, accumulateValuesInKeys<kType>};
   }
   target.encoders[kIndex] = encode<kType>;
   if constexpr (kType == KvType::kF16 || kType == KvType::kBf16) target.wideners[kIndex] = widen<kType>;
@@ -32,10 +33,10 @@ constexpr void addTypes(Target& target) {
 constexpr Target baseTarget() {
   Target target = quantKeyTarget<PairDot>();
   addTypes(target);
-  addScaledType<PairDot, KvType::kI16>(target);
-  addScaledType<PairDot, KvType::kI8>(target);
+  addScaledTypes<PairDot, Element::kInt16>(target);
+  addScaledTypes<PairDot, Element::kInt8>(target);
   target.softmax = {total, merge, finish};
-  target.sparse.turn = turnStrips;
+  target.sparse.transpose = transposeStrips;
   target.sparse.sumHeads = sumHeads;
   target.rotate = rotate;
   target.allWithin = allWithin;

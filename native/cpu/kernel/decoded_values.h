@@ -70,8 +70,9 @@ template <int kIndex = 0>
 constexpr Target withDecodedValues(Target target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
   if constexpr (hasBlocks(kType)) {
-    target.values[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValues<QuantValuePanel<kType>>};
-    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), weigh, accumulateValuesInKeys<kType>};
+    target.values[kIndex] = {instructionOf<FloatDot>(), softmaxBlock,
+                             accumulateValues<QuantValuePanel<kType>>};
+    target.valuesInKeys[kIndex] = {instructionOf<FloatDot>(), softmaxBlock, accumulateValuesInKeys<kType>};
   }
   if constexpr (kIndex + 1 < kKvTypeCount) return withDecodedValues<kIndex + 1>(target);
   return target;

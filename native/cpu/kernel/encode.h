@@ -16,7 +16,8 @@ inline float extremeOf(const float* values, float lowest, float highest) {
 
 template <KvType kType>
 PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
-  constexpr int kLevels = 1 << infoOf(kType).bits;
+  constexpr Scaling kScaling = infoOf(kType).scaling;
+  constexpr int kLevels = 2 * middleCode(kType);
   constexpr float kMiddle = 0.5F * kLevels;
   Floats low = loadFloats(values);
   Floats high = low;
@@ -29,10 +30,10 @@ PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
   const float highest = maxOf(high) + 0.0F;
 
   float scale = 0;
-  if constexpr (infoOf(kType).storesMinimum) {
+  if constexpr (kScaling == Scaling::kBlockMinMax) {
     scale = (highest - lowest) / (kLevels - 1);
-  } else if constexpr (kType == KvType::kQ8_0) {
-    scale = (highest >= -lowest ? highest : -lowest) / 127;
+  } else if constexpr (kScaling == Scaling::kBlockAbsMax) {
+    scale = (highest >= -lowest ? highest : -lowest) / (kMiddle - 1);
   } else {
     scale = extremeOf(values, lowest, highest) / -kMiddle;
   }
@@ -41,10 +42,10 @@ PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
 
   int32_t codes[kQuantBlock];
   for (int i = 0; i < kQuantBlock; ++i) {
-    if constexpr (infoOf(kType).storesMinimum) {
+    if constexpr (kScaling == Scaling::kBlockMinMax) {
       // NOLINTNEXTLINE(bugprone-incorrect-roundings): this is how ggml rounds
       codes[i] = static_cast<int32_t>((values[i] - lowest) * inverse + 0.5F);
-    } else if constexpr (kType == KvType::kQ8_0) {
+    } else if constexpr (kScaling == Scaling::kBlockAbsMax) {
       // Halves round away from zero.
       const float scaled = values[i] * inverse;
       const auto whole = static_cast<int32_t>(scaled);
@@ -55,7 +56,7 @@ PAGEWISE_INLINE void quantiseBlock(const float* values, QuantBlock& block) {
   }
   for (int i = 0; i < kQuantBlock; ++i) block.codes[i] = static_cast<uint8_t>(lesser(codes[i], kLevels - 1));
   block.scale = floatToHalf(scale);
-  block.minimum = infoOf(kType).storesMinimum ? floatToHalf(lowest) : 0;
+  block.minimum = storesMinimum(kType) ? floatToHalf(lowest) : 0;
 }
 
 template <class Code>
@@ -70,22 +71,22 @@ PAGEWISE_INLINE void quantiseRow(const float* values, int dim, CodeLimits limits
 template <KvType kType>
 void encode(const float* values, const RowFormat& format, EncodedRow& row) {
   const int dim = format.dim;
-  if constexpr (kType == KvType::kF32) {
+  if constexpr (elementOf(kType) == Element::kF32) {
     std::memcpy(row.floats, values, dim * sizeof(float));
-  } else if constexpr (kType == KvType::kF16) {
+  } else if constexpr (elementOf(kType) == Element::kF16) {
     int i = 0;
     for (; i + kLanes <= dim; i += kLanes) storeHalves(row.halves + i, loadFloats(values + i));
     for (; i < dim; ++i) row.halves[i] = floatToHalf(values[i]);
-  } else if constexpr (kType == KvType::kBf16) {
+  } else if constexpr (elementOf(kType) == Element::kBf16) {
     for (int i = 0; i < dim; ++i) {
       const uint32_t bits = bitsOf(values[i]);
       row.halves[i] = static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     }
-  } else if constexpr (kType == KvType::kI16) {
+  } else if constexpr (elementOf(kType) == Element::kInt16) {
     const bool isKey = format.role == Role::kKey;
     quantiseRow(values, dim, {isKey && !format.valueInKey ? kLargestKeyCode : kLargestValueCode, isKey},
                 row.shorts);
-  } else if constexpr (kType == KvType::kI8) {
+  } else if constexpr (elementOf(kType) == Element::kInt8) {
     quantiseRow(values, dim, {INT8_MAX, false}, row.bytes);
   } else {
     for (int i = 0; i < dim; i += kQuantBlock) quantiseBlock<kType>(values + i, row.blocks[i / kQuantBlock]);
@@ -97,12 +98,13 @@ void widen(const std::byte* from, int dim, float* values) {
   int i = 0;
   for (; i + kLanes <= dim; i += kLanes) {
     const std::byte* at = from + i * sizeof(uint16_t);
-    store(values + i, kType == KvType::kF16 ? loadHalves(at) : asFloats(shiftLeft(loadShorts(at), 16)));
+    store(values + i,
+          elementOf(kType) == Element::kF16 ? loadHalves(at) : asFloats(shiftLeft(loadShorts(at), 16)));
   }
   for (; i < dim; ++i) {
     uint16_t bits = 0;
     std::memcpy(&bits, from + i * sizeof bits, sizeof bits);
-    values[i] = kType == KvType::kF16 ? halfToFloat(bits) : floatOf(uint32_t{bits} << 16);
+    values[i] = elementOf(kType) == Element::kF16 ? halfToFloat(bits) : floatOf(uint32_t{bits} << 16);
   }
 }
 

@@ -9,11 +9,11 @@ template <KvType kStored>
 struct FloatPanel {
   using Dot = FloatDot;
   static constexpr KvType kType = kStored;
-  static constexpr int kStepsPerLine = 32 / infoOf(kType).bits;
+  static constexpr int kStepsPerLine = sizeof(float) / codeBytes(kType, 1);
   // With more rows than this, a panel is converted once, if it needs that, and read without prefetching.
-  static constexpr int kDirectRows = kType == KvType::kF32 ? kStreamingRows : 3 * kGroupRows;
+  static constexpr int kDirectRows = elementOf(kType) == Element::kF32 ? kStreamingRows : 3 * kGroupRows;
   // A taller tile saves conversions, but is narrower, and so reads fewer pages at once.
-  static constexpr int kMaxRows = kType == KvType::kF32 ? kGroupRows : rowsFor(1);
+  static constexpr int kMaxRows = elementOf(kType) == Element::kF32 ? kGroupRows : rowsFor(1);
 
   const std::byte* data;
   const std::byte* ahead;
@@ -22,9 +22,9 @@ struct FloatPanel {
 
   PAGEWISE_INLINE Floats load(int line, int step, int vector) const {
     const std::byte* from = data + line * kLineBytes;
-    if constexpr (kType == KvType::kF32) {
+    if constexpr (elementOf(kType) == Element::kF32) {
       return loadFloats(from + vector * kVectorBytes);
-    } else if constexpr (kType == KvType::kF16) {
+    } else if constexpr (elementOf(kType) == Element::kF16) {
       return loadHalves(from + (step * kLineBytes + vector * kVectorBytes) / 2);
     } else {
       const Words pairs = loadWords(from + vector * kVectorBytes);

@@ -41,9 +41,9 @@ void gatherRows(const Gather& gather) {
   }
 }
 
-inline void turnStrips(float* panel, int strips) {
+inline void transposeStrips(float* panel, int strips) {
   for (float* strip = panel; strip < panel + strips * kStripFloats; strip += kStripFloats) {
-    const auto turned = [&](int row, int column, Floats(&square)[kLanes]) {
+    const auto transposed = [&](int row, int column, Floats(&square)[kLanes]) {
       PAGEWISE_UNROLL
       for (int i = 0; i < kLanes; ++i) square[i] = loadFloats(strip + (row + i) * kPanelLanes + column);
       transpose(square);
@@ -56,12 +56,12 @@ inline void turnStrips(float* panel, int strips) {
     for (int row = 0; row < kPanelLanes; row += kLanes) {
       Floats upper[kLanes];
       Floats lower[kLanes];
-      turned(row, row, upper);
+      transposed(row, row, upper);
       put(row, row, upper);
       PAGEWISE_UNROLL
       for (int column = row + kLanes; column < kPanelLanes; column += kLanes) {
-        turned(row, column, upper);
-        turned(column, row, lower);
+        transposed(row, column, upper);
+        transposed(column, row, lower);
         put(row, column, lower);
         put(column, row, upper);
       }

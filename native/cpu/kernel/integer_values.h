@@ -36,7 +36,7 @@ constexpr int kStripLines = kTileWordRows / 2;
 // The same strip of a page's K, for V in K. Four keys of a word row are a square of 4 by 4 bytes, whose
 // transpose is four columns of V's word row.
 template <class IntegerDot>
-struct TurnedStrip {
+struct TransposedStrip {
   using Dot = IntegerDot;
   static constexpr int kStepsPerLine = Dot::kStepsPerLine;
 
@@ -76,7 +76,7 @@ PAGEWISE_INLINE void addCodes(const Block& block, size_t valuesAt, Open open) {
   static_assert(kPackedAt + sizeof(WeightCodes) <= kStageBytes);
   auto& packed = *reinterpret_cast<WeightCodes*>(block.stage + kPackedAt);
   const Tiling<kMaxRows> tiling(block);
-  Prefetcher prefetcher(block.later, block.valueDim / kPanelLanes * tiling.groups());
+  Prefetcher prefetcher(block.ranges, block.valueDim / kPanelLanes * tiling.groups());
   for (int tile = 0; tile < block.valueDim / kQuantBlock; ++tile) {
     const size_t at = valuesAt + tile * tileBytes(kType);
     packWeights<kType>(block, at, packed);
@@ -121,15 +121,15 @@ template <class Dot, KvType kType>
 void accumulateCodesInKeys(const Block& block) {
   addCodes<Dot, kType, StagedCodePanel<Dot, false>, kGroupRows>(
       block, 0, [&](CodeStrip<Dot, kType> strip, int slot) {
-        if constexpr (kType == KvType::kQ8_0) {
-          return stageStrip(block, TurnedStrip<Dot>{strip.tile + strip.half * kStripLines * kLineBytes},
+        if constexpr (elementOf(kType) == Element::kByte) {
+          return stageStrip(block, TransposedStrip<Dot>{strip.tile + strip.half * kStripLines * kLineBytes},
                             slot);
         } else {
           Words rows[kStripLines][kPanelVectors];
           forEachVector(rows, [&](Words& codes, int row, int lane) {
             codes = QuantTile<kType>::codes(strip.tile, strip.half, row, lane / kLanes);
           });
-          return stageStrip(block, TurnedStrip<Dot>{reinterpret_cast<const std::byte*>(rows)}, slot);
+          return stageStrip(block, TransposedStrip<Dot>{reinterpret_cast<const std::byte*>(rows)}, slot);
         }
       });
 }
@@ -139,8 +139,8 @@ template <class Dot, int kIndex = 0>
 constexpr Target withIntegerValues(Target target) {
   constexpr auto kType = static_cast<KvType>(kIndex);
   if constexpr (hasBlocks(kType)) {
-    target.values[kIndex] = {instructionOf<Dot>(), weigh, accumulateCodes<Dot, kType>};
-    target.valuesInKeys[kIndex] = {instructionOf<Dot>(), weigh, accumulateCodesInKeys<Dot, kType>};
+    target.values[kIndex] = {instructionOf<Dot>(), softmaxBlock, accumulateCodes<Dot, kType>};
+    target.valuesInKeys[kIndex] = {instructionOf<Dot>(), softmaxBlock, accumulateCodesInKeys<Dot, kType>};
   }
   if constexpr (kIndex + 1 < kKvTypeCount) return withIntegerValues<Dot, kIndex + 1>(target);
   return target;

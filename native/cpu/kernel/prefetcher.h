@@ -4,14 +4,14 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// Prefetches stretches in equal shares.
+// Prefetches ranges of memory in equal shares, so that the requests are spread over a whole product.
 class Prefetcher {
  public:
-  Prefetcher(const Stretches& stretches, int shares)
-      : next_(stretches.starts),
-        end_(stretches.starts + stretches.count),
-        lines_((stretches.bytes + 2 * kLineBytes - 2) / kLineBytes),
-        share_((stretches.count * lines_ + shares - 1) / shares) {}
+  Prefetcher(const PrefetchRanges& ranges, int shares)
+      : next_(ranges.starts),
+        end_(ranges.starts + ranges.count),
+        lines_((ranges.bytes + 2 * kLineBytes - 2) / kLineBytes),
+        share_((ranges.count * lines_ + shares - 1) / shares) {}
 
   PAGEWISE_INLINE void advance(int shares) {
     for (int left = shares * share_; left > 0 && next_ < end_;) {

@@ -15,7 +15,7 @@ constexpr int kCodeWords = kTileWordRows * Dot::kStepsPerLine;
 
 // Whether the instruction takes the type's codes as signed bytes, which needs no other centring.
 template <class Dot, KvType kType>
-constexpr bool kSignedBytes = Dot::kSignedCodes && infoOf(kType).bits == 8;
+constexpr bool kSignedBytes = Dot::kSignedCodes && elementOf(kType) == Element::kByte;
 
 // 32 columns of a query. They lie [tile][row], so that a register tile finds its rows at constant offsets.
 template <class Dot>
@@ -41,7 +41,7 @@ void packQuantQuery(const Block& block, int row, const float* query) {
       codes = add(codes, sub(asFloats(codesOf(loadFloats(query + i), toCode)), splat(kRounder)));
     }
     packed->scale = largest * (1 / Dot::kLargestCode) * block.scale;
-    if constexpr (infoOf(kType).storesMinimum) {
+    if constexpr (storesMinimum(kType)) {
       packed->sum = packed->scale * sumOf(codes);
     } else {
       const int32_t start =
@@ -57,7 +57,7 @@ struct CodePanel {
   using Dot = IntegerDot;
   using Tile = QuantTile<kType>;
   static constexpr int kStepsPerLine = Dot::kStepsPerLine;
-  static constexpr bool kMinima = infoOf(kType).storesMinimum;
+  static constexpr bool kMinima = storesMinimum(kType);
 
   const std::byte* data;
   const std::byte* ahead;

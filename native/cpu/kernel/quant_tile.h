@@ -12,19 +12,18 @@ constexpr int kQuantDirectRows = kVectorIsLine ? 3 * kGroupRows : kQuantTileRows
 
 template <KvType kType>
 struct QuantTile {
-  static constexpr int kBits = infoOf(kType).bits;
-  static constexpr int kMiddle = 1 << (kBits - 1);
+  static constexpr int kMiddle = middleCode(kType);
   static constexpr size_t kBytes = tileBytes(kType);
 
   // Word row 4 * half + row, with one unsigned code in each byte.
   static PAGEWISE_INLINE Words codes(const std::byte* tile, int half, int row, int vector) {
     const std::byte* lanes = tile + vector * kVectorBytes;
-    if constexpr (kBits == 8) {
+    if constexpr (elementOf(kType) == Element::kByte) {
       return loadWords(lanes + half * 4 * kLineBytes + row * kLineBytes);
     } else {
       const Words nibbles = loadWords(lanes + half * 2 * kLineBytes + row / 2 * kLineBytes);
       const Words low = bitAnd(shiftRight(nibbles, row % 2 * 4), splatWord(0x0f0f0f0f));
-      if constexpr (kBits == 4) return low;
+      if constexpr (elementOf(kType) == Element::kNibble) return low;
       const Words bits = shiftRight(loadWords(lanes + kTileHighBitsAt), 4 * half);
       return bitOr(low, bitAnd(shiftLeft(bits, 4 - row), splatWord(0x10101010)));
     }
@@ -35,7 +34,7 @@ struct QuantTile {
   }
 
   static PAGEWISE_INLINE Floats minima(const std::byte* tile, int vector) {
-    if constexpr (infoOf(kType).storesMinimum) {
+    if constexpr (storesMinimum(kType)) {
       return loadHalves(tile + tileMinimaAt(kType) + vector * kVectorBytes / 2);
     } else {
       return mul(scales(tile, vector), splat(-kMiddle));

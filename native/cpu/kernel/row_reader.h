@@ -20,18 +20,18 @@ constexpr size_t columnAt(KvType type, int column) { return rowBytes(type, colum
 
 template <KvType kType>
 PAGEWISE_INLINE BlockScales readScales(const std::byte* row, size_t at) {
-  constexpr KvTypeInfo kInfo = infoOf(kType);
   if constexpr (!isQuantised(kType)) {
     return {splat(1), splat(0)};
   } else if constexpr (hasRowScale(kType)) {
     uint16_t scale = 0;
     std::memcpy(&scale, row, sizeof scale);
     // 16-bit codes are read into the top of a word, which gives them their sign.
-    return {splat(floatOf(uint32_t{scale} << 16) * (kType == KvType::kI16 ? 0x1p-16F : 1)), splat(0)};
+    return {splat(floatOf(uint32_t{scale} << 16) * (elementOf(kType) == Element::kInt16 ? 0x1p-16F : 1)),
+            splat(0)};
   } else {
     const std::byte* block = row + at;
     const Floats scale = splatHalf(block);
-    return {scale, kInfo.storesMinimum ? splatHalf(block + 2) : mul(scale, splat(-(1 << (kInfo.bits - 1))))};
+    return {scale, storesMinimum(kType) ? splatHalf(block + 2) : mul(scale, splat(-middleCode(kType)))};
   }
 }
 
@@ -39,23 +39,22 @@ PAGEWISE_INLINE BlockScales readScales(const std::byte* row, size_t at) {
 // values on every instruction set.
 template <KvType kType>
 PAGEWISE_INLINE Floats readColumns(const std::byte* block, int column, const BlockScales& scales) {
-  constexpr int kBits = infoOf(kType).bits;
-  if constexpr (kType == KvType::kF32) {
+  if constexpr (elementOf(kType) == Element::kF32) {
     return loadFloats(block + column * sizeof(float));
-  } else if constexpr (kType == KvType::kF16) {
+  } else if constexpr (elementOf(kType) == Element::kF16) {
     return loadHalves(block + column * sizeof(uint16_t));
-  } else if constexpr (kType == KvType::kBf16) {
+  } else if constexpr (elementOf(kType) == Element::kBf16) {
     return asFloats(shiftLeft(loadShorts(block + column * sizeof(uint16_t)), 16));
-  } else if constexpr (kType == KvType::kI16) {
+  } else if constexpr (elementOf(kType) == Element::kInt16) {
     return mul(toFloats(shiftLeft(loadShorts(block + column * sizeof(int16_t)), 16)), scales.scale);
-  } else if constexpr (kType == KvType::kI8) {
+  } else if constexpr (elementOf(kType) == Element::kInt8) {
     return mul(toFloats(loadSignedBytes(block + column)), scales.scale);
-  } else if constexpr (kBits == 8) {
+  } else if constexpr (elementOf(kType) == Element::kByte) {
     return mul(toFloats(loadSignedBytes(block + blockCodesAt(kType) + column)), scales.scale);
   } else {
     const Words pairs = loadSignedBytes(block + blockCodesAt(kType) + column % kPanelLanes);
     Floats code = toFloats(bitAnd(shiftRight(pairs, column / kPanelLanes * 4), splatWord(0x0f)));
-    if constexpr (kBits == 5) {
+    if constexpr (elementOf(kType) == Element::kNibbleAndBit) {
       uint32_t highBits = 0;
       std::memcpy(&highBits, block + blockHighBitsAt(kType), sizeof highBits);
       const Words bit = bitAnd(splatWord(highBits >> column), loadWords(kLaneBits));

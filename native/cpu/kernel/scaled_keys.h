@@ -15,7 +15,7 @@ constexpr int kQueryCodesAt = 2;
 
 template <class Dot, KvType kType>
 void packScaledQuery(const Block& block, int row, const float* query) {
-  constexpr bool kUnsignedKeys = kType == KvType::kI8 && !Dot::kSignedCodes;
+  constexpr bool kUnsignedKeys = elementOf(kType) == Element::kInt8 && !Dot::kSignedCodes;
   const PaddedRow padded(query, block.keyDim);
   const float scale = leastScale(padded, {Dot::kLargestCode, Dot::kDepth == 2});
   const Floats toCode = splat(scale == 0 ? 0 : 1 / scale);
@@ -25,7 +25,7 @@ void packScaledQuery(const Block& block, int row, const float* query) {
     const float* values = padded.data() + first;
     float* words = packed + kQueryCodesAt + first / Dot::kDepth;
     const auto codesAt = [&](int i) { return codesOf(loadFloats(values + i), toCode); };
-    if constexpr (kType == KvType::kI16) {
+    if constexpr (elementOf(kType) == Element::kInt16) {
       for (int i = 0; i < kQuantBlock; i += 2 * kLanes)
         store(words + i / 2, lowHalves(codesAt(i), codesAt(i + kLanes)));
     } else {

@@ -8,7 +8,7 @@ namespace pagewise::cpu::PAGEWISE_TARGET {
 
 // An instruction on pairs takes i8 too: first a word's even bytes, widened, and then its odd ones.
 template <class Dot, KvType kType>
-constexpr bool kWidensBytes = kType == KvType::kI8 && Dot::kDepth == 2;
+constexpr bool kWidensBytes = elementOf(kType) == Element::kInt8 && Dot::kDepth == 2;
 
 template <class IntegerDot, KvType kType, Role kRole>
 struct ScaledPanel {

@@ -13,9 +13,9 @@ constexpr bool kReadsInPlace = !kWidensBytes<Dot, kType> && !Dot::kSignedCodes;
 template <class Dot, KvType kType>
 constexpr void addScaledValues(Target& target) {
   constexpr int kIndex = static_cast<int>(kType);
-  target.values[kIndex] = {instructionOf<Dot>(), weighScaled<Dot, kType, false>, accumulateScaled<Dot, kType>,
-                           kReadsInPlace<Dot, kType>};
-  target.valuesInKeys[kIndex] = {instructionOf<Dot>(), weighScaled<Dot, kType, true>,
+  target.values[kIndex] = {instructionOf<Dot>(), softmaxScaled<Dot, kType, false>,
+                           accumulateScaled<Dot, kType>, kReadsInPlace<Dot, kType>};
+  target.valuesInKeys[kIndex] = {instructionOf<Dot>(), softmaxScaled<Dot, kType, true>,
                                  accumulateScaledInKeys<Dot, kType>};
 }
 
@@ -28,6 +28,14 @@ constexpr void addScaledType(Target& target) {
   } else {
     addScaledValues<Dot, kType>(target);
   }
+}
+
+// Adds the kernels of every type that has this element.
+template <class Dot, Element kElement, int kIndex = 0>
+constexpr void addScaledTypes(Target& target) {
+  constexpr auto kType = static_cast<KvType>(kIndex);
+  if constexpr (elementOf(kType) == kElement) addScaledType<Dot, kType>(target);
+  if constexpr (kIndex + 1 < kKvTypeCount) addScaledTypes<Dot, kElement, kIndex + 1>(target);
 }
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -77,9 +77,9 @@ void accumulateScaled(const Block& block) {
   });
 }
 
-// Turns 16 columns of a page's K into a strip of V. Four keys of a line are a square of 4 by 4 bytes, whose
-// transpose is four columns of V's line.
-PAGEWISE_INLINE void turnBytes(const std::byte* from, std::byte* to) {
+// Transposes 16 columns of a page's K into a strip of V. Four keys of a line are a square of 4 by 4 bytes,
+// whose transpose is four columns of V's line.
+PAGEWISE_INLINE void transposeBytes(const std::byte* from, std::byte* to) {
   Words lines[4][kPanelVectors];
   forEachVector(lines, [&](Words& codes, int line, int lane) {
     codes =
@@ -90,9 +90,9 @@ PAGEWISE_INLINE void turnBytes(const std::byte* from, std::byte* to) {
   });
 }
 
-PAGEWISE_INLINE void turnShorts(const std::byte* from, std::byte* to) {
+PAGEWISE_INLINE void transposeShorts(const std::byte* from, std::byte* to) {
 #ifdef PAGEWISE_PICKS_HALVES
-  turnHalves<KvType::kI16>(from, false, to);
+  transposeHalves<KvType::kI16>(from, false, to);
 #else
   // Pairing the keys first halves the words that are transposed.
   for (int keys = 0; keys < kPageTokens; keys += 2 * kLanes) {
@@ -116,7 +116,7 @@ PAGEWISE_INLINE void turnShorts(const std::byte* from, std::byte* to) {
 }
 
 template <KvType kType>
-PAGEWISE_NOINLINE void turnScaledStrip(const Block& block, int page, int strip, std::byte* to) {
+PAGEWISE_NOINLINE void transposeScaledStrip(const Block& block, int page, int strip, std::byte* to) {
   constexpr size_t kBytes = kScaledStripBytes<kType>;
   const std::byte* from = block.pages[page] + strip * kBytes;
   std::byte padded[kBytes];
@@ -125,14 +125,14 @@ PAGEWISE_NOINLINE void turnScaledStrip(const Block& block, int page, int strip, 
     std::memset(padded + kBytes / 2, 0, kBytes / 2);
     from = padded;
   }
-  kType == KvType::kI8 ? turnBytes(from, to) : turnShorts(from, to);
+  elementOf(kType) == Element::kInt8 ? transposeBytes(from, to) : transposeShorts(from, to);
 }
 
 template <class Dot, KvType kType>
 void accumulateScaledInKeys(const Block& block) {
   using Panel = ScaledPanel<Dot, kType, Role::kValue>;
   addScaledStrips<Panel>(block, [&](Panel& panel, int page, int strip, std::byte* scratch) {
-    turnScaledStrip<kType>(block, page, strip, scratch);
+    transposeScaledStrip<kType>(block, page, strip, scratch);
     panel = {scratch, scratch};
   });
 }

@@ -63,15 +63,15 @@ PAGEWISE_INLINE void roundWeights(float* weights, Floats toCode) {
 // a part of the next keys at each step makes a decode 5% quicker on AVX2.
 PAGEWISE_INLINE void prefetchNextKeys(const Block& block, int part) {
   constexpr int kLinesPerPart = 4;
-  if (kPanelVectors != 2 || block.rows > kStreamingRows || block.later.starts == nullptr) return;
+  if (kPanelVectors != 2 || block.rows > kStreamingRows || block.ranges.starts == nullptr) return;
   for (int line = part * kLinesPerPart; line < (part + 1) * kLinesPerPart; ++line) {
     for (int page = 0; page < block.endPage - block.firstPage; ++page)
-      prefetch(block.later.starts[page] + line * kLineBytes);
+      prefetch(block.ranges.starts[page] + line * kLineBytes);
   }
 }
 
 template <class Dot, KvType kType, class Weights>
-PAGEWISE_NOINLINE void weighScaledAt(const Block& block, size_t scalesAt) {
+PAGEWISE_NOINLINE void softmaxScaledAt(const Block& block, size_t scalesAt) {
   alignas(kLineBytes) float scales[kBlockKeys];
   loadScales(block, scalesAt, scales);
   for (int key = block.writtenKeys; key < kBlockKeys; ++key) scales[key] = 0;
@@ -121,12 +121,12 @@ PAGEWISE_NOINLINE void weighScaledAt(const Block& block, size_t scalesAt) {
 }
 
 template <class Dot, KvType kType, bool kValueInKey>
-void weighScaled(const Block& block) {
+void softmaxScaled(const Block& block) {
   const size_t scalesAt = kValueInKey ? kPageTokens * codeBytes(kType, block.keyDim) : block.valuesAt;
   if constexpr (Dot::kDepth == 4) {
-    weighScaledAt<Dot, kType, ByteWeights>(block, scalesAt);
+    softmaxScaledAt<Dot, kType, ByteWeights>(block, scalesAt);
   } else {
-    weighScaledAt<Dot, kType, ShortWeights>(block, scalesAt);
+    softmaxScaledAt<Dot, kType, ShortWeights>(block, scalesAt);
   }
 }
 

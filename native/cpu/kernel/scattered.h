@@ -19,7 +19,7 @@ void scoreScattered(const Block& block, const std::byte* const* keys) {
   constexpr int kKeys = kSumsPerRow<kRows>;
   const int count = block.writtenKeys;
   const size_t stride = block.queryStride;
-  Prefetcher prefetcher(block.later, count);
+  Prefetcher prefetcher(block.ranges, count);
   for (int first = 0; first < count; first += kKeys) {
     prefetcher.advance(kKeys);
     Floats sums[kRows][kKeys];
@@ -58,7 +58,7 @@ void accumulateScattered(const Block& block, const std::byte* const* values) {
   constexpr int kVectors = kSumsPerRow<kRows>;
   const int count = block.writtenKeys;
   const size_t stride = block.outputStride;
-  Prefetcher prefetcher(block.later, block.valueDim / kLanes);
+  Prefetcher prefetcher(block.ranges, block.valueDim / kLanes);
   BlockScales scales[kBlockKeys];
   for (int first = 0; first < block.valueDim; first += kVectors * kLanes) {
     prefetcher.advance(kVectors);

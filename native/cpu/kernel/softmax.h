@@ -116,21 +116,21 @@ PAGEWISE_INLINE void raiseMaxima(const Block& block) {
   }
 }
 
-// weighRow(scores, maximum, sum) turns a row's scores into weights, and returns `sum` with them added. The
-// rows' maxima come first, so that no exponential waits for a reduction.
-template <class WeighRow>
-PAGEWISE_INLINE void weighRows(const Block& block, WeighRow weighRow) {
+// exponentiate(scores, maximum, sum) turns a row's scores into weights, and returns `sum` with them added.
+// The rows' maxima come first, so that no exponential waits for a reduction.
+template <class Exponentiate>
+PAGEWISE_INLINE void exponentiateRows(const Block& block, Exponentiate exponentiate) {
   raiseMaxima(block);
   const float* const maxima = block.maxima;
   const float* const rescales = block.rescales;
   float* scores = block.scores;
   float* sums = block.sums;
   for (int row = 0, rows = block.rows; row < rows; ++row, scores += kBlockKeys, sums += kMaxLanes)
-    store(sums, weighRow(scores, splat(maxima[row]), mul(loadFloats(sums), splat(rescales[row]))));
+    store(sums, exponentiate(scores, splat(maxima[row]), mul(loadFloats(sums), splat(rescales[row]))));
 }
 
-inline void weigh(const Block& block) {
-  weighRows(block, [](float* scores, Floats maximum, Floats sum) {
+inline void softmaxBlock(const Block& block) {
+  exponentiateRows(block, [](float* scores, Floats maximum, Floats sum) {
     PAGEWISE_UNROLL
     for (int key = 0; key < kBlockKeys; key += kLanes) {
       const Floats weights = powerOfTwo(sub(loadFloats(scores + key), maximum));

@@ -105,7 +105,7 @@ template <class Panel, int kMaxRows, class Open>
 PAGEWISE_INLINE void addValues(const Block& block, Open open) {
   const Tiling<kMaxRows> tiling(block);
   const int strips = (block.valueDim + kPanelLanes - 1) / kPanelLanes;
-  Prefetcher prefetcher(block.later, strips * tiling.groups());
+  Prefetcher prefetcher(block.ranges, strips * tiling.groups());
   tiling.overPanels(0, strips, [&](auto width, int strip) {
     constexpr int kPanels = decltype(width)::value;
     Panel panels[kBlockPages * kPanels];
@@ -132,7 +132,7 @@ inline int writtenIn(const Block& block, int page) {
 // Copies a strip that is narrow or partly written into a whole one, with zeros for what it lacks.
 template <KvType kType>
 PAGEWISE_NOINLINE void patchStrip(const std::byte* strip, int lanes, int written, std::byte* patch) {
-  constexpr int kKeysPerRow = kType == KvType::kBf16 ? 2 : 1;
+  constexpr int kKeysPerRow = elementOf(kType) == Element::kBf16 ? 2 : 1;
   constexpr size_t kLaneBytes = rowBytes(kType, kKeysPerRow);
   constexpr size_t kHalfRow = kLaneBytes * kPanelLanes / 2;
   const int rows = (written + kKeysPerRow - 1) / kKeysPerRow;

@@ -18,8 +18,8 @@ struct WeightCodes {
 template <KvType kType>
 PAGEWISE_NOINLINE void packWeights(const Block& block, size_t tileAt, WeightCodes& packed) {
   using Tile = QuantTile<kType>;
-  constexpr bool kMinima = infoOf(kType).storesMinimum;
-  constexpr bool kSignedScales = kType == KvType::kQ5_0 || kType == KvType::kQ4_0;
+  constexpr bool kMinima = storesMinimum(kType);
+  constexpr bool kSignedScales = infoOf(kType).scaling == Scaling::kBlockSignedMax;
   constexpr int kVectors = kBlockKeys / kLanes;
   alignas(kLineBytes) float scales[kBlockKeys];
   alignas(kLineBytes) float minima[kBlockKeys];

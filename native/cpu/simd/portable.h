@@ -175,9 +175,9 @@ inline Words lowHalves(Words first, Words second) {
 
 // Loads a square of 4 by 4 bytes for every four lanes, `stride` apart, and transposes each.
 inline Words loadByteSquares(const std::byte* from, size_t /*stride*/) {
-  std::byte turned[4 * kLanes];
-  for (int i = 0; i < 4 * kLanes; ++i) turned[i] = from[i % 4 * 4 + i / 4];
-  return loadWords(turned);
+  std::byte transposed[4 * kLanes];
+  for (int i = 0; i < 4 * kLanes; ++i) transposed[i] = from[i % 4 * 4 + i / 4];
+  return loadWords(transposed);
 }
 
 inline void transpose(Floats (&rows)[kLanes]) {

@@ -47,7 +47,7 @@ struct PairPanel {
 
 // The weights leave as pairs of bf16, and the sum is theirs, so that their rounding largely cancels.
 void weighPairs(const Block& block) {
-  weighRows(block, [](float* scores, Floats maximum, Floats sum) {
+  exponentiateRows(block, [](float* scores, Floats maximum, Floats sum) {
     const auto weight = [&](int key) {
       // The rough polynomial costs a fortieth of what the rounding may.
       const Floats x = sub(loadFloats(scores + key), maximum);

@@ -9,8 +9,8 @@ namespace pagewise::cpu::avx512vnni {
 extern constexpr Target kTarget = [] {
   // Weights of 8 bits would cost ggml's types their accuracy, so their values stay with pairs.
   Target target = withIntegerValues<FusedPairDot>(quantKeyTarget<QuadDot<ByteDot>>());
-  addScaledType<FusedPairDot, KvType::kI16>(target);
-  addScaledType<QuadDot<ByteDot>, KvType::kI8>(target);
+  addScaledTypes<FusedPairDot, Element::kInt16>(target);
+  addScaledTypes<QuadDot<ByteDot>, Element::kInt8>(target);
   return target;
 }();
 

@@ -7,8 +7,8 @@ namespace pagewise::cpu::avxvnni {
 
 extern constexpr Target kTarget = [] {
   Target target{};
-  addScaledType<FusedPairDot, KvType::kI16>(target);
-  addScaledType<QuadDot<ByteDot>, KvType::kI8>(target);
+  addScaledTypes<FusedPairDot, Element::kInt16>(target);
+  addScaledTypes<QuadDot<ByteDot>, Element::kInt8>(target);
   return target;
 }();
 

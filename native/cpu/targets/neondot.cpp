@@ -8,7 +8,7 @@ namespace pagewise::cpu::neondot {
 
 extern constexpr Target kTarget = [] {
   Target target = quantKeyTarget<QuadDot<ByteDot>>();
-  addScaledType<QuadDot<ByteDot>, KvType::kI8>(target);
+  addScaledTypes<QuadDot<ByteDot>, Element::kInt8>(target);
   return target;
 }();
 

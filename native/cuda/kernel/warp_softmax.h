@@ -62,7 +62,7 @@ class WarpSoftmax {
     float scores[kKeys / 8][4] = {};
     score(work, keys, scores);
     PAGEWISE_DEVICE_UNROLL
-    for (int row = 0; row < 2; ++row) weigh(work, row, visible[row], scores);
+    for (int row = 0; row < 2; ++row) softmaxBlock(work, row, visible[row], scores);
     accumulate(values, scores);
   }
 
@@ -108,7 +108,8 @@ class WarpSoftmax {
     }
   }
 
-  PAGEWISE_DEVICE void weigh(const Attention& work, int row, KeySpan visible, float (&scores)[kKeys / 8][4]) {
+  PAGEWISE_DEVICE void softmaxBlock(const Attention& work, int row, KeySpan visible,
+                                    float (&scores)[kKeys / 8][4]) {
     const auto forEachScore = [&](auto visit) {
       PAGEWISE_DEVICE_UNROLL
       for (int i = 0; i < kKeys / 4; ++i)

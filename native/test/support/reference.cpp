@@ -122,7 +122,7 @@ double rowTolerance(const Layer& layer) {
     rms += std::sqrt(cpu::kBlockKeys / 12.0) / (takesBytes(values) ? 255 : 32700) + 7e-5;
   } else if (values == "vpmaddwd" || values == "vpdpwssd") {
     // A block's weights are rounded in steps of its largest. Unsigned codes are about 2.2 times their values.
-    rms += std::sqrt(cpu::kBlockKeys / 12.0) / 32767 * (infoOf(layer.kv.valueType).storesMinimum ? 2.2 : 1);
+    rms += std::sqrt(cpu::kBlockKeys / 12.0) / 32767 * (storesMinimum(layer.kv.valueType) ? 2.2 : 1);
   }
   return 6 * rms;
 }

@@ -1,6 +1,7 @@
 // Layers and inputs for tests.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,8 +14,11 @@ namespace pagewise::test {
 
 using Floats = std::vector<float>;
 
-constexpr KvType kAllTypes[] = {KvType::kF32,  KvType::kF16,  KvType::kBf16, KvType::kQ8_0, KvType::kQ5_1,
-                                KvType::kQ5_0, KvType::kQ4_1, KvType::kQ4_0, KvType::kI16,  KvType::kI8};
+constexpr std::array<KvType, kKvTypeCount> kAllTypes = [] {
+  std::array<KvType, kKvTypeCount> types{};
+  for (int i = 0; i < kKvTypeCount; ++i) types[i] = static_cast<KvType>(i);
+  return types;
+}();
 
 struct Shape {
   int queryHeads;
