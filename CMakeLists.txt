@@ -57,9 +57,9 @@ else()
   set(kernels $<TARGET_OBJECTS:pagewise_kernels>)
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/cpu/*.cpp native/attention/*.cpp native/cache/*.cpp
-     native/cache/eviction/*.cpp)
-add_library(pagewise_core STATIC ${kernels} ${core_sources} native/cuda/memory.cpp native/cuda/queue.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS native/cpu/*.cpp native/attention/*.cpp native/cpu/backend/*.cpp
+     native/cuda/backend/*.cpp native/backends/*.cpp native/cache/*.cpp native/cache/eviction/*.cpp)
+add_library(pagewise_core STATIC ${kernels} ${core_sources} native/cuda/queue.cpp)
 target_include_directories(pagewise_core PUBLIC native)
 target_compile_definitions(pagewise_core PUBLIC ${architecture_definition})
 target_link_libraries(pagewise_core PUBLIC Threads::Threads)

@@ -5,10 +5,10 @@
 #include <iostream>
 #include <numeric>
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/kv_rows.h"
 #include "cpu/thread_pool.h"
-#include "cuda/memory.h"
+#include "cuda/backend/memory.h"
 #include "cuda/queue.h"
 #include "error.h"
 #include "test/support/tensors.h"
@@ -50,7 +50,7 @@ void timeWorkload(const Workload& load) {
   LayerSpec spec = test::specOf(load.shape, load.type, load.type);
   spec.kv.valueInKey = load.shape.keyDim == 576;
   spec.device = Device::kCuda;
-  const Layer layer(spec, cpu::defaultIsa(), "");
+  const Layer layer = chooseLayer(spec, cpu::defaultIsa());
   const Workers workers{&cpu::ThreadPool::shared(), cpu::ThreadPool::shared().size()};
   const size_t pagesEach = pagesFor(load.keys);
   const size_t bytesEach = pagesEach * layer.pageBytes();
@@ -62,7 +62,7 @@ void timeWorkload(const Workload& load) {
 
   const test::Tensors context = test::randomTensors(spec, load.keys, 1, load.keys);
   const Run whole{table.data(), 0, load.keys};
-  writeRows(layer, pages, {&whole, 1}, context.k, context.v, workers);
+  writeKv({&layer, pages, {&whole, 1}, {context.k, context.v}}, workers);
   const int tokens = load.prefill ? load.keys : 1;
   std::vector<Run> runs;
   cuda::Queue queue;
@@ -79,7 +79,7 @@ void timeWorkload(const Workload& load) {
   for (int pass = 0; pass < kPasses; ++pass) {
     float kernelMs = 0;
     const auto start = std::chrono::steady_clock::now();
-    writeRows(layer, pages, runs, batch.k, batch.v, workers);
+    writeKv({&layer, pages, runs, {batch.k, batch.v}}, workers);
     attend({.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out, .kernelMs = &kernelMs},
            workers);
     rest.push_back(

@@ -13,7 +13,7 @@ constexpr int kBlocksPerTask = 64;
 
 void encode(const Layer& layer, const float* key, std::byte* to) {
   EncodedRow row;
-  layer.kernel.target->encoders[static_cast<int>(layer.indexType())](
+  layer.target->encoders[static_cast<int>(layer.indexType())](
       key, {cpu::Role::kKey, layer.indexType(), layer.indexer->dim}, row);
   cpu::packRow(layer.indexType(), layer.indexer->dim, row, to);
 }
@@ -44,9 +44,9 @@ void deriveBlockKey(const Layer& layer, LayerPages pages, const PageId* table, i
   for (size_t i = 0; i < pairs; ++i) {
     const double cosine = std::cos(first * indexer.invFreq[i]);
     const double sine = std::sin(first * indexer.invFreq[i]);
-    const double turned = key[i] * cosine - key[i + pairs] * sine;
+    const double rotated = key[i] * cosine - key[i + pairs] * sine;
     key[i + pairs] = key[i] * sine + key[i + pairs] * cosine;
-    key[i] = turned;
+    key[i] = rotated;
   }
   const double largest = infoOf(format.type).largest;
   for (int i = 0; i < indexer.dim; ++i) values[i] = static_cast<float>(std::clamp(key[i], -largest, largest));
@@ -61,7 +61,7 @@ void writeIndexKeys(const Layer& layer, LayerPages pages, std::span<const Run> r
   const KvTypeInfo type = infoOf(layer.indexType());
   size_t token = 0;
   for (const Run& run : runs) {
-    checkValues(*layer.kernel.target, "index.k", view, token, run.count, type.largest, type.name);
+    checkValues(*layer.target, "index.k", view, token, run.count, type.largest, type.name);
     for (int position = run.start; position < run.end(); ++position, ++token) {
       encode(layer, view.floatsAt(token),
              pages.at(run.pages[position / kPageTokens]) + layer.indexKeyAt(position % kPageTokens));

@@ -1,4 +1,5 @@
 // An indexer's keys in the pages. Every token's is kept, so a sequence can fork or be cut inside a block.
+// Only the CPU's back end takes an indexer, so these pages are in the CPU's memory.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// Moves tokens' keys and values into pages, out of them and between them. LayerPages are on the layer's
+// Moves stored keys and values out of pages and between them. LayerPages are on the layer's
 // device, and single pages are in the CPU's memory.
 #pragma once
 
@@ -8,44 +8,16 @@
 
 namespace pagewise {
 
-// Consecutive tokens of a batch that go into one page. They share bytes, so each head of them has one writer.
+// Consecutive tokens of a batch that lie in one page. Their rows are interleaved there, so only one thread
+// may write each head of a piece.
 struct PagePiece {
   PageId page;
   int slot;
   int count;
-  size_t index;
+  size_t index;  // of its first token, in the batch
 };
 
-// writeRows for a layer on the CPU, as tasks for a region.
-class RowWriter {
- public:
-  RowWriter(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k, const Tensor& v,
-            const Workers& workers);
-
-  cpu::Stage writes() const { return cpu::Stage::of(tasks_, *this); }
-  void operator()(size_t task) const;
-  // A single token still touches a line in each of its page's panels.
-  size_t bytes() const { return pieces_.size() * layer_.kv.pageBytes(); }
-
- private:
-  void write(const PagePiece& piece, Span heads) const;
-
-  const Layer& layer_;
-  LayerPages pages_;
-  Tensor keys_;
-  Tensor values_;
-  std::vector<PagePiece> pieces_;
-  size_t tasks_;
-};
-
-// Stores the runs' tokens. Throws a range error for a value that is not finite or too large for its type,
-// and may then have written some of the runs' own slots. `v` is unused with valueInKey.
-void writeRows(const Layer& layer, LayerPages pages, std::span<const Run> runs, const Tensor& k,
-               const Tensor& v, const Workers& workers);
-
-// The same for all that the layer stores. The input's sizes have been checked.
-void writeInput(const Layer& layer, LayerPages pages, std::span<const Run> runs, const KvInput& input,
-                const Workers& workers);
+std::vector<PagePiece> piecesOf(std::span<const Run> runs);
 
 // One token as it is stored, free of any page layout: each head's K and V as in row_bytes.h, then the
 // indexer's key. Unpacking leaves QSA's block keys to be derived.
@@ -56,7 +28,7 @@ void unpackToken(const Layer& layer, const std::byte* packed, std::byte* page, i
 // Decodes the run's tokens. With valueInKey, `v` gets the first columns of K.
 void readRows(const Layer& layer, LayerPages pages, const Run& run, float* k, float* v);
 
-// The turn that moves a layer's keys by a number of positions.
+// The RoPE rotation that moves a layer's keys by a number of positions.
 class RopeShift {
  public:
   RopeShift(const Layer& layer, int distance);
@@ -69,8 +41,9 @@ class RopeShift {
   std::vector<float> sines_;
 };
 
-// Copies one token between the layer's parts of two pages. Values keep their bits, as do unturned keys.
-void moveRow(const Layer& layer, const RopeShift& turn, const std::byte* from, int fromSlot, std::byte* to,
+// Copies one token between the layer's parts of two pages. Values keep their bits, as do keys that need no
+// rotation.
+void moveRow(const Layer& layer, const RopeShift& shift, const std::byte* from, int fromSlot, std::byte* to,
              int toSlot);
 
 }  // namespace pagewise

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "attention/gpu_refusal.h"
 #include "error.h"
 
 namespace pagewise {
@@ -58,6 +57,24 @@ void checkSparse(const LayerSpec& spec, const std::string& label) {
   if (spec.indexer) checkIndexer(*spec.indexer, label + "indexer.");
 }
 
+void checkShape(const KvShape& kv, const std::string& label) {
+  if (kv.kvHeads < 1 || kv.kvHeads > kMaxHeads) {
+    fail(ErrorCode::kRange, label, "kvHeads must be from 1 to ", kMaxHeads, ", got ", kv.kvHeads);
+  }
+  checkDim(kv.keyDim, kv.keyType, "keyDim", label);
+  checkDim(kv.valueDim, kv.valueType, "valueDim", label);
+  if (kv.valueInKey && kv.valueDim > kv.keyDim) {
+    fail(ErrorCode::kRange, label, "valueDim must be at most keyDim (", kv.keyDim, ") with valueInKey, got ",
+         kv.valueDim);
+  }
+  if (kv.valueInKey && kv.valueType != kv.keyType) {
+    fail(ErrorCode::kUnsupported, label, "valueType is ", infoOf(kv.valueType).name,
+         ", but with valueInKey V is stored as keyType, which is ", infoOf(kv.keyType).name);
+  }
+}
+
+}  // namespace
+
 void checkSpec(const LayerSpec& spec, const std::string& label) {
   checkShape(spec.kv, label);
   if (spec.isSparse()) checkSparse(spec, label);
@@ -91,70 +108,13 @@ int rotationFor(const KvShape& kv, KvType type, int dim) {
   return std::gcd(kMaxRotation, kv.valueInKey ? std::gcd(kv.keyDim, kv.valueDim) : dim);
 }
 
-// Why a layer that does not ask for the CPU has to run there, or empty.
-std::string whyOnCpu(const LayerSpec& spec, const cpu::Isa& isa, const Layer* source) {
-  if (source == nullptr || source->onGpu()) return gpuRefusal(spec, isa);
-  return source->kernel.fallback.empty() ? "the layer whose KV it shares is on the CPU"
-                                         : source->kernel.fallback;
-}
-
-Kernel chooseKernel(const LayerSpec& spec, const cpu::Isa& isa, const std::string& label,
-                    const Layer* source) {
-  checkSpec(spec, label);
-  const std::string fallback = spec.device == Device::kCpu ? "" : whyOnCpu(spec, isa, source);
-  if (spec.device == Device::kCuda && !fallback.empty())
-    fail(ErrorCode::kUnsupported, label, "device is 'cuda', but ", fallback);
-  const bool onGpu = spec.device != Device::kCpu && fallback.empty();
-  if (source != nullptr && source->onGpu() && !onGpu) {
-    fail(ErrorCode::kUnsupported, label, "device must be the GPU, which has the KV that the layer shares, ",
-         fallback.empty() ? "got 'cpu'" : "but " + fallback);
-  }
-
-  const KvShape& kv = spec.kv;
-  // Sparse layers decode the rows that they gather.
-  const auto keyType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.keyType);
-  const auto valueType = static_cast<int>(spec.isSparse() ? KvType::kF32 : kv.valueType);
-  Kernel kernel{
-      .device = onGpu ? Device::kCuda : Device::kCpu,
-      .keys = isa.target.keys[keyType],
-      .values = kv.valueInKey ? isa.target.valuesInKeys[keyType] : isa.target.values[valueType],
-      .target = &isa.target,
-      .keyRotation = rotationFor(kv, kv.keyType, kv.keyDim),
-      .valueRotation = rotationFor(kv, kv.valueType, kv.valueDim),
-      .name = {},
-      .fallback = fallback,
-  };
-  if (onGpu)
-    kernel.keys.instruction.name = kernel.values.instruction.name =
-        kv.keyType == KvType::kBf16 ? "mma.bf16" : "mma.f16";
-  kernel.name = concat(
-      onGpu ? "cuda" : isa.name, " (K ", infoOf(kv.keyType).name, " ", kernel.keys.instruction.name, ", V ",
-      kv.valueInKey ? "in K" : infoOf(kv.valueType).name, " ", kernel.values.instruction.name,
-      spec.isSparse() ? ", sparse" : "", kernel.keyRotation + kernel.valueRotation > 0 ? ", hadamard)" : ")");
-  return kernel;
-}
-
-}  // namespace
-
-void checkShape(const KvShape& kv, const std::string& label) {
-  if (kv.kvHeads < 1 || kv.kvHeads > kMaxHeads) {
-    fail(ErrorCode::kRange, label, "kvHeads must be from 1 to ", kMaxHeads, ", got ", kv.kvHeads);
-  }
-  checkDim(kv.keyDim, kv.keyType, "keyDim", label);
-  checkDim(kv.valueDim, kv.valueType, "valueDim", label);
-  if (kv.valueInKey && kv.valueDim > kv.keyDim) {
-    fail(ErrorCode::kRange, label, "valueDim must be at most keyDim (", kv.keyDim, ") with valueInKey, got ",
-         kv.valueDim);
-  }
-  if (kv.valueInKey && kv.valueType != kv.keyType) {
-    fail(ErrorCode::kUnsupported, label, "valueType is ", infoOf(kv.valueType).name,
-         ", but with valueInKey V is stored as keyType, which is ", infoOf(kv.keyType).name);
-  }
-}
-
-Layer::Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label, const Layer* source)
-    : LayerSpec(std::move(spec)), kernel(chooseKernel(*this, isa, label, source)) {
-  kv.tokenMajor = onGpu();
+std::string describeKernel(const Layer& layer) {
+  const KvShape& kv = layer.kv;
+  const Kernel& kernel = layer.kernel;
+  return concat(kernel.runsOn, " (K ", infoOf(kv.keyType).name, " ", kernel.keys.instruction.name, ", V ",
+                kv.valueInKey ? "in K" : infoOf(kv.valueType).name, " ", kernel.values.instruction.name,
+                layer.isSparse() ? ", sparse" : "",
+                layer.keyRotation + layer.valueRotation > 0 ? ", hadamard)" : ")");
 }
 
 }  // namespace pagewise

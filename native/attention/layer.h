@@ -1,4 +1,4 @@
-// An attention layer: what the caller asked for, and the kernel that was chosen for it.
+// An attention layer as plain data: what the caller asked for, and how a back end will compute it.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +12,8 @@
 #include "segments.h"
 
 namespace pagewise {
+
+class Backend;
 
 struct Rope {
   std::vector<double> invFreq;  // radians per position, one for each pair of columns
@@ -28,10 +30,6 @@ struct KvShape {
   KvType keyType = KvType::kF16;
   KvType valueType = KvType::kF16;
   bool hadamard = false;
-  bool tokenMajor = false;  // for the GPU, and for when only sparse layers read it
-
-  cpu::RowFormat keyFormat() const { return {cpu::Role::kKey, keyType, keyDim, tokenMajor, valueInKey}; }
-  cpu::RowFormat valueFormat() const { return {cpu::Role::kValue, valueType, valueDim, tokenMajor}; }
 
   // A page holds each head's K, then its V.
   size_t keyBytes() const { return kPageTokens * rowBytes(keyType, keyDim); }
@@ -41,7 +39,8 @@ struct KvShape {
   size_t pageBytes() const { return kvHeads * headBytes(); }
 };
 
-// Scores candidates for a token, and keeps the best. DSA's candidates are tokens, and QSA's blocks of them.
+// Selects the keys of a sparse layer: it scores candidates for each token, and keeps the best. In DeepSeek's
+// DSA a candidate is a token, and in Qwen's QSA a block of tokens.
 struct Indexer {
   enum class Kind : uint8_t { kDsa, kQsa };
 
@@ -75,7 +74,7 @@ struct LayerSpec {
   std::optional<Indexer> indexer = {};
 
   bool isSparse() const { return sparse || indexer; }
-  // The most keys that a token sees, or 0 for no limit.
+  // The most keys that a token sees through its window or chunk, or 0 for no limit.
   int reach() const { return std::max(window, attentionChunk); }
   int firstVisible(int position) const {
     if (attentionChunk != 0) return position - position % attentionChunk;
@@ -83,28 +82,35 @@ struct LayerSpec {
   }
 };
 
-// On the GPU too, the CPU's target checks and encodes what is stored.
+// What a back end has chosen for a layer.
 struct Kernel {
-  Device device;  // never kAuto
+  std::string_view runsOn;  // the instruction set or the device
+  // Whether each token's row lies in consecutive bytes of a page, rather than in panels: see page_layout.h.
+  bool tokenMajor;
+  int smallestSegment;
+  bool multipliesHalves;  // in which case q and the decoded K and V must be within f16's range
+  // Only the CPU's back end fills in more than the instructions' names.
   cpu::KeyKernel keys;
   cpu::ValueKernel values;
+};
+
+// Made by `layerOn` in backend.h, and never changed.
+struct Layer : LayerSpec {
+  const Backend* backend;
+  Kernel kernel;
+  // Checks tensors and encodes rows for every back end, so that all of them store the same bits.
   const cpu::Target* target;
   int keyRotation;  // the size of the Hadamard matrix, or 0 for none
   int valueRotation;
-  std::string name;
   std::string fallback;  // why `auto` chose the CPU
-};
 
-struct Layer : LayerSpec {
-  // The one place where a kernel is chosen, so that refusals, explanations and dispatch agree. Errors start
-  // with `label`. `source` is the layer whose KV this one shares.
-  Layer(LayerSpec spec, const cpu::Isa& isa, const std::string& label, const Layer* source = nullptr);
-
-  bool onGpu() const { return kernel.device == Device::kCuda; }
-  // Whether q and the decoded K and V must be within f16's range.
-  bool multipliesHalves() const { return onGpu() && kv.keyType != KvType::kBf16; }
-  // The GPU merges through memory, so it takes longer segments.
-  Segments segments() const { return {reach(), onGpu() ? 512 : 256}; }
+  cpu::RowFormat keyFormat() const {
+    return {cpu::Role::kKey, kv.keyType, kv.keyDim, kernel.tokenMajor, kv.valueInKey};
+  }
+  cpu::RowFormat valueFormat() const {
+    return {cpu::Role::kValue, kv.valueType, kv.valueDim, kernel.tokenMajor};
+  }
+  Segments segments() const { return {reach(), kernel.smallestSegment}; }
 
   int groupSize() const { return queryHeads / kv.kvHeads; }
 
@@ -118,11 +124,15 @@ struct Layer : LayerSpec {
         indexer && indexer->kind == Indexer::Kind::kQsa ? kPageTokens + slot / indexer->blockSize : slot);
   }
   size_t pageBytes() const { return candidateAt(kPageTokens - 1) + indexRowBytes(); }
-
-  Kernel kernel;
 };
 
-// Throws unless the shape is one that pages can hold.
-void checkShape(const KvShape& kv, const std::string& label);
+// Throws unless pages can hold the layer and its options go together. Errors start with `label`.
+void checkSpec(const LayerSpec& spec, const std::string& label);
+
+// The size of the Hadamard matrix that rotates rows of this type and size before they are stored, or 0.
+int rotationFor(const KvShape& kv, KvType type, int dim);
+
+// As `explain()` shows it.
+std::string describeKernel(const Layer& layer);
 
 }  // namespace pagewise

@@ -3,7 +3,6 @@
 #include <numeric>
 #include <utility>
 
-#include "attention/kv_rows.h"
 #include "error.h"
 
 namespace pagewise {
@@ -27,18 +26,11 @@ OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvIn
   }
   if (!causal && layer_.isSparse()) fail(ErrorCode::kRange, "causal must be true with sparse or an indexer");
 
-  layer_.kv.tokenMajor = layer_.isSparse() || layer_.onGpu();
   table_.resize(pagesFor(keys));
   std::iota(table_.begin(), table_.end(), 0);
-  const size_t bytes = table_.size() * layer_.pageBytes();
-  if (layer_.onGpu()) {
-    gpuMemory_ = std::make_unique<cuda::Memory>(bytes);
-    gpuMemory_->hold(0, bytes);
-  } else {
-    memory_.reserve(bytes);
-  }
+  memory_ = layer_.backend->allocate(table_.size() * layer_.pageBytes());
   const Run all{table_.data(), 0, keys};
-  writeInput(layer_, pages(), {&all, 1}, input, workers);
+  writeKv({&layer_, pages(), {&all, 1}, input}, workers);
   // Where nothing is causal, positions do not matter and the start may be negative.
   run_ = {table_.data(), keys - run_.count, run_.count};
 }

@@ -3,9 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "attention/queries.h"
-#include "cpu/aligned_buffer.h"
-#include "cuda/memory.h"
+#include "attention/backend.h"
 
 namespace pagewise {
 
@@ -17,17 +15,16 @@ class OneShot {
           Workers workers);
 
   void run(const std::atomic<bool>* cancelled) const { attend(call(cancelled), workers_); }
-  double work() const { return workOf(call(nullptr)); }
+  double work() const { return layer_.backend->cpuWork(call(nullptr)); }
 
  private:
   AttendCall call(const std::atomic<bool>* cancelled) const;
-  LayerPages pages() const { return {gpuMemory_ ? gpuMemory_->data() : memory_.data(), layer_.pageBytes()}; }
+  LayerPages pages() const { return {memory_.get(), layer_.pageBytes()}; }
 
-  Layer layer_;
+  const Layer layer_;
   bool causal_;
   Workers workers_;
-  cpu::AlignedBuffer<std::byte> memory_;
-  std::unique_ptr<cuda::Memory> gpuMemory_;
+  std::shared_ptr<std::byte> memory_;
   std::vector<PageId> table_;
   Run run_{};
   Queries queries_;

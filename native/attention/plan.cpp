@@ -160,7 +160,7 @@ class Planner {
     // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
     // Sequences that fit one tile stay in it, since they were put there to read their keys once.
     const int leastRows = band.shared && rows <= limits_.mostRows ? limits_.mostRows : limits_.leastRows;
-    const bool isTall = limits_.tallRows > 0 && rows > kTileRows;
+    const bool isTall = limits_.tallRows > 0 && rows > cpu::kTileRows;
     const double byGrain = 2 * grain_ / rowWork;
     const double wantedRows =
         std::clamp<double>(isTall ? std::clamp<double>(limits_.tallRows, byGrain, 2 * byGrain) : byGrain,
@@ -215,7 +215,7 @@ class Planner {
   int headsFor(int64_t rows, double segmentWork) const {
     if (rows > cpu::kStreamingRows) return 1;
     const auto wanted = static_cast<int>((limits_.runBytes - 1) / layer_.kv.headBytes() + 1);
-    const int most = std::min({wanted, layer_.kv.kvHeads, kTileRows / static_cast<int>(rows)});
+    const int most = std::min({wanted, layer_.kv.kvHeads, cpu::kTileRows / static_cast<int>(rows)});
     return static_cast<int>(std::clamp<double>(grain_ / segmentWork, 1, most));
   }
 

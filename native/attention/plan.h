@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "attention/batch.h"
-#include "attention/row_tile.h"
+#include "attention/layer.h"
 #include "tile_kind.h"
 
 namespace pagewise {
@@ -15,12 +15,12 @@ namespace pagewise {
 struct PlannedToken {
   int index;  // in the batch
   cpu::KeyRange visible;
-  int firstPart;  // its partial results, in key order
+  int firstPart;  // its parts are the partial results that tiles leave for it, in key order
   int parts;
 };
 
-// Rows of each of some KV heads against a range of keys. Row r is query head r % groupSize of token
-// r / groupSize.
+// One task: the same query rows of one or more KV heads, against a range of keys. Within a KV head, row r is
+// query head r % groupSize of token r / groupSize.
 struct Tile {
   TileKind kind;
   Span kvHeads;
@@ -39,6 +39,11 @@ struct Plan {
   std::vector<Tile> laterTiles;  // these need the parts that `tiles` leave
   int parts = 0;
   int threads = 1;
+  // The leading tiles that neither read the runs' own keys nor write output, and so need not wait for the KV
+  // write.
+  size_t earlyTiles = 0;
+  // Otherwise the later tiles are so little work that the caller runs them, once its helpers have left.
+  bool sharesLaterTiles = false;
 };
 
 // What suits a device. The defaults are the CPU's.
@@ -48,7 +53,7 @@ struct PlanLimits {
   int tilesPerThread = 8;
   // With fewer rows, a tile spends more on reading keys than on multiplying them.
   int leastRows = 24;
-  int mostRows = kTileRows;
+  int mostRows = cpu::kTileRows;
   int rowStep = 6;
   // A long run's tiles grow towards this many rows, even if that leaves each thread only two. 0 for never.
   int tallRows = 0;

@@ -17,12 +17,12 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, bool mustCopy,
                  const Workers& workers)
-    : target_(layer.kernel.target),
-      range_(infoOf(layer.multipliesHalves() ? KvType::kF16 : KvType::kF32)),
+    : target_(layer.target),
+      range_(infoOf(layer.kernel.multipliesHalves ? KvType::kF16 : KvType::kF32)),
       tokens_(tokens),
-      out_(input.out) {
+      out_(input.out.shaped(layer.queryHeads, layer.kv.valueDim)) {
   checkSize("q", input.q, tokens, layer.queryHeads, layer.kv.keyDim);
-  checkSize("out", {out_.data, out_.length, out_.type, out_.tokenStride, out_.headStride}, tokens,
+  checkSize("out", {out_.data, out_.length, out_.type, input.out.tokenStride, input.out.headStride}, tokens,
             layer.queryHeads, layer.kv.valueDim);
   checkSparse(layer, input, tokens);
   const auto out = std::as_bytes(out_.bytes());
@@ -35,7 +35,7 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
   const auto add = [&](const char* name, const Tensor& tensor, int heads, int dim, int rotation = 0) {
     return take(name, tensor.shaped(heads, dim), rotation, needsCopy(tensor.bytes()), workers);
   };
-  q_ = add("q", input.q, layer.queryHeads, layer.kv.keyDim, layer.kernel.keyRotation);
+  q_ = add("q", input.q, layer.queryHeads, layer.kv.keyDim, layer.keyRotation);
   if (input.indexQ && layer.indexer)
     sparse_.indexQ = add("index.q", *input.indexQ, layer.indexer->heads, layer.indexer->dim).floatsAt(0);
   if (input.indexWeights && layer.indexer)
@@ -51,7 +51,7 @@ Queries::Queries(const Layer& layer, const QueryInput& input, size_t tokens, boo
 Tensor Queries::take(const char* name, const Tensor& tensor, int rotation, bool copies,
                      const Workers& workers) {
   const size_t bytes = tokens_ * tensor.tokenSize() * tensor.elementBytes();
-  // A rotation adds up that many columns.
+  // A Hadamard rotation adds up `rotation` columns, and their sum must not overflow.
   const float largest = range_.largest / static_cast<float>(std::max(1, rotation));
   Source& source = sources_[sourceCount_++];
   source = {name, tensor, largest, nullptr, std::min(tokens_, workers.tasksFor(bytes))};

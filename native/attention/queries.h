@@ -3,12 +3,12 @@
 #include <array>
 #include <memory>
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/tensor_checks.h"
 
 namespace pagewise {
 
-// What a call passes beside the rows to store.
+// All of a call's tensors but the keys and values.
 struct QueryInput {
   Tensor q;
   OutTensor out;

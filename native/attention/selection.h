@@ -1,9 +1,12 @@
+// The keys that a sparse layer's tokens attend to. They are taken in ascending order, as if they were a
+// sequence of their own, so blocks and segments count from the first of them.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
-#include "attention/batch.h"
+#include "attention/call.h"
 
 namespace pagewise {
 
@@ -18,8 +21,11 @@ struct Selection {
 // Sorts positions that are at most `largest`.
 void sortPositions(std::vector<int32_t>& positions, int largest);
 
-// Takes a token's keys from its row of `selected`. Throws a range error for one that is out of range, in the
-// future or repeated.
-void selectGiven(Selection& token, std::span<const int32_t> row);
+// Takes each token's keys from its row of `selected`. Throws a range error for one that is out of range, in
+// the future or repeated.
+void selectGiven(const AttendCall& call, std::span<Selection> tokens, const Workers& workers);
+
+// Visits the call's tokens in order, a slice at a time, with their keys still to be selected.
+void forEachSlice(const AttendCall& call, const std::function<void(std::span<Selection>)>& visit);
 
 }  // namespace pagewise

@@ -1,11 +1,23 @@
 #include "attention/step_plans.h"
 
 #include <algorithm>
+#include <tuple>
 
+#include "attention/backend.h"
 #include "error.h"
 
 namespace pagewise {
 namespace {
+
+// Whether the two layers get the same plan for any runs.
+bool planAlike(const Layer& a, const Layer& b) {
+  const auto shapeOf = [](const Layer& layer) {
+    return std::tuple(layer.queryHeads, layer.kv.kvHeads, layer.kv.keyDim, layer.kv.valueDim,
+                      layer.kv.headBytes(), layer.window, layer.attentionChunk, layer.bidirectionalMedia,
+                      layer.isSparse(), layer.kv.valueInKey, layer.backend);
+  };
+  return shapeOf(a) == shapeOf(b);
+}
 
 std::vector<Run> lastOf(std::span<const Run> all, const std::vector<int>& lastTokens) {
   if (lastTokens.size() != all.size())
@@ -37,8 +49,8 @@ std::shared_ptr<const StepPlans::Entry> StepPlans::get(const Layer& layer, std::
   if (lastTokens) entry->lastRuns = lastOf(stepRuns, *lastTokens);
   entry->runs = lastTokens ? std::span<const Run>(entry->lastRuns) : stepRuns;
   for (const Run& run : entry->runs) entry->tokens += run.count;
-  if (entry->tokens > 0 && !layer.isSparse() && !layer.onGpu()) {
-    entry->plan = planForCpu(layer, entry->runs, true, threads);
+  if (entry->tokens > 0 && !layer.isSparse()) {
+    entry->plan = layer.backend->plan(layer, entry->runs, true, threads);
     // Tokens that do not attend are written too, and the plan knows nothing of them.
     if (lastTokens) entry->plan->earlyTiles = 0;
   }

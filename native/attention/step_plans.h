@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "attention/cpu_plan.h"
+#include "attention/plan.h"
 
 namespace pagewise {
 
@@ -20,7 +20,7 @@ class StepPlans {
     std::vector<Run> lastRuns = {};
     std::span<const Run> runs = {};  // the tokens that attend
     size_t tokens = 0;
-    std::optional<CpuPlan> plan = {};  // none for a sparse layer or the GPU
+    std::optional<Plan> plan = {};  // none for a sparse layer
   };
 
   // `stepRuns` has a run for each row, and stays where it is, like the layer. Throws unless `lastTokens` is

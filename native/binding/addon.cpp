@@ -2,7 +2,7 @@
 
 #include "cpu/limits.h"
 #include "cpu/thread_pool.h"
-#include "cuda/driver.h"
+#include "cuda/backend/backend.h"
 
 namespace pagewise::binding {
 namespace {
@@ -45,7 +45,7 @@ Napi::Object capabilities(Call call) {
   auto result = Napi::Object::New(env);
   result["isa"] = std::string(cpu::defaultIsa().name);
   result["isas"] = isas;
-  result["cuda"] = cuda::findDriver().driver != nullptr;
+  result["cuda"] = hasGpu();
   result["threads"] = cpu::ThreadPool::shared().size();
   return result;
 }

@@ -1,5 +1,6 @@
 // Layers, and attention with no cache.
 #include "attention/one_shot.h"
+#include "backends/choose.h"
 #include "binding/addon.h"
 #include "cache/strand.h"
 #include "cpu/thread_pool.h"
@@ -11,8 +12,8 @@ OneShot toOneShot(Call call, bool copyQueries) {
   const auto options = call[0].As<Napi::Object>();
   cpu::ThreadPool& pool = cpu::ThreadPool::shared();
   const int threads = toInt(options["threads"]);
-  Layer layer(toLayer(options.Get("layer").As<Napi::Object>()).attention,
-              cpu::findIsa(toText(options["isa"])), "");
+  Layer layer = chooseLayer(toLayer(options.Get("layer").As<Napi::Object>()).attention,
+                            cpu::findIsa(toText(options["isa"])));
   const bool causal = toBool(options["causal"]);
   return {std::move(layer),   causal,      toQueryInput(call, 4),
           toKvInput(call, 1), copyQueries, {&pool, threads > 0 ? threads : pool.size()}};

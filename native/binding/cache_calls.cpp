@@ -54,12 +54,11 @@ Napi::Array explain(Call call) {
   auto result = Napi::Array::New(call.Env());
   for (const ModelLayer& layer : model.layers()) {
     auto entry = Napi::Object::New(call.Env());
-    entry["device"] = layer.onGpu() ? "cuda" : "cpu";
-    entry["kernel"] = layer.attention ? layer.attention->kernel.name : "none (the caller computes it)";
+    entry["device"] = layer.backend().name();
+    entry["kernel"] = layer.attention ? describeKernel(*layer.attention) : "none (the caller computes it)";
     entry["bytesPerToken"] = model.bytesPerToken(static_cast<int>(result.Length()));
     if (!layer.attention) entry["stateBytes"] = layer.stateBytes;
-    if (layer.attention && !layer.attention->kernel.fallback.empty())
-      entry["fallback"] = layer.attention->kernel.fallback;
+    if (layer.attention && !layer.attention->fallback.empty()) entry["fallback"] = layer.attention->fallback;
     result[result.Length()] = entry;
   }
   return result;

@@ -14,7 +14,7 @@ class StateViews {
   // With null `data`, the buffer is zeros of its own.
   Napi::ArrayBuffer add(std::byte* data, const Step::StateView& state) {
     // A buffer that has been transferred cannot be detached from here, so each keeps its addresses valid.
-    using Memory = std::shared_ptr<Mapping>;
+    using Memory = std::shared_ptr<PageMemory>;
     const auto forget = [](Napi::Env /*env*/, void* /*data*/, Memory* memory) { delete memory; };
     const auto buffer =
         data == nullptr ? Napi::ArrayBuffer::New(env_, state.bytes)

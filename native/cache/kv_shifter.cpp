@@ -75,9 +75,9 @@ void KvShifter::moveGroup(int group) {
   PagePool& pool = core_.pools[group];
   PageTable& target = target_[group];
   PageTable& source = source_[group];
-  std::vector<RopeShift> turns;
-  turns.reserve(layers.size());
-  for (const int layer : layers) turns.emplace_back(model.attention(layer), move_.to - move_.from);
+  std::vector<RopeShift> shifts;
+  shifts.reserve(layers.size());
+  for (const int layer : layers) shifts.emplace_back(model.attention(layer), move_.to - move_.from);
 
   for (int made = work.firstMade; made < work.endMade; ++made) {
     const int start = made * kPageTokens;
@@ -100,7 +100,7 @@ void KvShifter::moveGroup(int group) {
       const ModelLayer& layer = model.layers()[layers[i]];
       for (int position = first; position < end; ++position) {
         const int from = position + distance;
-        moveRow(model.attention(layers[i]), turns[i], sources[from / kPageTokens - firstRead].of(layer),
+        moveRow(model.attention(layers[i]), shifts[i], sources[from / kPageTokens - firstRead].of(layer),
                 from % kPageTokens, draft.of(layer), position - start);
       }
     });

@@ -2,9 +2,10 @@
 
 #include <climits>
 #include <functional>
-#include <set>
 #include <utility>
 
+#include "backends/choose.h"
+#include "cpu/backend/backend.h"
 #include "error.h"
 
 namespace pagewise {
@@ -12,10 +13,10 @@ namespace {
 
 constexpr int kNoWindow = INT_MAX;
 
-void checkSharing(const KvShape& own, const KvShape& source, const std::string& pageKey) {
+void checkSharing(const KvShape& own, const KvShape& source, const std::string& label) {
   const auto same = [&](const char* name, const auto& mine, const auto& theirs) {
     if (mine == theirs) return;
-    fail(ErrorCode::kRange, pageKey, name, " must be that of the layer whose KV it shares (", std::boolalpha,
+    fail(ErrorCode::kRange, label, name, " must be that of the layer whose KV it shares (", std::boolalpha,
          theirs, "), got ", mine);
   };
   same("kvHeads", own.kvHeads, source.kvHeads);
@@ -29,26 +30,24 @@ void checkSharing(const KvShape& own, const KvShape& source, const std::string& 
 
 }  // namespace
 
+const Backend& ModelLayer::backend() const { return attention ? *attention->backend : cpuBackend(); }
+
 Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) {
   if (requests.empty()) fail(ErrorCode::kRange, "layers must have at least one layer, got none");
-  for (LayerRequest& request : requests) add(std::move(request), isa);
-  chooseLayouts();
+  // The layers whose pages a dense layer reads.
+  std::set<int> readDensely;
+  for (int index = 0; index < std::ssize(requests); ++index) {
+    const LayerRequest& request = requests[index];
+    if (!request.attention.isSparse())
+      readDensely.insert(request.sharesKvWith == kNoLayer ? index : request.sharesKvWith);
+  }
+  for (LayerRequest& request : requests) add(std::move(request), isa, readDensely);
   makeGroups();
 }
 
-void Model::chooseLayouts() {
-  std::vector<bool> readDensely(layers_.size());
-  for (const ModelLayer& layer : layers_) {
-    if (layer.attention && !layer.attention->isSparse()) readDensely[layer.source] = true;
-  }
-  for (ModelLayer& layer : layers_) {
-    if (layer.attention) layer.attention->kv.tokenMajor = layer.onGpu() || !readDensely[layer.source];
-  }
-}
-
-void Model::add(LayerRequest request, const cpu::Isa& isa) {
+void Model::add(LayerRequest request, const cpu::Isa& isa, const std::set<int>& readDensely) {
   const auto index = static_cast<int>(layers_.size());
-  const std::string pageKey = concat("layers[", index, "].");
+  const std::string label = concat("layers[", index, "].");
   const auto refuseShift = [&](const char* reason) {
     if (shiftRefusal_.empty()) shiftRefusal_ = concat("layer ", index, " ", reason);
   };
@@ -61,20 +60,21 @@ void Model::add(LayerRequest request, const cpu::Isa& isa) {
   if (request.sharesKvWith != kNoLayer) {
     source = request.sharesKvWith;
     if (source < 0 || source >= index || !layers_[source].attention || layers_[source].source != source) {
-      fail(ErrorCode::kRange, pageKey, "sharesKvWith must be an earlier layer that stores KV, got ", source);
+      fail(ErrorCode::kRange, label, "sharesKvWith must be an earlier layer that stores KV, got ", source);
     }
     if (request.attention.indexer)
-      fail(ErrorCode::kUnsupported, pageKey,
+      fail(ErrorCode::kUnsupported, label,
            "indexer cannot go with sharesKvWith, since the layer stores nothing");
-    checkSharing(request.attention.kv, attention(source).kv, pageKey);
+    checkSharing(request.attention.kv, attention(source).kv, label);
   } else if (request.attention.indexer) {
-    refuseShift("has an indexer, whose keys cannot be turned");
+    refuseShift("has an indexer, whose keys cannot be rotated to a new position");
   } else if (!request.attention.rope) {
-    refuseShift("has no rope, so its keys cannot be turned");
+    refuseShift("has no rope, so its keys cannot be rotated to a new position");
   }
   seesAheadInMedia_ |= request.attention.bidirectionalMedia;
-  Layer layer(std::move(request.attention), isa, pageKey, source == index ? nullptr : &attention(source));
-  layers_.push_back({.attention = std::move(layer), .source = source});
+  const KvSharing sharing{source == index ? nullptr : &attention(source), readDensely.contains(source)};
+  layers_.push_back(
+      {.attention = chooseLayer(std::move(request.attention), isa, label, sharing), .source = source});
 }
 
 void Model::makeGroups() {
@@ -107,6 +107,7 @@ void Model::makeGroups() {
       place(index, std::min(rank, tokenGroups - 1), layer.attention->pageBytes());
     } else {
       layer.group = layers_[layer.source].group;
+      layer.part = layers_[layer.source].part;
       layer.offset = layers_[layer.source].offset;
     }
   }
@@ -114,12 +115,15 @@ void Model::makeGroups() {
 
 void Model::place(int index, int group, size_t bytes) {
   Group& target = groups_[group];
-  layers_[index].group = group;
-  size_t& partBytes = layers_[index].onGpu() ? target.gpuBytes : target.hostBytes;
-  layers_[index].offset = partBytes;
+  ModelLayer& layer = layers_[index];
+  layer.group = group;
+  layer.part = static_cast<int>(std::ranges::find(target.parts, &layer.backend(), &PagePart::backend) -
+                                target.parts.begin());
+  if (layer.part == std::ssize(target.parts)) target.parts.push_back({&layer.backend(), 0});
+  layer.offset = target.parts[layer.part].bytes;
+  target.parts[layer.part].bytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
   target.layers.push_back(index);
   target.pageBytes += bytes;
-  partBytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
 }
 
 const ModelLayer& Model::layer(int index) const {
@@ -130,7 +134,7 @@ const ModelLayer& Model::layer(int index) const {
 }
 
 const Layer& Model::attention(int index) const {
-  const std::optional<Layer>& found = layer(index).attention;
+  const std::optional<const Layer>& found = layer(index).attention;
   if (!found)
     fail(ErrorCode::kRange, "layer must be an attention layer, got ", index, ", which is recurrent");
   return *found;

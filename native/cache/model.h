@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "attention/batch.h"
-#include "attention/layer.h"
+#include "attention/backend.h"
 
 namespace pagewise {
 
@@ -22,15 +22,19 @@ struct LayerRequest {
 
 enum class Storage : uint8_t { kFull, kWindow, kState };
 
+// What a page holds on one back end. Every layer's share of it starts on a cache line.
+struct PagePart {
+  const Backend* backend;
+  size_t bytes;
+};
+
 // Layers that keep the same tokens. One page holds 16 tokens of them all, or all their recurrent state.
 struct Group {
   Storage storage;
   int window = 0;
   std::vector<int> layers = {};
   size_t pageBytes = 0;
-  // A page has a part on each device, in which every layer's share starts on a cache line.
-  size_t hostBytes = 0;
-  size_t gpuBytes = 0;
+  std::vector<PagePart> parts = {};
 
   // The first token that a sequence of this length needs in order to go on.
   int firstNeeded(int length) const {
@@ -39,13 +43,14 @@ struct Group {
 };
 
 struct ModelLayer {
-  std::optional<Layer> attention;
+  std::optional<const Layer> attention;
   size_t stateBytes = 0;
   int source = kNoLayer;  // the layer that stores what this one reads: itself, unless it shares KV
   int group = 0;
-  size_t offset = 0;  // within its device's part of a page
+  int part = 0;       // of the group's pages
+  size_t offset = 0;  // within that part
 
-  bool onGpu() const { return attention && attention->onGpu(); }
+  const Backend& backend() const;
 };
 
 class Model {
@@ -75,8 +80,7 @@ class Model {
 
  private:
   const ModelLayer& layer(int index) const;
-  void add(LayerRequest request, const cpu::Isa& isa);
-  void chooseLayouts();
+  void add(LayerRequest request, const cpu::Isa& isa, const std::set<int>& readDensely);
   void makeGroups();
   void place(int index, int group, size_t bytes);
 

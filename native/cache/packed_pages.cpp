@@ -41,7 +41,7 @@ void forEachState(const CacheCore& core, PageId page, size_t first, size_t size,
     const size_t begin = std::max(first, start);
     const size_t end = std::min(first + size, start + layer.stateBytes);
     if (begin < end)
-      visit(core.pools[group].data(page) + layer.offset + (begin - start), begin - first, end - begin);
+      visit(core.pools[group].layerPages(layer).at(page) + (begin - start), begin - first, end - begin);
     start += layer.stateBytes;
   }
 }

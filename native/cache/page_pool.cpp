@@ -10,26 +10,24 @@ namespace {
 // Lets a huge maxBytes stand for no limit.
 constexpr size_t kMostReservedBytes = size_t{1} << 40;
 
-// With a stride of a power of two, one head's keys would fall into the same few cache sets on every page.
-size_t strideFor(const Group& group) {
-  const size_t bytes = group.hostBytes;
-  if (group.storage == Storage::kState || bytes % (size_t{16} << 10) != 0) return bytes;
-  return bytes + std::min(bytes / 128, size_t{8} << 10);
-}
-
 }  // namespace
 
 PagePool::PagePool(const Group& group, Budget& budget)
-    : budget_(budget),
-      isWindow_(group.storage == Storage::kWindow),
-      pageBytes_(group.pageBytes),
-      hostBytes_(group.hostBytes),
-      gpuBytes_(group.gpuBytes),
-      stride_(strideFor(group)),
-      capacity_(std::min(
-          {budget.maxBytes / pageBytes_, kMostReservedBytes / (stride_ + gpuBytes_), size_t{kNoPage}})),
-      memory_(std::make_shared<Mapping>(std::max<size_t>(1, capacity_ * stride_))),
-      gpuMemory_(gpuBytes_ == 0 ? nullptr : std::make_unique<cuda::Memory>(capacity_ * gpuBytes_)) {}
+    : budget_(budget), isWindow_(group.storage == Storage::kWindow), pageBytes_(group.pageBytes) {
+  size_t allStrides = 0;
+  for (const PagePart& part : group.parts) {
+    const size_t stride =
+        group.storage == Storage::kState ? part.bytes : part.backend->pageStride(part.bytes);
+    parts_.push_back({part, stride, nullptr, nullptr});
+    allStrides += stride;
+  }
+  capacity_ = std::min(
+      {budget.maxBytes / pageBytes_, kMostReservedBytes / std::max<size_t>(1, allStrides), size_t{kNoPage}});
+  for (Part& part : parts_) {
+    part.memory = part.backend->reserve(capacity_ * part.stride);
+    part.base = part.memory->data();
+  }
+}
 
 template <class Change>
 void PagePool::change(PageId id, Change apply) {
@@ -79,12 +77,10 @@ PageId PagePool::take() {
     for (std::vector<PageId>* free : {&warm_, &cold_}) {
       if (free->capacity() <= pages_.size()) free->reserve(2 * pages_.size() + 64);
     }
-    memory_->prepare(pages_.size() * stride_, stride_);
     pages_.emplace_back();
     cold_.push_back(static_cast<PageId>(pages_.size() - 1));
   }
-  if (warm_.empty() && gpuMemory_) gpuMemory_->hold(cold_.back() * gpuBytes_, gpuBytes_);
-  if (warm_.empty()) budget_.residentBytes += pageBytes_;
+  if (warm_.empty()) holdMemory(cold_.back());
   std::vector<PageId>& free = warm_.empty() ? cold_ : warm_;
   const PageId id = free.back();
   free.pop_back();
@@ -94,28 +90,47 @@ PageId PagePool::take() {
   return id;
 }
 
+void PagePool::holdMemory(PageId id) {
+  size_t held = 0;
+  try {
+    for (; held < parts_.size(); ++held)
+      parts_[held].memory->hold(id * parts_[held].stride, parts_[held].stride);
+  } catch (...) {
+    for (const Part& part : std::span(parts_).first(held))
+      part.memory->release(id * part.stride, part.stride);
+    throw;
+  }
+  budget_.residentBytes += pageBytes_;
+}
+
 PageId PagePool::coolOne() {
   const PageId id = warm_.back();
   warm_.pop_back();
   cold_.push_back(id);
-  if (gpuMemory_) gpuMemory_->release(id * gpuBytes_, gpuBytes_);
+  for (const Part& part : parts_) part.memory->release(id * part.stride, part.stride);
   budget_.residentBytes -= pageBytes_;
   return id;
 }
 
+void PagePool::discardMemory(size_t firstPage, size_t endPage) {
+  for (const Part& part : parts_)
+    part.memory->discard(firstPage * part.stride, (endPage - firstPage) * part.stride);
+}
+
 bool PagePool::discardOne() {
   if (warm_.empty()) return false;
-  memory_->discard(coolOne() * stride_, stride_);
+  const size_t id = coolOne();
+  discardMemory(id, id + 1);
   return true;
 }
 
 void PagePool::discardFree() {
   while (!warm_.empty()) coolOne();
   std::ranges::sort(cold_, std::greater<>());
-  // Pages may be smaller than the system's, so whole stretches go together.
+  // Pages may be smaller than the system's, so neighbours are discarded together.
   for (size_t begin = 0, end = 0; end < pages_.size(); begin = ++end) {
     while (end < pages_.size() && !pages_[end].used()) ++end;
-    memory_->discard(begin * stride_, (end - begin) * stride_);
+    discardMemory(begin, end);
   }
 }
 

@@ -4,15 +4,14 @@
 #include <memory>
 #include <vector>
 
-#include "cache/mapping.h"
 #include "cache/model.h"
-#include "cuda/memory.h"
 
 namespace pagewise {
 
 struct Node;
 
-// Sequences and steps hold pages live. Checkpoints only keep them, which eviction can undo.
+// A live page is in use by a sequence or a step, and cannot be evicted. A kept one is only held by a
+// checkpoint, which can be.
 enum class Hold : uint8_t { kLive, kKept };
 
 struct Page {
@@ -39,18 +38,22 @@ struct Budget {
 // The pages of one group.
 class PagePool {
  public:
+  // One back end's part of every page. Its memory is held for the pages that are not cold.
+  struct Part : PagePart {
+    size_t stride;
+    std::shared_ptr<PageMemory> memory;
+    std::byte* base;
+
+    std::span<std::byte> of(PageId id) const { return {base + id * stride, bytes}; }
+  };
+
   PagePool(const Group& group, Budget& budget);
 
   size_t pageBytes() const { return pageBytes_; }
-  size_t hostBytes() const { return hostBytes_; }
-  size_t gpuBytes() const { return gpuBytes_; }
-  std::byte* data(PageId id) const { return memory_->data() + id * stride_; }
-  std::byte* gpuData(PageId id) const { return gpuMemory_->data() + id * gpuBytes_; }
+  const std::vector<Part>& parts() const { return parts_; }
   LayerPages layerPages(const ModelLayer& layer) const {
-    return layer.onGpu() ? LayerPages{gpuData(0) + layer.offset, gpuBytes_}
-                         : LayerPages{data(0) + layer.offset, stride_};
+    return {parts_[layer.part].base + layer.offset, parts_[layer.part].stride};
   }
-  const std::shared_ptr<Mapping>& memory() const { return memory_; }
 
   const std::vector<Page>& pages() const { return pages_; }
   const Page& operator[](PageId id) const { return pages_[id]; }
@@ -76,18 +79,16 @@ class PagePool {
  private:
   template <class Change>
   void change(PageId id, Change apply);
-  // Makes the last warm page cold, but leaves its memory on the host to the caller.
+  void holdMemory(PageId id);
+  // Makes the last warm page cold. The caller then discards its memory.
   PageId coolOne();
+  void discardMemory(size_t firstPage, size_t endPage);
 
   Budget& budget_;
   bool isWindow_;
   size_t pageBytes_;
-  size_t hostBytes_;
-  size_t gpuBytes_;
-  size_t stride_;
+  std::vector<Part> parts_;
   size_t capacity_;
-  std::shared_ptr<Mapping> memory_;
-  std::unique_ptr<cuda::Memory> gpuMemory_;  // holds the pages that are not cold
   std::vector<Page> pages_;
   std::vector<PageId> warm_;  // free, and still in memory
   std::vector<PageId> cold_;

@@ -1,53 +1,56 @@
 #include "cache/page_view.h"
 
+#include <algorithm>
 #include <cstring>
 
-#include "cuda/queue.h"
 #include "error.h"
 
 namespace pagewise {
-namespace {
 
-std::vector<std::byte> downloadPart(const PagePool& pool, PageId id) {
-  std::vector<std::byte> part(pool.gpuBytes());
-  if (!part.empty()) cuda::Queue().download(part, pool.gpuData(id));
-  return part;
+PageView::PageView(const PagePool& pool, PageId id) : pool_(pool) {
+  for (const PagePool::Part& part : pool.parts()) {
+    Part& own = parts_.emplace_back();
+    own.data = part.backend->toHost(part.of(id), own.copy);
+  }
 }
 
-}  // namespace
-
-PageView::PageView(const PagePool& pool, PageId id)
-    : pool_(pool), gpuPart_(downloadPart(pool, id)), hostPart_(pool.data(id)) {}
-
-PageView::PageView(const PagePool& pool)
-    : pool_(pool), hostCopy_(pool.hostBytes()), gpuPart_(pool.gpuBytes()), hostPart_(hostCopy_.data()) {}
+PageView::PageView(const PagePool& pool) : pool_(pool) {
+  for (const PagePool::Part& part : pool.parts()) {
+    Part& own = parts_.emplace_back();
+    own.copy.resize(part.bytes);
+    own.data = own.copy.data();
+  }
+}
 
 void PageView::detach() {
-  hostCopy_.assign(hostPart_, hostPart_ + pool_.hostBytes());
-  hostPart_ = hostCopy_.data();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    Part& own = parts_[i];
+    if (own.copy.empty()) own.copy.assign(own.data, own.data + pool_.parts()[i].bytes);
+    own.data = own.copy.data();
+  }
 }
 
 void PageView::saveAs(PageId id) const {
-  std::ranges::copy(hostCopy_, pool_.data(id));
-  if (gpuPart_.empty()) return;
-  cuda::Queue queue;
-  queue.upload(pool_.gpuData(id), gpuPart_);
-  queue.finish();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const PagePool::Part& part = pool_.parts()[i];
+    part.backend->fromHost(part.of(id).data(), {parts_[i].data, part.bytes});
+  }
 }
 
 void copyPage(const PagePool& pool, PageId from, PageId to) {
-  std::memcpy(pool.data(to), pool.data(from), pool.hostBytes());
-  if (pool.gpuBytes() == 0) return;
-  cuda::Queue queue;
-  queue.copy(pool.gpuData(to), pool.gpuData(from), pool.gpuBytes());
-  queue.finish();
+  for (const PagePool::Part& part : pool.parts())
+    part.backend->copy(part.of(to).data(), part.of(from).data(), part.bytes);
 }
 
 bool haveSameBytes(const PagePool& pool, PageId a, PageId b) {
-  if (std::memcmp(pool.data(a), pool.data(b), pool.hostBytes()) != 0) return false;
-  // Keeping both pages is always right.
+  const auto isSame = [&](const PagePool::Part& part) {
+    std::vector<std::byte> copies[2];
+    return std::memcmp(part.backend->toHost(part.of(a), copies[0]),
+                       part.backend->toHost(part.of(b), copies[1]), part.bytes) == 0;
+  };
+  // If a device fails, the pages count as different: keeping both is always right.
   bool same = false;
-  ignoringFailure([&] { same = downloadPart(pool, a) == downloadPart(pool, b); });
+  ignoringFailure([&] { same = std::ranges::all_of(pool.parts(), isSame); });
   return same;
 }
 

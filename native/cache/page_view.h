@@ -4,16 +4,15 @@
 
 namespace pagewise {
 
-// A page as the CPU can read and write it. Its part on the GPU, if it has one, is a copy.
+// A page as the CPU can read and write it. Any part of it that is on another device is a copy.
 class PageView {
  public:
   PageView(const PagePool& pool, PageId id);
   // A page of zeros that is in no pool yet.
   explicit PageView(const PagePool& pool);
+  PageView(PageView&&) = default;
 
-  std::byte* of(const ModelLayer& layer) {
-    return (layer.onGpu() ? gpuPart_.data() : hostPart_) + layer.offset;
-  }
+  std::byte* of(const ModelLayer& layer) { return parts_[layer.part].data + layer.offset; }
 
   // Makes it a copy that outlives the page.
   void detach();
@@ -21,10 +20,13 @@ class PageView {
   void saveAs(PageId id) const;
 
  private:
+  struct Part {
+    std::vector<std::byte> copy;
+    std::byte* data = nullptr;  // in the page, or in `copy`
+  };
+
   const PagePool& pool_;
-  std::vector<std::byte> hostCopy_;
-  std::vector<std::byte> gpuPart_;
-  std::byte* hostPart_;
+  std::vector<Part> parts_;
 };
 
 void copyPage(const PagePool& pool, PageId from, PageId to);

@@ -2,8 +2,7 @@
 
 #include <set>
 
-#include "attention/kv_rows.h"
-#include "attention/row_tile.h"
+#include "cpu/backend/row_tile.h"
 
 namespace pagewise {
 namespace {
@@ -140,7 +139,7 @@ void Step::store(int layer, const KvInput& input, const Workers& workers) {
          source);
   }
   checkKvSizes(target, input, tokens_);
-  writeInput(target, pagesOf(layer), runsOf(layer), input, workers);
+  writeKv({&target, pagesOf(layer), runsOf(layer), input}, workers);
   done_[layer] = true;
 }
 
@@ -163,10 +162,9 @@ Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput
   return prepared;
 }
 
-// Checks the values, and stores the keys and values.
-void Step::takeIn(int layer, const Prepared& prepared, const KvInput& input, const Workers& workers) {
-  prepared.queries.check(workers);
-  if (prepared.stores) writeInput(pendingLayer(layer), pagesOf(layer), runsOf(layer), input, workers);
+WriteCall Step::writeOf(int layer, const Prepared& prepared, const KvInput& input) const {
+  return {&pendingLayer(layer), pagesOf(layer), prepared.stores ? runsOf(layer) : std::span<const Run>(),
+          input};
 }
 
 // It can run on any thread, and reads nothing that changes while the step is open.
@@ -185,22 +183,15 @@ void Step::attend(int layer, const QueryInput& queries, const KvInput& input, co
   const Prepared prepared = prepare(layer, queries, input, false, workers);
   strand_.drain();
   const AttendCall call = callOf(layer, prepared);
-  if (call.plan == nullptr) {
-    takeIn(layer, prepared, input, workers);
-    pagewise::attend(call, workers);
-  } else {
-    const RowWriter writer(*call.layer, call.pages, prepared.stores ? runsOf(layer) : std::span<const Run>(),
-                           input.k.value_or(Tensor{}), input.v.value_or(Tensor{}), workers);
-    const int threads = workers.threadsFor(prepared.queries.bytes() + writer.bytes());
-    pagewise::attend(call, workers, {prepared.queries.checks(), writer.writes(), threads});
-  }
+  call.layer->backend->writeAndAttend(prepared.queries, writeOf(layer, prepared, input), call, workers);
   done_[layer] = true;
 }
 
 void Step::attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done) {
   const Workers workers = openCore().workers;
   auto prepared = std::make_shared<Prepared>(prepare(layer, queries, input, true, workers));
-  takeIn(layer, *prepared, input, workers);
+  prepared->queries.check(workers);
+  writeKv(writeOf(layer, *prepared, input), workers);
   const AttendCall call = callOf(layer, *prepared);
   auto job = [call, workers, prepared = std::move(prepared), done = std::move(done)] {
     done(failureOf([&] {
@@ -208,7 +199,7 @@ void Step::attendLater(int layer, const QueryInput& queries, const KvInput& inpu
       pagewise::attend(call, workers);
     }));
   };
-  strand_.post(openCore().threadPool, std::move(job), workOf(call));
+  strand_.post(openCore().threadPool, std::move(job), call.layer->backend->cpuWork(call));
   done_[layer] = true;
   ++pending_;
 }
@@ -226,8 +217,9 @@ Step::StateView Step::state(int layer, int row) {
   stateTaken_[row * done_.size() + layer] = true;
   const PagePool& pool = core.pools[placed.group];
   const PageId previous = rows_[row].sequence->contents().pages.back().at(0);
-  return {previous == kNoPage ? nullptr : pool.data(previous) + placed.offset,
-          pool.data(reservation_->nextState(row)) + placed.offset, placed.stateBytes, pool.memory()};
+  const LayerPages pages = pool.layerPages(placed);
+  return {previous == kNoPage ? nullptr : pages.at(previous), pages.at(reservation_->nextState(row)),
+          placed.stateBytes, pool.parts()[placed.part].memory};
 }
 
 void Step::checkComplete(const std::vector<int>& keep) const {

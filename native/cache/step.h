@@ -23,7 +23,7 @@ class Step {
     std::byte* previous;  // null for a new sequence, whose state is zeros
     std::byte* next;
     size_t bytes;
-    std::shared_ptr<Mapping> memory;
+    std::shared_ptr<PageMemory> memory;
   };
 
   // Called on any thread, with null or with what went wrong.
@@ -75,7 +75,7 @@ class Step {
   std::span<const Run> runsOf(int layer) const;
   Prepared prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
                    const Workers& workers);
-  void takeIn(int layer, const Prepared& prepared, const KvInput& input, const Workers& workers);
+  WriteCall writeOf(int layer, const Prepared& prepared, const KvInput& input) const;
   AttendCall callOf(int layer, const Prepared& prepared) const;
   void checkComplete(const std::vector<int>& keep) const;
   void finish(std::span<const int> keep);

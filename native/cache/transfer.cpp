@@ -4,6 +4,7 @@
 
 #include "attention/index_keys.h"
 #include "cache/packed_pages.h"
+#include "cache/page_view.h"
 #include "cache/tree_cursor.h"
 
 namespace pagewise {
@@ -318,8 +319,8 @@ void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts&
     pool.setSlots(table.at(index), std::max(0, tokens.begin - start),
                   std::min(kPageTokens, tokens.end - start));
   }
-  // The CPU's kernels give the slots before a window no weight, but do multiply by them.
-  std::memset(pool.data(table.at(table.first())), 0, pool.hostBytes());
+  // Kernels give the slots before a window no weight, but may multiply by them, so those must be zeros.
+  PageView(pool).saveAs(table.at(table.first()));
   unpackTokens(core, group, table.data(), tokens, parts);
 }
 

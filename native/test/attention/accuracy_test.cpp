@@ -9,7 +9,7 @@ namespace {
 
 // docs/kernels.md quotes these lines.
 void report(const char* what, const Layer& layer, double error) {
-  std::printf("[%s] %s: %.4g\n", what, layer.kernel.name.c_str(), error);
+  std::printf("[%s] %s: %.4g\n", what, describeKernel(layer).c_str(), error);
 }
 
 LayerSpec withTypes(LayerSpec spec, KvType keyType, KvType valueType) {
@@ -66,7 +66,7 @@ TEST_CASE("two K channels with a bias of 500 ruin q4_0, but not f16 (llama.cpp 2
       LayerSpec spec = withTypes(shape, keyType, KvType::kF32);
       spec.kv.hadamard = hadamard;
       const double error = reference.error(attendAll(spec, isa, tensors));
-      if (&isa == options().isas.back()) report("biased keys", Layer(spec, isa, ""), error);
+      if (&isa == options().isas.back()) report("biased keys", chooseLayer(spec, isa), error);
       return error;
     };
     // f16 holds 500 to within 1/8, which moves a logit by about 0.01. A block of q4_0 has steps of 62.

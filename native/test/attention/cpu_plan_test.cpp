@@ -1,5 +1,5 @@
 // How the plan is fitted to threads, and when a step makes it again.
-#include "attention/cpu_plan.h"
+#include "cpu/backend/balance.h"
 
 #include <algorithm>
 
@@ -12,13 +12,13 @@ namespace {
 Layer layerOf(Shape shape, int window = 0) {
   LayerSpec spec = specOf(shape, KvType::kF16, KvType::kF16);
   spec.window = window;
-  return {spec, cpu::defaultIsa(), ""};
+  return chooseLayer(spec, cpu::defaultIsa());
 }
 
 TEST_CASE("many threads merge a decode row by row") {
   const std::vector<PageId> pages(pagesFor(8192));
   const Run last{pages.data(), 8191, 1};
-  const CpuPlan plan = planForCpu(layerOf({16, 1, 576, 512}), {&last, 1}, true, 128);
+  const Plan plan = planForCpu(layerOf({16, 1, 576, 512}), {&last, 1}, true, 128);
   CHECK(plan.sharesLaterTiles);
   CHECK_EQ(plan.laterTiles.size(), 16);
 }
@@ -29,7 +29,7 @@ TEST_CASE("a plan finishes each row once, and starts only tiles of old keys befo
   for (const int tokens : {1, 5, 512}) {
     for (const int threads : {2, 16, 64, 128}) {
       const Run run{pages.data(), 8192 - tokens, tokens};
-      const CpuPlan plan = planForCpu(layer, {&run, 1}, true, threads);
+      const Plan plan = planForCpu(layer, {&run, 1}, true, threads);
       std::vector<int> finished(size_t{32} * tokens);
       for (const std::vector<Tile>* tiles : {&plan.tiles, &plan.laterTiles}) {
         for (const Tile& tile : *tiles) {
@@ -62,7 +62,7 @@ TEST_CASE("a step plans once for each shape of layer") {
   CHECK(plans.get(wider, runs, {}, 4) != first);
   CHECK(plans.get(full, otherGroup, {}, 4) != first);
   CHECK(plans.get(capped, runs, {}, 4) == first);
-  CHECK_EQ(plans.get(full, runs, {}, 2)->plan.value_or(CpuPlan{}).threads, 2);
+  CHECK_EQ(plans.get(full, runs, {}, 2)->plan.value_or(Plan{}).threads, 2);
   CHECK_EQ(plans.get(full, runs, std::vector{3}, 2)->tokens, 3);
 }
 

@@ -159,7 +159,7 @@ TEST_CASE("one-shot attention, causal or not, with more or fewer queries than ke
     const Tensors tensors = randomTensors(spec, 37, 4, 37 - queries);
     const Reference reference(spec, tensors, causal);
     forEachIsa([&, isCausal = causal](const cpu::Isa& isa) {
-      const Layer layer(spec, isa, "");
+      const Layer layer = chooseLayer(spec, isa);
       // The output overwrites the queries.
       Floats out = tensors.q;
       OneShot(layer, isCausal, {out, out}, {tensors.k, tensors.v}, false, workersOf(kManyThreads))

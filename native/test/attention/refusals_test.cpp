@@ -15,7 +15,8 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 void attendOnce(const LayerSpec& spec, const cpu::Isa& isa, const Tensors& tensors,
                 const std::atomic<bool>* cancelled = nullptr) {
   Floats out(tensors.q.size());
-  OneShot(Layer(spec, isa, ""), true, {tensors.q, out}, {tensors.k, tensors.v}, true, workersOf(kManyThreads))
+  OneShot(chooseLayer(spec, isa), true, {tensors.q, out}, {tensors.k, tensors.v}, true,
+          workersOf(kManyThreads))
       .run(cancelled);
 }
 
@@ -24,8 +25,7 @@ TEST_CASE("a layer that pages cannot hold is refused with its label") {
                          void (*change)(LayerSpec&) = nullptr) {
     LayerSpec spec = specOf(shape, KvType::kF16, KvType::kF16);
     if (change != nullptr) change(spec);
-    checkFails(code, concat("layer 3: ", text),
-               [&] { const Layer layer(spec, cpu::defaultIsa(), "layer 3: "); });
+    checkFails(code, concat("layer 3: ", text), [&] { chooseLayer(spec, cpu::defaultIsa(), "layer 3: "); });
   };
   constexpr Shape kFine{4, 2, 40, 40};
   refuse(ErrorCode::kRange, "kvHeads", {4, 0, 32, 32});
@@ -99,10 +99,10 @@ TEST_CASE("a cancelled call throws ABORTED") {
 }
 
 TEST_CASE("a batch with no tokens reads and writes nothing") {
-  const Layer layer(specOf({2, 1, 8, 8}, KvType::kF16, KvType::kF16), cpu::defaultIsa(), "");
+  const Layer layer = chooseLayer(specOf({2, 1, 8, 8}, KvType::kF16, KvType::kF16), cpu::defaultIsa());
   const Run empty{nullptr, 0, 0};
   for (const size_t count : {0, 1}) {
-    CHECK_NOTHROW(writeRows(layer, {}, {&empty, count}, {}, {}, workersOf(2)));
+    CHECK_NOTHROW(writeKv({&layer, {}, {&empty, count}, {}}, workersOf(2)));
     CHECK_NOTHROW(attend({&layer, {}, {&empty, count}, {}, {}}, workersOf(2)));
   }
 }

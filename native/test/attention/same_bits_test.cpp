@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/kv_rows.h"
 #include "attention/plan.h"
 #include "test/support/checks.h"
@@ -42,7 +42,7 @@ TEST_CASE("long contexts that are split over segments") {
       spec.sinks = {0, 9, -3, 5};
       const std::vector<PageId> pages(pagesFor(tokens));
       const Run last{pages.data(), tokens - 1, 1};
-      const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, {kManyThreads});
+      const Plan plan = makePlan(chooseLayer(spec, cpu::defaultIsa()), {&last, 1}, true, {kManyThreads});
       REQUIRE_GT(countTiles(plan, TileKind::kSegments), 1);
       checkAttention(spec, randomTensors(spec, tokens, 5, tokens - (options().small ? 4 : 36)),
                      {{}, {{1}, kManyThreads}, {{3, 1, 30}, 2}, {{kMaxTokens}, kManyThreads}});
@@ -55,7 +55,7 @@ TEST_CASE("tiles of several heads, and leading segments that are merged early, k
   const LayerSpec spec = specOf({10, 5, 64, 32}, KvType::kF32, KvType::kF16);
   const std::vector<PageId> pages(pagesFor(kTokens));
   const Run last{pages.data(), kTokens - 1, 1};
-  const Plan plan = makePlan(Layer(spec, cpu::defaultIsa(), ""), {&last, 1}, true, {2});
+  const Plan plan = makePlan(chooseLayer(spec, cpu::defaultIsa()), {&last, 1}, true, {2});
   REQUIRE(plan.tiles.front().kind == TileKind::kPrefix);
   REQUIRE_GT(plan.tiles.front().kvHeads.size(), 1);
   checkAttention(spec, randomTensors(spec, kTokens, 1, kTokens - 2), {{}, {{1}, 2}});
@@ -202,10 +202,10 @@ TEST_CASE("pages more than 2^31 elements into the pool (vllm 50427)") {
     const PageId table[] = {last, last - 1,
                             static_cast<PageId>((last * pages.stride & UINT32_MAX) / pages.stride)};
     forEachIsa([&](const cpu::Isa& isa) {
-      const Layer layer(spec, isa, "");
+      const Layer layer = chooseLayer(spec, isa);
       const Run all{table, 0, 40};
       const Run queries{table, 37, 3};
-      writeRows(layer, pages, {&all, 1}, tensors.k, tensors.v, workersOf(1));
+      writeKv({&layer, pages, {&all, 1}, {tensors.k, tensors.v}}, workersOf(1));
       Floats out(tensors.q.size());
       attend({&layer, pages, {&queries, 1}, tensors.q, out}, workersOf(1));
       CHECK(sameBits(out, attendAll(spec, isa, tensors)));

@@ -32,9 +32,9 @@ struct SelectedToken {
   }
 
   // To or from the basis in which the type stores keys or values.
-  Floats turned(Floats rows, cpu::Role role, const cpu::Isa& isa) const {
-    const Kernel kernel = Layer(spec, isa, "").kernel;
-    const int size = role == cpu::Role::kKey ? kernel.keyRotation : kernel.valueRotation;
+  Floats rotated(Floats rows, cpu::Role role, const cpu::Isa& isa) const {
+    const Layer layer = chooseLayer(spec, isa);
+    const int size = role == cpu::Role::kKey ? layer.keyRotation : layer.valueRotation;
     if (size != 0) isa.target.rotate(rows.data(), static_cast<int>(rows.size()), size);
     return rows;
   }
@@ -43,7 +43,7 @@ struct SelectedToken {
   Tensors gathered(const cpu::Isa& isa) const {
     const KvType type = spec.kv.keyType;
     const auto stored = [&](const Floats& tensor, cpu::Role role, int dim) {
-      Floats rows = turned(rowsAt(tensor, kTokens, ascending), role, isa);
+      Floats rows = rotated(rowsAt(tensor, kTokens, ascending), role, isa);
       for (size_t at = 0; at < rows.size(); at += dim) {
         EncodedRow row;
         isa.target.encoders[static_cast<int>(type)](&rows[at], {role, type, dim}, row);
@@ -52,7 +52,7 @@ struct SelectedToken {
       return rows;
     };
     const auto count = static_cast<int>(ascending.size());
-    return {count, count - 1, turned(tensors.q, cpu::Role::kKey, isa),
+    return {count, count - 1, rotated(tensors.q, cpu::Role::kKey, isa),
             stored(tensors.k, cpu::Role::kKey, spec.kv.keyDim),
             stored(tensors.v, cpu::Role::kValue, spec.kv.valueDim)};
   }
@@ -60,7 +60,7 @@ struct SelectedToken {
   Floats attend(const cpu::Isa& isa, int threads) const {
     const std::vector<int32_t> selected(ascending.rbegin(), ascending.rend());
     Floats out(size_t{1} * spec.queryHeads * spec.kv.valueDim);
-    OneShot(Layer(spec, isa, ""), true, {tensors.q, out, selected}, {tensors.k, tensors.v}, false,
+    OneShot(chooseLayer(spec, isa), true, {tensors.q, out, selected}, {tensors.k, tensors.v}, false,
             workersOf(threads))
         .run(nullptr);
     return out;
@@ -78,7 +78,7 @@ TEST_CASE("gathered panels give the bits of f32 attention over the stored values
     CAPTURE(describe(token.spec));
     forEachIsa([&](const cpu::Isa& isa) {
       const Floats expected =
-          token.turned(attendAll(token.denseSpec, isa, token.gathered(isa)), cpu::Role::kValue, isa);
+          token.rotated(attendAll(token.denseSpec, isa, token.gathered(isa)), cpu::Role::kValue, isa);
       for (const int threads : {1, kManyThreads}) CHECK(sameBits(token.attend(isa, threads), expected));
     });
   }
@@ -92,8 +92,8 @@ TEST_CASE("few query heads read the selected rows in place, as accurately as f32
       const Reference reference(token.denseSpec, token.gathered(*options().isas.front()));
       forEachIsa([&](const cpu::Isa& isa) {
         const Floats out = token.attend(isa, 1);
-        CHECK_LE(reference.worstRowError(token.turned(out, cpu::Role::kValue, isa)),
-                 rowTolerance(Layer(token.denseSpec, isa, "")));
+        CHECK_LE(reference.worstRowError(token.rotated(out, cpu::Role::kValue, isa)),
+                 rowTolerance(chooseLayer(token.denseSpec, isa)));
         CHECK(sameBits(token.attend(isa, kManyThreads), out));
       });
     }
@@ -131,7 +131,7 @@ TEST_CASE("an indexer keeps the keys that float64 ranks highest") {
       std::vector<int32_t> selected(kKept);
       const QueryInput queries{
           .q = tensors.q, .out = out, .indexQ = q, .indexWeights = weights, .selectedOut = selected};
-      OneShot(Layer(spec, isa, ""), true, queries, {tensors.k, tensors.v, k}, true, workersOf(threads))
+      OneShot(chooseLayer(spec, isa), true, queries, {tensors.k, tensors.v, k}, true, workersOf(threads))
           .run(nullptr);
       CHECK(selected == expected);
     }

@@ -1,6 +1,7 @@
 // Placement, and the cache's operations on pages that are partly on the GPU.
 #include <future>
 
+#include "cpu/backend/backend.h"
 #include "test/cuda/mixed_cache.h"
 
 namespace pagewise::test {
@@ -116,9 +117,9 @@ const GpuTest refusals("'cuda' refuses what 'auto' puts on the CPU, for the same
   };
   for (const auto& [spec, reason] : refused) {
     const Model model({{onDevice(Device::kAuto, spec)}}, cpu::defaultIsa());
-    const std::string fallback = model.attention(0).kernel.fallback;
-    expect(!model.attention(0).onGpu() && fallback.find(reason) != std::string::npos, "a fallback for ",
-           reason);
+    const std::string fallback = model.attention(0).fallback;
+    expect(model.attention(0).backend == &cpuBackend() && fallback.find(reason) != std::string::npos,
+           "a fallback for ", reason);
     expectFailure(ErrorCode::kUnsupported, "layers[0].device is 'cuda', but " + fallback,
                   [&] { DrivenCache{onDevice(Device::kCuda, spec)}; });
   }
@@ -129,10 +130,10 @@ const GpuTest placement("a layer that shares KV runs where its source does", [] 
   const auto modelOf = [&](Device source, Device reader) {
     return Model({{onDevice(source, spec)}, {onDevice(reader, spec), 0}}, cpu::defaultIsa());
   };
-  expect(
-      modelOf(Device::kAuto, Device::kAuto).attention(1).kernel.name == "cuda (K f16 mma.f16, V f16 mma.f16)",
-      "the GPU");
-  expect(!modelOf(Device::kCpu, Device::kAuto).attention(1).onGpu(), "the CPU");
+  expect(describeKernel(modelOf(Device::kAuto, Device::kAuto).attention(1)) ==
+             "cuda (K f16 mma.f16, V f16 mma.f16)",
+         "the GPU");
+  expect(modelOf(Device::kCpu, Device::kAuto).attention(1).backend == &cpuBackend(), "the CPU");
   expectFailure(ErrorCode::kUnsupported, "shares is on the CPU",
                 [&] { modelOf(Device::kCpu, Device::kCuda); });
   expectFailure(ErrorCode::kUnsupported, "must be the GPU", [&] { modelOf(Device::kCuda, Device::kCpu); });

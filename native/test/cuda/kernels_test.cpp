@@ -20,7 +20,7 @@ void expectClose(const LayerSpec& spec, const Tensors& text, const Floats& out, 
   stores.sparse = false;
   const double error =
       Reference(stores, asStored(stores, cpu::defaultIsa(), text), causal).worstRowError(out);
-  const double bound = rowTolerance(Layer(spec, cpu::defaultIsa(), ""));
+  const double bound = rowTolerance(chooseLayer(spec, cpu::defaultIsa()));
   expect(error <= bound, describe(spec), " to be within ", bound, " of float64, got ", error);
 }
 
@@ -39,7 +39,7 @@ Floats attendOnce(const LayerSpec& spec, const Tensors& text, bool causal,
                   std::optional<std::span<const int32_t>> selected = {}) {
   Floats out(text.q.size() / spec.kv.keyDim * spec.kv.valueDim);
   const KvInput input{text.k, spec.kv.valueInKey ? std::nullopt : std::optional<Tensor>(text.v)};
-  OneShot(Layer(spec, cpu::defaultIsa(), ""), causal, {text.q, out, selected}, input, false, workersOf(1))
+  OneShot(chooseLayer(spec, cpu::defaultIsa()), causal, {text.q, out, selected}, input, false, workersOf(1))
       .run(nullptr);
   return out;
 }

@@ -22,9 +22,9 @@ void forEachIsa(const std::function<void(const cpu::Isa&)>& check) {
 
 void forEachKernel(const LayerSpec& spec, const std::function<void(const cpu::Isa&, const Layer&)>& check) {
   std::vector<Layer> checked;
-  for (const cpu::Isa* isa : options().alreadyTested) checked.emplace_back(spec, *isa, "");
+  for (const cpu::Isa* isa : options().alreadyTested) checked.push_back(chooseLayer(spec, *isa));
   forEachIsa([&](const cpu::Isa& isa) {
-    const Layer layer(spec, isa, "");
+    const Layer layer = chooseLayer(spec, isa);
     if (std::ranges::any_of(checked, [&](const Layer& other) { return sameKernels(layer, other); })) return;
     checked.push_back(layer);
     check(isa, layer);

@@ -101,7 +101,7 @@ double rowTolerance(const Layer& layer) {
   constexpr double kInt16 = kInt8 * 127 / 32767;
   const std::string_view keys = layer.kernel.keys.instruction.name;
   double rms = kF32;
-  if (layer.onGpu()) {
+  if (keys.starts_with("mma.")) {
     // Queries and weights are rounded to 16 bits, and so are the values that q8_0 decodes to.
     const int roundings = 2 + hasBlocks(layer.kv.keyType) + hasBlocks(layer.kv.valueType);
     return 6 * (rms + roundings * (keys == "mma.bf16" ? kBf16 : kBf16 / 8));

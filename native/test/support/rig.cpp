@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/kv_rows.h"
 #include "cpu/thread_pool.h"
 
@@ -23,7 +23,8 @@ Workers workersOf(int threads) {
   return {&pool, threads};
 }
 
-Rig::Rig(const LayerSpec& spec, const cpu::Isa& isa, int pageCount, int fill) : layer_(spec, isa, "") {
+Rig::Rig(const LayerSpec& spec, const cpu::Isa& isa, int pageCount, int fill)
+    : layer_(chooseLayer(spec, isa)) {
   const size_t bytes = pageCount * layer_.kv.pageBytes();
   std::memset(memory_.reserve(bytes), fill, bytes);
   for (const int first : {0, 1}) {
@@ -47,7 +48,7 @@ std::vector<Run> Rig::write(const std::vector<Chunk>& chunks, int threads) {
     if (!kv.valueInKey) append(v, tensors.v, sequence->length, count, size_t{1} * kv.kvHeads * kv.valueDim);
     sequence->length += count;
   }
-  writeRows(layer_, pages(), runs, k, v, workersOf(threads));
+  writeKv({&layer_, pages(), runs, {k, v}}, workersOf(threads));
   return runs;
 }
 

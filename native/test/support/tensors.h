@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "attention/batch.h"
-#include "attention/layer.h"
+#include "backends/choose.h"
 
 namespace pagewise::test {
 

@@ -1,5 +1,6 @@
 // What only the emulator can show: a GPU that is wrong, full or failing, and how much of it is in use.
-#include "attention/gpu_refusal.h"
+#include "backends/self_test.h"
+#include "cpu/backend/backend.h"
 #include "test/cuda/emulator/emulator.h"
 #include "test/cuda/mixed_cache.h"
 
@@ -14,9 +15,10 @@ const GpuTest selfTest("a kernel that disagrees with the CPU refuses the device"
   };
   forgetSelfTests();
   controls().wrongProducts = true;
-  const Layer automatic(specFor(Device::kAuto, 64), cpu::defaultIsa(), "");
+  const Layer automatic = chooseLayer(specFor(Device::kAuto, 64), cpu::defaultIsa());
   controls().wrongProducts = false;
-  expect(!automatic.onGpu() && automatic.kernel.fallback.find("differs from the CPU's") != std::string::npos,
+  expect(automatic.backend == &cpuBackend() &&
+             automatic.fallback.find("differs from the CPU's") != std::string::npos,
          "a fallback");
   expectFailure(ErrorCode::kUnsupported, "self-test (64/64",
                 [&] { DrivenCache{specFor(Device::kCuda, 128)}; });

@@ -1,8 +1,7 @@
-#include "attention/cpu_plan.h"
+#include "cpu/backend/balance.h"
 
 #include <algorithm>
 #include <functional>
-#include <tuple>
 #include <utility>
 
 namespace pagewise {
@@ -159,9 +158,9 @@ class Balancer {
 
 }  // namespace
 
-CpuPlan planForCpu(const Layer& layer, std::span<const Run> runs, bool causal, int threads) {
-  CpuPlan plan{makePlan(layer, runs, causal,
-                        {.threads = threads, .tallRows = threads >= kThreadsForTall ? kTallRows : 0})};
+Plan planForCpu(const Layer& layer, std::span<const Run> runs, bool causal, int threads) {
+  Plan plan{makePlan(layer, runs, causal,
+                     {.threads = threads, .tallRows = threads >= kThreadsForTall ? kTallRows : 0})};
   if (plan.threads == 1) return plan;
   Balancer(layer, plan, plan.tiles).balance();
   Balancer later(layer, plan, plan.laterTiles);
@@ -170,15 +169,6 @@ CpuPlan planForCpu(const Layer& layer, std::span<const Run> runs, bool causal, i
   const auto isEarly = [](const Tile& tile) { return tile.kind != TileKind::kFinish && !tile.readsOwnKeys; };
   plan.earlyTiles = std::ranges::find_if_not(plan.tiles, isEarly) - plan.tiles.begin();
   return plan;
-}
-
-bool planAlike(const Layer& a, const Layer& b) {
-  const auto shapeOf = [](const Layer& layer) {
-    return std::tuple(layer.queryHeads, layer.kv.kvHeads, layer.kv.keyDim, layer.kv.valueDim,
-                      layer.kv.headBytes(), layer.window, layer.attentionChunk, layer.bidirectionalMedia,
-                      layer.isSparse(), layer.onGpu());
-  };
-  return shapeOf(a) == shapeOf(b);
 }
 
 }  // namespace pagewise

@@ -1,16 +1,12 @@
 // Tensors on their way to the GPU and back. All threads convert one part while the next crosses the bus.
 #pragma once
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "cuda/queue.h"
 
 namespace pagewise {
 
-// Gets some heads of one token, and the place of the first of them in pinned memory.
-using HeadsVisitor = std::function<void(size_t token, Span heads, std::byte* staged)>;
-
-// For a transfer whose items are the heads of consecutive tokens. `workers` must outlive it.
-cuda::Queue::Stage byToken(const Workers& workers, int heads, size_t headBytes, HeadsVisitor visit);
+void uploadKv(const WriteCall& call, const Workers& workers);
 
 // Returns these tokens' queries on the GPU, as dense f32.
 const float* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens, const Workers& workers);

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <atomic>
-
-#include "attention/layer.h"
-#include "attention/tensor.h"
+#include "attention/call.h"
 #include "cpu/aligned_buffer.h"
 
 namespace pagewise {
@@ -28,15 +25,9 @@ struct Scratch {
   cpu::KeyRange visible[kTileRows];
 };
 
-float toBase2(double logit);
-float softcapInBase2(const Layer& layer);
-[[noreturn]] void failOverflow(int token, int head);
-
-// Throws ABORTED if the flag is there and set.
-void checkCancelled(const std::atomic<bool>* cancelled);
-
-// The softmax of some query rows of each of some KV heads, whichever keys they are given. Rows are numbered
-// through the heads. A thread has one at a time.
+// The running softmax of one tile: the same query rows of one or more KV heads, against whichever keys they
+// are given. The first head's rows come first. It works in its thread's Scratch, so a thread has one at a
+// time.
 class RowTile {
  public:
   // Every row's total starts empty.
@@ -62,7 +53,8 @@ class RowTile {
     kernel.values.accumulate(block_);
   }
 
-  // The blocks between these two calls add up to the rows' `segment`, or straight to totals that are empty.
+  // The blocks between these two calls add up to the rows' `segment`. With `intoTotal` they go straight to
+  // the totals, which must be empty.
   void beginSegment(bool intoTotal);
   void endSegment() const;
 

@@ -1,14 +1,13 @@
-#include "attention/gpu_refusal.h"
+#include "backends/self_test.h"
 
 #include <cmath>
 #include <mutex>
 #include <random>
 #include <set>
 
-#include "attention/gpu_attend.h"
 #include "attention/one_shot.h"
+#include "cpu/backend/backend.h"
 #include "cpu/thread_pool.h"
-#include "cuda/driver.h"
 #include "error.h"
 
 namespace pagewise {
@@ -28,29 +27,9 @@ SelfTests& selfTests() {
   return *tests;
 }
 
-std::string unsupported(const LayerSpec& spec) {
-  const KvShape& kv = spec.kv;
-  for (const KvType type : {kv.keyType, kv.valueType}) {
-    if (type != KvType::kF16 && type != KvType::kBf16 && type != KvType::kQ8_0)
-      return concat("the CUDA kernels take f16, bf16 and q8_0, not ", infoOf(type).name);
-  }
-  if ((kv.keyType == KvType::kBf16) != (kv.valueType == KvType::kBf16))
-    return "the CUDA kernels take bf16 only for both K and V";
-  if (gpuShapeOf(kv) < 0) {
-    std::string sizes;
-    for (int i = 0; i < cuda::kShapeCount; ++i)
-      sizes += concat(i == 0 ? "" : ", ", cuda::shapeAt(i).keyDim, "/", cuda::shapeAt(i).valueDim);
-    return concat("the CUDA kernels take the head sizes ", sizes, ", not ", kv.keyDim, "/", kv.valueDim);
-  }
-  if (spec.indexer) return "the CUDA kernels have no indexer";
-  if (kv.hadamard && (kv.keyType == KvType::kQ8_0 || kv.valueType == KvType::kQ8_0))
-    return "the CUDA kernels have no Hadamard rotation";
-  return "";
-}
-
 // The relative L2 error of the GPU's result. The rows fill one warp and start another, and their keys lie
 // in two segments.
-double selfTestError(const LayerSpec& tested, const cpu::Isa& isa) {
+double selfTestError(const Backend& gpu, const LayerSpec& tested, const cpu::Isa& isa) {
   constexpr int kKeys = 270;
   constexpr int kTokens = 6;
   constexpr int kHeads = 3;
@@ -77,18 +56,18 @@ double selfTestError(const LayerSpec& tested, const cpu::Isa& isa) {
   std::vector<int32_t> selected(size_t{kTokens} * kSelected);
   for (int i = 0; i < std::ssize(selected); ++i) selected[i] = 3 * (i % kSelected) + i / kSelected;
 
-  const auto attendOn = [&](Device device) {
-    Layer layer(spec, isa, "");
-    layer.kernel.device = device;
+  const auto attendOn = [&](const Backend& backend) {
     std::vector<float> out(size_t{kTokens} * kHeads * spec.kv.valueDim);
     QueryInput queries{q, out};
     if (spec.sparse) queries.selected = selected;
     const KvInput input{k, spec.kv.valueInKey ? std::nullopt : std::optional<Tensor>(v)};
-    OneShot(std::move(layer), true, queries, input, false, {&cpu::ThreadPool::shared(), 1}).run(nullptr);
+    OneShot(layerOn(backend, spec, isa, !spec.sparse), true, queries, input, false,
+            {&cpu::ThreadPool::shared(), 1})
+        .run(nullptr);
     return out;
   };
-  const std::vector<float> expected = attendOn(Device::kCpu);
-  const std::vector<float> actual = attendOn(Device::kCuda);
+  const std::vector<float> expected = attendOn(cpuBackend());
+  const std::vector<float> actual = attendOn(gpu);
   double error = 0;
   double size = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -98,7 +77,9 @@ double selfTestError(const LayerSpec& tested, const cpu::Isa& isa) {
   return std::sqrt(error / size);
 }
 
-std::string selfTestFailure(const LayerSpec& spec, const cpu::Isa& isa) {
+}  // namespace
+
+std::string selfTestFailure(const Backend& gpu, const LayerSpec& spec, const cpu::Isa& isa) {
   const KvShape& kv = spec.kv;
   const std::string name =
       concat(kv.keyDim, "/", kv.valueDim, ", K ", infoOf(kv.keyType).name, ", V ",
@@ -109,7 +90,7 @@ std::string selfTestFailure(const LayerSpec& spec, const cpu::Isa& isa) {
   if (!tests.failure.empty() || tests.passed.contains(name)) return tests.failure;
   const std::string failed = concat("the CUDA self-test (", name, ") failed: ");
   try {
-    const double error = selfTestError(spec, isa);
+    const double error = selfTestError(gpu, spec, isa);
     if (error < kSelfTestBound) return tests.passed.insert(name), "";
     tests.failure = concat(failed, "the result differs from the CPU's by ", error);
   } catch (const Error& error) {
@@ -118,17 +99,6 @@ std::string selfTestFailure(const LayerSpec& spec, const cpu::Isa& isa) {
     tests.failure = failed + error.what();
   }
   return tests.failure;
-}
-
-}  // namespace
-
-std::string gpuRefusal(const LayerSpec& spec, const cpu::Isa& isa) {
-  const auto& [driver, absence] = cuda::findDriver();
-  if (driver == nullptr) return absence;
-  if (std::string reason = unsupported(spec); !reason.empty()) return reason;
-  if (gpuTileRows(spec.kv) == 0)
-    return concat("the ", driver->properties().name, " has too little shared memory for this CUDA kernel");
-  return selfTestFailure(spec, isa);
 }
 
 void forgetSelfTests() {

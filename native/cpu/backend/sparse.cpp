@@ -1,11 +1,10 @@
-#include "attention/sparse.h"
+#include "cpu/backend/sparse.h"
 
 #include <algorithm>
 
-#include "attention/gathered_keys.h"
-#include "attention/gpu_attend.h"
-#include "attention/indexer.h"
-#include "attention/parts_buffer.h"
+#include "cpu/backend/gathered_keys.h"
+#include "cpu/backend/indexer.h"
+#include "cpu/backend/parts_buffer.h"
 #include "cpu/row_bytes.h"
 
 namespace pagewise {
@@ -14,8 +13,6 @@ namespace {
 using cpu::kBlockKeys;
 using cpu::Partial;
 
-// A batch is taken in slices of about this many selected keys, which bounds the working memory.
-constexpr int kKeysPerSlice = 1 << 18;
 constexpr size_t kTasksPerThread = 4;
 
 // Some query heads of one token, which all read one KV head.
@@ -80,7 +77,7 @@ class SparseTile {
   void attendSegment(int begin) {
     checkCancelled(call_.cancelled);
     const KvShape& kv = layer_.kv;
-    const cpu::Target& target = *layer_.kernel.target;
+    const cpu::Target& target = *layer_.target;
     const int end = std::min(segments_.endOf(begin), static_cast<int>(keys_.size()));
     softmax_.beginSegment(false);
     for (int first = begin; first < end; first += kBlockKeys) {
@@ -89,10 +86,10 @@ class SparseTile {
       cpu::Block& block = softmax_.block();
       GatheredKeys gathered(target, block, rows.count);
       const auto scattered = [&](KvType type) { return target.sparse.scattered[static_cast<int>(type)]; };
-      find(kv.keyFormat(), 0, first, rows);
+      find(layer_.keyFormat(), 0, first, rows);
       scatteredRows_ > 0 ? scattered(kv.keyType).score(block, rows.rows) : gathered.score(kv.keyType, rows);
       layer_.kernel.values.softmaxBlock(block);
-      if (!kv.valueInKey) find(kv.valueFormat(), kv.keyBytes(), first, rows);
+      if (!kv.valueInKey) find(layer_.valueFormat(), kv.keyBytes(), first, rows);
       scatteredRows_ > 0 ? scattered(kv.valueType).accumulate(block, rows.rows)
                          : gathered.accumulate(kv.valueType, rows);
       block.ranges = {};
@@ -197,14 +194,8 @@ void attendSelected(const AttendCall& call, std::span<const Selection> tokens, c
 
 void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Workers& workers) {
   const SparseTensors& sparse = call.sparse;
-  if (call.layer->indexer) {
-    selectByIndexer(call, tokens, workers);
-  } else {
-    workers.forEach(tokens.size(), [&](size_t i) {
-      selectGiven(tokens[i], {sparse.selected + tokens[i].index * sparse.width, sparse.width});
-    });
-  }
-  call.layer->onGpu() ? attendSelectedOnGpu(call, tokens, workers) : attendSelected(call, tokens, workers);
+  call.layer->indexer ? selectByIndexer(call, tokens, workers) : selectGiven(call, tokens, workers);
+  attendSelected(call, tokens, workers);
   if (sparse.selectedOut == nullptr) return;
   for (const Selection& token : tokens) {
     int32_t* row = sparse.selectedOut + token.index * sparse.width;
@@ -215,22 +206,7 @@ void attendSlice(const AttendCall& call, std::span<Selection> tokens, const Work
 }  // namespace
 
 void attendSparse(const AttendCall& call, const Workers& workers) {
-  std::vector<Selection> slice;
-  size_t keys = 0;
-  int index = 0;
-  for (const Run& run : call.runs) {
-    for (int position = run.start; position < run.end(); ++position) {
-      slice.push_back({index++, position, run.pages});
-      keys +=
-          std::max<size_t>(kBlockKeys, call.layer->indexer ? std::min<size_t>(call.sparse.width, position + 1)
-                                                           : call.sparse.width);
-      if (keys < kKeysPerSlice) continue;
-      attendSlice(call, slice, workers);
-      slice.clear();
-      keys = 0;
-    }
-  }
-  if (!slice.empty()) attendSlice(call, slice, workers);
+  forEachSlice(call, [&](std::span<Selection> tokens) { attendSlice(call, tokens, workers); });
 }
 
 }  // namespace pagewise

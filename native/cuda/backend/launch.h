@@ -1,7 +1,7 @@
 // Runs a plan on the GPU.
 #pragma once
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/selection.h"
 #include "cuda/work.h"
 
@@ -12,6 +12,8 @@ int gpuShapeOf(const KvShape& kv);
 
 // The most rows in a tile that shared memory has room for, which may be none.
 int gpuTileRows(const KvShape& kv);
+
+Plan planForGpu(const Layer& layer, std::span<const Run> runs, bool causal);
 
 void attendOnGpu(const AttendCall& call, const Workers& workers);
 // `tokens` are consecutive in the batch.

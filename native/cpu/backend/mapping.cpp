@@ -1,4 +1,4 @@
-#include "cache/mapping.h"
+#include "cpu/backend/mapping.h"
 
 #ifdef _WIN32
 #include <windows.h>
@@ -56,7 +56,7 @@ Mapping::Mapping(size_t bytes)
 
 Mapping::~Mapping() { VirtualFree(data_, 0, MEM_RELEASE); }
 
-void Mapping::prepare(size_t offset, size_t bytes) const {
+void Mapping::hold(size_t offset, size_t bytes) {
   if (bytes > 0 && VirtualAlloc(data_ + offset, bytes, MEM_COMMIT, PAGE_READWRITE) == nullptr)
     failToGet(bytes, "memory", static_cast<int>(GetLastError()));
 }
@@ -78,12 +78,12 @@ Mapping::Mapping(size_t bytes) : size_(bytes) {
 
 Mapping::~Mapping() { munmap(data_, size_); }
 
-// The system does it at the first touch.
-void Mapping::prepare(size_t /*offset*/, size_t /*bytes*/) const {}
+// The system supplies memory at the first touch.
+void Mapping::hold(size_t /*offset*/, size_t /*bytes*/) {}
 
 #endif
 
-void Mapping::discard(size_t offset, size_t bytes) const {
+void Mapping::discard(size_t offset, size_t bytes) noexcept {
   const size_t unit = systemPageBytes();
   const size_t begin = (offset + unit - 1) / unit * unit;
   const size_t end = (offset + bytes) / unit * unit;

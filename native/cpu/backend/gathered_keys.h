@@ -1,6 +1,6 @@
 #pragma once
 
-#include "attention/row_tile.h"
+#include "cpu/backend/row_tile.h"
 
 namespace pagewise {
 

@@ -1,4 +1,4 @@
-#include "attention/gathered_keys.h"
+#include "cpu/backend/gathered_keys.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "cuda/memory.h"
+#include "cuda/backend/memory.h"
 
 #include <algorithm>
 

@@ -1,10 +1,7 @@
-#include "attention/row_tile.h"
+#include "cpu/backend/row_tile.h"
 
 #include <algorithm>
 #include <cstring>
-#include <numbers>
-
-#include "error.h"
 
 namespace pagewise {
 namespace {
@@ -14,21 +11,6 @@ constexpr size_t kFloatsPerLine = cpu::kLineBytes / sizeof(float);
 size_t linesFor(int floats) { return (floats + kFloatsPerLine - 1) / kFloatsPerLine; }
 
 }  // namespace
-
-float toBase2(double logit) {
-  const double limit = -cpu::kNoMaximum;
-  return static_cast<float>(std::clamp(logit * std::numbers::log2e, -limit, limit));
-}
-
-// Any smaller cap weighs all keys alike too, but its reciprocal would overflow.
-float softcapInBase2(const Layer& layer) {
-  return layer.softcap == 0 ? 0 : toBase2(std::max(layer.softcap, 1e-30));
-}
-
-void failOverflow(int token, int head) {
-  fail(ErrorCode::kRange, "q, k and v must be small enough for f32, but the result for token ", token,
-       ", head ", head, " overflows");
-}
 
 Scratch& Scratch::ofThread() {
   thread_local const auto scratch = std::make_unique<Scratch>();
@@ -49,16 +31,11 @@ void Scratch::prepare(cpu::Block& block, int rows, int keyDim) {
   block.stage = stage.reserve(cpu::kStageBytes);
 }
 
-void checkCancelled(const std::atomic<bool>* cancelled) {
-  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed))
-    fail(ErrorCode::kAborted, "the step was aborted");
-}
-
 size_t RowTile::partialStride(const Layer& layer) { return 1 + linesFor(layer.kv.valueDim); }
 
 RowTile::RowTile(const Layer& layer, int rowsPerHead, int heads)
     : layer_(layer),
-      softmax_(layer.kernel.target->softmax),
+      softmax_(layer.target->softmax),
       scratch_(Scratch::ofThread()),
       rows_(rowsPerHead * heads),
       stride_(partialStride(layer)),
@@ -86,10 +63,10 @@ cpu::Block& RowTile::block(int head) {
 
 void RowTile::packQuery(int row, const Tensor& q, int token, int head) {
   float scratch[kMaxHeadDim];
-  const float* query = loadHead(*layer_.kernel.target, q, token, head, scratch);
-  if (layer_.kernel.keyRotation != 0) {
+  const float* query = loadHead(*layer_.target, q, token, head, scratch);
+  if (layer_.keyRotation != 0) {
     if (query != scratch) std::copy_n(query, layer_.kv.keyDim, scratch);
-    layer_.kernel.target->rotate(scratch, layer_.kv.keyDim, layer_.kernel.keyRotation);
+    layer_.target->rotate(scratch, layer_.kv.keyDim, layer_.keyRotation);
     query = scratch;
   }
   layer_.kernel.keys.packQuery(block(row / block_.rows), row % block_.rows, query);
@@ -143,9 +120,8 @@ void RowTile::finish(int row, int token, int head, const OutTensor& out) const {
   const int dim = layer_.kv.valueDim;
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
   if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, values)) failOverflow(token, head);
-  if (layer_.kernel.valueRotation != 0)
-    layer_.kernel.target->rotate(values, dim, layer_.kernel.valueRotation);
-  if (values == scratch) storeHead(*layer_.kernel.target, values, out, token, head);
+  if (layer_.valueRotation != 0) layer_.target->rotate(values, dim, layer_.valueRotation);
+  if (values == scratch) storeHead(*layer_.target, values, out, token, head);
 }
 
 }  // namespace pagewise

@@ -1,4 +1,4 @@
-#include "attention/indexer.h"
+#include "cpu/backend/indexer.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "attention/gathered_keys.h"
+#include "cpu/backend/gathered_keys.h"
 #include "error.h"
 
 namespace pagewise {
@@ -107,7 +107,7 @@ class Selector {
   }
 
   void score(Span tile, int piece) {
-    const cpu::Target& target = *layer_.kernel.target;
+    const cpu::Target& target = *layer_.target;
     const int heads = indexer_.heads;
     const Selection& last = tokens_[tile.end - 1];
     cpu::Block block{};
@@ -140,7 +140,7 @@ class Selector {
   }
 
   void rank(int token, int piece, const float* scores, Span candidates) {
-    const cpu::Target& target = *layer_.kernel.target;
+    const cpu::Target& target = *layer_.target;
     const int index = tokens_[token].index;
     const int count = std::min(candidates.end, candidatesOf(tokens_[token])) - candidates.begin;
     if (count <= 0) return;

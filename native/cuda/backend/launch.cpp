@@ -1,10 +1,9 @@
-#include "attention/gpu_attend.h"
+#include "cuda/backend/launch.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "attention/gpu_transfers.h"
-#include "attention/plan.h"
+#include "cuda/backend/transfers.h"
 
 namespace pagewise {
 namespace {
@@ -15,16 +14,7 @@ constexpr int kBlocksPerMultiprocessor = 2;
 // One call's plan, as the kernel reads it.
 class GpuCall {
  public:
-  explicit GpuCall(const AttendCall& call) : call_(call), layer_(*call.layer) {
-    const int rows = gpuTileRows(layer_.kv);
-    plan_ = makePlan(
-        layer_, call.runs, call.causal,
-        {.threads = kBlocksPerMultiprocessor * cuda::findDriver().driver->properties().multiprocessors,
-         .tilesPerThread = 2,
-         .leastRows = rows,
-         .mostRows = rows,
-         .rowStep = cuda::kWarpRows,
-         .runBytes = 1});
+  explicit GpuCall(const AttendCall& call) : call_(call), layer_(*call.layer), plan_(*call.plan) {
     for (const Run& run : call.runs) addTable(run);
     for (const PlannedToken& token : plan_.tokens)
       tokens_.push_back({token.index, token.visible.begin, token.visible.end, token.firstPart, token.parts});
@@ -99,7 +89,7 @@ class GpuCall {
 
   const AttendCall& call_;
   const Layer& layer_;
-  Plan plan_;
+  const Plan& plan_;
   std::vector<cuda::Token> tokens_;
   std::vector<cuda::Tile> tiles_;
   std::vector<PageId> tables_;
@@ -124,6 +114,18 @@ int gpuTileRows(const KvShape& kv) {
   return rowWarps * cuda::kWarpRows;
 }
 
+Plan planForGpu(const Layer& layer, std::span<const Run> runs, bool causal) {
+  const int rows = gpuTileRows(layer.kv);
+  return makePlan(
+      layer, runs, causal,
+      {.threads = kBlocksPerMultiprocessor * cuda::findDriver().driver->properties().multiprocessors,
+       .tilesPerThread = 2,
+       .leastRows = rows,
+       .mostRows = rows,
+       .rowStep = cuda::kWarpRows,
+       .runBytes = 1});
+}
+
 void attendOnGpu(const AttendCall& call, const Workers& workers) { GpuCall(call).run(0, workers); }
 
 // Each token becomes the last of a sequence of its own, whose table has a slot for each of its keys.
@@ -140,13 +142,15 @@ void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> toke
     if (slots.empty()) add(token.position);
     runs.push_back({slots.data(), static_cast<int>(slots.size()) - 1, 1});
   }
+  const Plan plan = planForGpu(*call.layer, runs, call.causal);
   AttendCall slice = call;
+  slice.plan = &plan;
   slice.runs = runs;
   GpuCall(slice).run(tokens.front().index, workers);
   const float zeros[kMaxHeadDim] = {};
   for (const Selection& token : tokens) {
     for (int head = 0; token.keys.empty() && head < call.out.heads; ++head)
-      storeHead(*call.layer->kernel.target, zeros, call.out, token.index, head);
+      storeHead(*call.layer->target, zeros, call.out, token.index, head);
   }
 }
 

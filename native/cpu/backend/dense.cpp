@@ -1,12 +1,10 @@
-// Runs a plan on the CPU.
-#include "attention/attend.h"
+#include "cpu/backend/dense.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "attention/gpu_attend.h"
-#include "attention/parts_buffer.h"
-#include "attention/sparse.h"
+#include "cpu/backend/parts_buffer.h"
+#include "cpu/backend/row_tile.h"
 
 namespace pagewise {
 namespace {
@@ -132,8 +130,9 @@ class TileRunner {
     const auto keyBytes = static_cast<ptrdiff_t>(block.valuesAt);
     const auto valueBytes = static_cast<ptrdiff_t>(headBytes_) - keyBytes;
     const bool streams = tile_.rows <= cpu::kStreamingRows;
-    // Each product prefetches for the other, one K's length ahead, if that leaves no gaps. With a V that is
-    // longer than K, that would be too late.
+    // In a decode, Q·K prefetches the V that follows and P·V the next K, so memory is read as one stream.
+    // That needs the reads to adjoin, and a V no longer than K, whose end would otherwise be asked for too
+    // late.
     const bool adjoins = valueBytes == keyBytes || tile_.kvHeads.size() > 1;
     const bool alternates = streams && adjoins && valueBytes > 0 && valueBytes <= keyBytes;
     block.ranges = {next + block.firstPage, streams ? 0 : block.endPage - block.firstPage,
@@ -172,29 +171,10 @@ class TileRunner {
   Row rows_[kTileRows];
 };
 
-void shapeTensors(AttendCall& call) {
-  const Layer& layer = *call.layer;
-  call.q = call.q.shaped(layer.queryHeads, layer.kv.keyDim);
-  call.out = call.out.shaped(layer.queryHeads, layer.kv.valueDim);
-}
-
 }  // namespace
 
-void attend(AttendCall call, const Workers& workers) {
-  const Layer& layer = *call.layer;
-  if (std::ranges::all_of(call.runs, [](const Run& run) { return run.count == 0; })) return;
-  shapeTensors(call);
-  if (layer.isSparse()) return attendSparse(call, workers);
-  if (layer.onGpu()) return attendOnGpu(call, workers);
-  std::optional<CpuPlan> plan;
-  if (call.plan == nullptr)
-    call.plan = &plan.emplace(planForCpu(layer, call.runs, call.causal, workers.threads));
-  attend(call, workers, {});
-}
-
-void attend(AttendCall call, const Workers& workers, const Intake& intake) {
-  shapeTensors(call);
-  const CpuPlan& plan = *call.plan;
+void attendDense(const AttendCall& call, const Workers& workers, const InputStages& inputs) {
+  const Plan& plan = *call.plan;
   const PartsBuffer parts(RowTile::partialStride(*call.layer) * plan.parts * call.layer->queryHeads);
   const auto runnerOf = [&](const Tile* tiles) {
     return [&call, &plan, parts = parts.data(), tiles](size_t i) {
@@ -206,30 +186,14 @@ void attend(AttendCall call, const Workers& workers, const Intake& intake) {
   const auto later = runnerOf(plan.laterTiles.data());
   const size_t sharedLater = plan.sharesLaterTiles ? plan.laterTiles.size() : 0;
   const cpu::Stage stages[] = {
-      intake.queryChecks,
-      intake.kvWrites,
+      inputs.queryChecks,
+      inputs.kvWrites,
       cpu::Stage::of(plan.earlyTiles, early, 1),
       cpu::Stage::of(plan.tiles.size() - plan.earlyTiles, others, 2),
       cpu::Stage::of(sharedLater, later, 4),
   };
-  workers.executor->run(stages, std::max(plan.threads, intake.threads));
+  workers.executor->run(stages, std::max(plan.threads, inputs.threads));
   workers.executor->forEach(plan.laterTiles.size() - sharedLater, 1, later);
-}
-
-double workOf(const AttendCall& call) {
-  const Layer& layer = *call.layer;
-  // Its thread must not be lent out while it holds a queue of the GPU.
-  if (layer.onGpu()) return 0;
-  const size_t most = layer.isSparse() ? call.sparse.width : layer.reach() != 0 ? layer.reach() : kMaxTokens;
-  const double perKey = 1.0 * layer.queryHeads * (layer.kv.keyDim + layer.kv.valueDim);
-  const std::optional<Indexer>& indexer = layer.indexer;
-  const double perIndexKey = indexer ? 1.0 * indexer->heads * indexer->dim / indexer->blockSize : 0;
-  double work = 0;
-  for (const Run& run : call.runs) {
-    const double keys = call.causal ? run.end() - (run.count - 1) / 2.0 : run.end();
-    work += run.count * (std::min(keys, static_cast<double>(most)) * perKey + keys * perIndexKey);
-  }
-  return work;
 }
 
 }  // namespace pagewise

@@ -1,7 +1,7 @@
 // Chooses the keys of a layer that has an indexer. Nothing here grows with tokens times context.
 #pragma once
 
-#include "attention/attend.h"
+#include "attention/call.h"
 #include "attention/selection.h"
 
 namespace pagewise {
