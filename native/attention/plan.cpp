@@ -9,7 +9,7 @@ namespace {
 
 // Multiply-adds that take about as long as handing work to a thread that is awake.
 constexpr double kWorkPerThread = 100'000;
-// Up to this many rows, a run gains from sharing its tile.
+// A run of up to this many rows gains from sharing a tile with other runs on the same prefix.
 constexpr int kMostSharingRows = 48;
 // The share of a thread's keys that one tile may take, when tiles are cut along the keys.
 constexpr double kMergedShare = 0.75;
@@ -82,7 +82,7 @@ class Planner {
     return {segments_.startOf(layer_.firstVisible(run.start)), run.end()};
   }
 
-  // Only without a window, chunks or a selection do runs on the same pages see the same keys.
+  // Runs on the same pages see the same keys only if the layer has no window, chunks or selection.
   bool mayShare(const Run& run) const {
     return layer_.reach() == 0 && !layer_.isSparse() &&
            int64_t{run.count} * layer_.groupSize() <= kMostSharingRows;
@@ -157,8 +157,9 @@ class Planner {
   int addBand(const Band& band) {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const double rowWork = workOf(1, band.keys) / layer_.groupSize();
-    // Too few tiles are first made shorter, which needs no memory, and only then cut along the keys.
-    // Sequences that fit one tile stay in it, since they were put there to read their keys once.
+    // To get enough tiles, first give each fewer rows. Cutting along the keys comes second, since it needs
+    // memory for partial results. Sequences that fit one tile stay in it, since they were put there to read
+    // their keys once.
     const int leastRows = band.shared && rows <= limits_.mostRows ? limits_.mostRows : limits_.leastRows;
     const bool isTall = limits_.tallRows > 0 && rows > cpu::kTileRows;
     const double byGrain = 2 * grain_ / rowWork;
@@ -187,8 +188,8 @@ class Planner {
     return parts;
   }
 
-  // Every part costs a write and a read, so the leading segments are merged as they go. The others stay
-  // apart, for threads to level out on.
+  // Every part costs a write and a read, so one tile takes the leading segments and merges them itself. The
+  // other segments make small tiles, which let the threads finish together.
   int addSplitTiles(Band band, TileSize size) {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const int64_t tiles = ((rows - 1) / size.rows + 1) * ((layer_.kv.kvHeads - 1) / size.heads + 1);

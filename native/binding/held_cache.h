@@ -35,7 +35,8 @@ class HeldCache {
 struct HeldStep {
   std::shared_ptr<Step> step;
   std::shared_ptr<StateViews> views = nullptr;
-  // Where there is one, it runs the synchronous calls, as planned for so many threads.
+  // The benchmark's model of many threads sets these. The recorder then runs the synchronous calls, as
+  // planned for `recordedThreads`.
   std::shared_ptr<cpu::TaskRecorder> recorder = nullptr;
   int recordedThreads = 0;
 };

@@ -18,7 +18,7 @@ Napi::Promise Jobs::run(const Napi::CallbackInfo& call, Work work) {
     if (output.IsObject()) job->outputs.push_back(Napi::Persistent(output));
   }
   job->work = std::move(work);
-  // Once it has started, nothing may free the job.
+  // Workers use the job once it has started, so nothing after that may throw and free it.
   pending_.emplace(job, std::move(owned));
   try {
     job->work.start([job, mailbox = mailbox_](std::exception_ptr failure) {

@@ -25,7 +25,7 @@ Napi::Value openEngine(Call call) {
 
 void closeEngine(Call call) { EngineHandle::unwrap(call[0]).reset(); }
 
-// As the public API's Layer.
+// Describes a layer in the form of the public API's Layer.
 Napi::Object fromLayer(Napi::Env env, const LayerRequest& request) {
   auto layer = Napi::Object::New(env);
   if (request.stateBytes > 0) {

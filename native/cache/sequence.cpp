@@ -191,11 +191,11 @@ void Sequence::read(int layer, Span range, float* k, float* v) const {
 
 void Sequence::close() {
   if (contents_ == nullptr) return;
-  // The step may be this sequence's last owner.
+  // Aborting the step may drop the last reference to this sequence.
   const std::shared_ptr<Sequence> self = weak_from_this().lock();
   if (step_ != nullptr) step_->abort();
   SequenceData& own = *contents_;
-  // Without memory, less stays cached.
+  // Closing must not throw. If memory runs out here, fewer of its tokens stay cached.
   ignoringFailure([&] {
     closingOnFailure([&] {
       own.cursor.refill(own.pages);
@@ -223,7 +223,8 @@ void Sequence::commit(int count) {
   spliceDueRuns();
 }
 
-// The tokens and pages up to `length` are there. Publishes them, and releases what the windows have left.
+// Adds the tokens up to `length`, whose pages are written, to the tree. Then releases the pages that have
+// left a window.
 void Sequence::grow(int length) {
   SequenceData& own = *contents_;
   const Model& model = this->model();
@@ -234,7 +235,8 @@ void Sequence::grow(int length) {
   const TokenView prompt = promptText();
   for (auto stop = own.plan.after(prompt, before); stop.position <= length;
        stop = own.plan.after(prompt, stop.position)) {
-    // If the step ran past a stop, the state there is gone and the present one is the nearest.
+    // If the step ran past a planned checkpoint, the recurrent state at that position is gone, so the
+    // checkpoint is taken at the step's end.
     checkpoint(model.hasState() ? length : stop.position, stop.purpose);
   }
   for (int group = 0; group < model.tokenGroups(); ++group) {

@@ -265,7 +265,7 @@ void Step::abort() {
   finish({});
 }
 
-// With no counts it keeps nothing, and then cannot fail.
+// `keep` has the tokens to keep of each row. An abort passes none, and then this cannot fail.
 void Step::finish(std::span<const int> keep) {
   strand_.drain();
   if (onEnd) std::exchange(onEnd, nullptr)();
@@ -277,7 +277,7 @@ void Step::finish(std::span<const int> keep) {
   reservation_.reset();
   plans_ = {};
   const std::vector<StepRow> rows = std::move(rows_);
-  // One row's failure closes its own sequence alone.
+  // If a row fails, only its own sequence is closed, and the other rows are still committed.
   std::exception_ptr failure;
   for (size_t row = 0; row < keep.size(); ++row) {
     if (keep[row] == 0) continue;

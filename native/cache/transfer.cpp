@@ -79,7 +79,8 @@ PageKey Transfer::pageKeyOf(int page, int length) const {
   return pageKey;
 }
 
-// Unlike a prompt's match, its tail has all of the last tokens or is null. The path is empty if the scope is.
+// Finds the first `length` tokens in the tree. Unlike in a prompt's match, `tail` is set only if it has all
+// the tokens of the last, partial page. The path is empty if nothing of the scope is cached.
 Match Transfer::follow(int length) const {
   Match match;
   Node* node = cache_->core().tree.findRoot(scope_);

@@ -19,7 +19,7 @@ struct Stage {
   const void* task = nullptr;
 };
 
-// Stages that threads enter and leave only once. Its tasks are handed out in order.
+// A parallel region: several stages with one fork and one join. Its tasks are handed out in order.
 using Region = std::span<const Stage>;
 constexpr size_t kMostStages = 8;
 

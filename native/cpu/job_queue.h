@@ -28,7 +28,8 @@ class JobQueue {
   size_t size() const { return size_.load(std::memory_order_relaxed); }
   bool hasBelow(int rank) const { return ranksBelow(rank) != 0; }
 
-  // The oldest job below the rank. Also gives nothing while another thread is at the queue.
+  // The oldest job below the rank. It never waits, so it also gives nothing while another thread holds the
+  // lock.
   std::optional<Job> tryPopBelow(int rank);
 
  private:

@@ -34,7 +34,7 @@ struct PrefetchRanges {
 struct Block {
   const std::byte* pages[kBlockPages];  // the head's K; only pages in [firstPage, endPage) are set
   const std::byte* ahead[kBlockPages];  // the same for what is read next, to prefetch line for line
-  PrefetchRanges ranges;                // on pages, only P·V prefetches these
+  PrefetchRanges ranges;                // in a dense layer, only P·V prefetches these
   size_t valuesAt;                      // from K to V
   int firstPage;
   int endPage;
@@ -69,7 +69,8 @@ struct alignas(64) Partial {
 // What a product multiplies with.
 struct Instruction {
   const char* name;
-  // Does nothing else, for limits.h to time. The result only keeps the work from being optimised away.
+  // Runs the instruction in a bare loop, for limits.h to time. The result only keeps the work from being
+  // optimised away.
   float (*repeat)(size_t rounds, float word);
   int operationsPerRound;  // multiplications and additions
 };
@@ -78,8 +79,9 @@ struct KeyKernel {
   Instruction instruction;
   void (*packQuery)(const Block& block, int row, const float* query);
   void (*score)(const Block& block);
-  bool readsInPlace =
-      false;  // so no conversion of a page is repeated when a block's rows come in several calls
+  // Whether it reads pages without converting them, so that splitting a block's rows among calls costs
+  // nothing.
+  bool readsInPlace = false;
 };
 
 struct ValueKernel {

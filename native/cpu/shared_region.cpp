@@ -17,7 +17,8 @@ void SharedRegion::open(Region region, int seats) {
   firstFailed_.store(kNoFailure, std::memory_order_relaxed);
   unclaimed_.store(static_cast<int64_t>(tasks_), std::memory_order_relaxed);
   offered_.store(seats, std::memory_order_relaxed);
-  // Added and not stored: a helper that came too late for the last region may still have to undo its try.
+  // Added and not stored: a helper that came too late for the last region may have taken 1 off, and will add
+  // it back.
   seats_.fetch_add(seats, std::memory_order_release);
 }
 

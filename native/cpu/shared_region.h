@@ -34,7 +34,8 @@ class SharedRegion {
     return offered_.load(std::memory_order_relaxed) - seats_.load(std::memory_order_relaxed);
   }
 
-  // Works if a seat is free. Trying can make a seat look taken for a moment, so look again afterwards.
+  // Runs tasks if the region has a free seat, which is room for one more helper. A helper that tries in vain
+  // makes a seat look taken for a moment, so callers must check `wantsHelp` again afterwards.
   template <class Condition>
   void help(const Condition& goesOn) {
     if (seats_.fetch_sub(1, std::memory_order_acquire) > 0) work(goesOn);
@@ -47,7 +48,7 @@ class SharedRegion {
   bool runNext(size_t& finishedStages);
   void fail(size_t task);
 
-  // One cache line has all that a claim needs. The plain members are read only from a seat.
+  // One cache line has all that a claim needs. Helpers read the plain members only while they have a seat.
   // `seats_` counts the free ones. Once the region is closed, it is minus the helpers that have yet to leave.
   alignas(64) std::atomic<int> seats_ = 0;
   std::atomic<int> offered_ = 0;
@@ -57,7 +58,7 @@ class SharedRegion {
   size_t tasks_ = 0;
   size_t awaitedStages_ = 0;
 
-  // Apart, since waiting tasks poll it.
+  // On a cache line of its own, since waiting tasks poll it.
   alignas(64) std::atomic<size_t> finished_[kMostStages] = {};
 
   std::mutex failureMutex_;

@@ -63,7 +63,7 @@ JoinCosts measureJoinCosts() {
   if (ThreadPool::shared().size() < 2)
     fail(ErrorCode::kUnsupported, "measuring a join takes two cores, and this process has one");
   constexpr int kTurns = 50;
-  // Any longer, and the two threads were taking turns on one core.
+  // A slower hand-over means that the two threads were sharing one core.
   constexpr double kSlowestTurn = 5e-6;
   constexpr double kPatience = 5;
   Stopwatch watch;

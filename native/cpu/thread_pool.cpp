@@ -22,7 +22,7 @@ constexpr int kWakesPerThread = 2;
 // at a quarter. That also bounds how deeply jobs nest.
 constexpr int kRanksApart = 2;
 
-// Of the job that this thread is running.
+// The rank of the job that this thread is running.
 thread_local int runningRank = 0;
 
 }  // namespace
@@ -98,7 +98,7 @@ void ThreadPool::announce(int threads) {
   const int wanted = wanted_ += threads;
   ++announcements_;
   wakeSome();
-  // The threads that there are will do the work.
+  // If no more threads can be started, the present ones do the work.
   ignoringFailure([&] { startWorkers(std::min(wanted, size_)); });
 }
 
@@ -123,7 +123,8 @@ void ThreadPool::wakeSome() {
 bool ThreadPool::wake(Worker& worker) {
   if (!worker.asleep || !worker.asleep.exchange(false)) return false;
   ++awake_;
-  // The worker is now either before its test of the flag, or waiting.
+  // Taking the lock ensures that the worker is either before its test of the flag, or waiting, so no wake-up
+  // is lost.
   std::unique_lock(worker.mutex).unlock();
   worker.woken.notify_one();
   return true;
@@ -131,7 +132,7 @@ bool ThreadPool::wake(Worker& worker) {
 
 void ThreadPool::work(int index) {
   using Clock = std::chrono::steady_clock;
-  // Wakers know of this worker only once its starter has counted it.
+  // It must not fall asleep before `started_` counts it, or nobody would wake it.
   spinUntil([&] { return started_ > index; });
   const auto takesCallersCore = [&] { return index == size_ - 1 && awake_ == size_ && wanted_ == 0; };
   std::optional<Clock::time_point> bedtime;
@@ -150,7 +151,7 @@ void ThreadPool::work(int index) {
     } else if (stopping_) {
       return;
     } else {
-      // Work that others took does not put it off, so workers that are not needed fall asleep.
+      // Only work of its own resets the time to sleep, so workers that are not needed fall asleep.
       if (!bedtime) bedtime = Clock::now() + kSpinTime;
       while (announcements_ == seen && Clock::now() < *bedtime && !takesCallersCore()) relax();
       if (announcements_ != seen) continue;
@@ -167,7 +168,7 @@ void ThreadPool::runJob(JobQueue::Job job) {
   --wanted_;
 }
 
-// Only as many as are waiting now, so that a stream of them cannot stop the longer job.
+// Runs only as many as are waiting now, so that a stream of short jobs cannot starve the longer one.
 void ThreadPool::runShorterJobs() {
   size_t left = jobs_.size();
   if (left == 0) return;

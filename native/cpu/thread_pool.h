@@ -28,7 +28,7 @@ class ThreadPool final : public Executor {
   void run(Region region, int threads) override;
 
   // Runs `job` on a worker. It may run regions, and must not throw. Between their tasks its thread runs any
-  // waiting jobs of much less `work`, so a job whose thread must not be lent out gives 0.
+  // waiting jobs of much less `work`, so a job that must not be interrupted gives 0.
   void submit(std::function<void()> job, double work);
 
  private:

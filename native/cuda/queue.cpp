@@ -87,7 +87,7 @@ void Queue::upload(std::byte* to, size_t items, size_t itemBytes, const Stage& f
     const std::span<std::byte> room = pinnedHalf().subspan(halfTaken_);
     count = std::min(items - first, room.size() / itemBytes);
     fill(first, count, room.data());
-    // The other half is then free for the next turn.
+    // That frees the other half, for when this one is full.
     if (turns) finish();
     copy(to + first * itemBytes, room.data(), count * itemBytes);
     halfTaken_ += (count * itemBytes + kAlignment - 1) / kAlignment * kAlignment;

@@ -95,7 +95,7 @@ struct Launch {
   int sharedBytes;
 };
 
-// `rows` stretches of `bytes`. Addresses and sizes are multiples of 4.
+// `rows` ranges of `bytes` each. Addresses and sizes are multiples of 4.
 struct RowCopy {
   std::byte* to;
   const std::byte* from;

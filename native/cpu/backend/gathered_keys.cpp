@@ -8,7 +8,7 @@ namespace pagewise {
 namespace {
 
 constexpr int kF32 = static_cast<int>(KvType::kF32);
-// 16 KiB for a block's keys.
+// So many columns of a block's keys take 16 KiB in f32, which fits the first-level cache.
 constexpr int kValueColumns = 64;
 
 int stripsFor(int columns) { return (columns + cpu::kPanelLanes - 1) / cpu::kPanelLanes; }

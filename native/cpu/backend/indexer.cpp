@@ -50,7 +50,7 @@ class Shortlist {
   }
 
  private:
-  // Floats order as these words do, and the mapping is its own inverse but for the sign.
+  // Ranks are kept as unsigned words that sort as the floats do.
   static uint32_t flip(uint32_t bits, bool negative) { return negative ? ~bits : bits ^ 0x80000000; }
 
   static uint64_t entryOf(float rank, int candidate) {

@@ -23,7 +23,8 @@ struct HeadGroup {
   size_t firstPart;  // if its segments are computed apart
 };
 
-// The rows of a cpu::ScatteredKernel's block, where spare ones repeat the last head; or 0 to gather panels.
+// With few query heads, cpu::ScatteredKernel reads the selected keys where they lie. Returns the rows of its
+// block, of which any spare ones repeat the last head; or 0 if the keys have to be gathered into panels.
 int scatteredRows(const Layer& layer) {
   constexpr int kMost = cpu::kScatteredRows;
   if (layer.groupSize() > kMost || (layer.kv.keyDim | layer.kv.valueDim) % kQuantBlock != 0) return 0;

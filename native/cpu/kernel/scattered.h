@@ -1,5 +1,5 @@
-// Both products straight on a sparse layer's rows, for so few query rows that a panel would not pay for
-// itself.
+// Q·K and P·V straight on a sparse layer's rows, for so few query rows that gathering them into a panel would
+// cost more than it saves.
 #pragma once
 
 #include "cpu/kernel/prefetcher.h"

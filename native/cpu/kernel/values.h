@@ -32,7 +32,8 @@ PAGEWISE_INLINE void addToOutputs(const Block& block, int firstRow, int firstStr
   }
 }
 
-// Integer weights leave room in their row of the scores, whose last float then says what one unit weighs.
+// Integer weights leave room in their row of the scores, whose last float then holds the weight that a code
+// of 1 stands for.
 constexpr int kWeightUnitAt = kBlockKeys - 1;
 
 // Zero, plus the `start` of each page's panels if they have one.
@@ -86,7 +87,7 @@ PAGEWISE_NOINLINE void addValueTile(const Block& block, const Panel* panels, int
 }
 
 // A tile reads one page's strips at a time, but memory is quicker when four pages are read at once. So the
-// panels, which are [page][strip], trade what they prefetch.
+// prefetch addresses of the panels, which are [page][strip], are transposed.
 template <class Panel>
 PAGEWISE_INLINE void prefetchAcrossPages(Panel* panels) {
   PAGEWISE_UNROLL

@@ -5,7 +5,8 @@
 
 namespace pagewise::cuda {
 
-// Registers hold one segment's values. Those of the segments before it wait where the result is to go.
+// Registers hold one segment's values. The total of the earlier segments is kept in memory, in the result's
+// place.
 template <int kShapeIndex, bool kBf16>
 class TileRunner {
  public:

@@ -11,8 +11,8 @@ struct alignas(16) FourWords {
   uint32_t words[4];
 };
 
-// K and V each have two buffers. Halves arrive in them by turns. q8_0 always arrives in the second, and is
-// expanded into the first.
+// K and V each have two buffers. 16-bit rows arrive in them alternately. q8_0 always arrives in the second,
+// and is expanded into the first.
 template <int kShapeIndex>
 class BlockLoader {
  public:
@@ -44,7 +44,7 @@ class BlockLoader {
   static constexpr int kValueDim = shapeAt(kShapeIndex).valueDim;
   static constexpr int kKeys = shapeAt(kShapeIndex).blockKeys();
   static constexpr int kPitch = shapeAt(kShapeIndex).rowPitch();
-  static constexpr int kRowThreads = 8;  // which read 128 bytes on end
+  static constexpr int kRowThreads = 8;  // which read 128 consecutive bytes
   static constexpr int kQuantBytes = 2 + kQuantBlock;
 
   PAGEWISE_DEVICE bool expandsValues() const { return work_.quantisedValues && !work_.valueInKey; }
