@@ -1,4 +1,5 @@
-// Counts every reference again, from the holders' side.
+// Walks the sequences, steps, checkpoints and nodes, and checks that their references add up to the counts
+// that pages and nodes keep.
 #include <set>
 
 #include "cache/step.h"

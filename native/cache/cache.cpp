@@ -74,6 +74,7 @@ std::vector<Key> Cache::keysOf(Prompt prompt) const {
   return TokenView{prompt.tokens, prompt.media, core().model.seesAheadInMedia()}.exactKeys();
 }
 
+// Also lets the prompt resume where an open sequence ends, which the tree alone may not allow yet.
 Match Cache::match(const PrefixTree::Anchor& root, const TokenView& prompt) {
   Match match = PrefixTree::match({root.get()}, prompt);
   bool shared = false;
@@ -174,7 +175,8 @@ void Cache::close() {
   if (isClosed()) return;
   for (const auto& open = core_->sequences.entries(); !open.empty();) open.begin()->second->close();
   core_->transferAnchors.clear();
-  // A view of a state that escaped detaching may keep the address space, but not the memory.
+  // A state's buffer that JavaScript has transferred keeps the pool's mapping alive. Clearing first gives the
+  // memory back even then.
   clear();
   core_.reset();
 }

@@ -23,7 +23,7 @@ struct Prompt {
   Scope scope = {};
   std::vector<int> checkpoints = {};
   std::vector<Media> media = {};
-  int minRun = 0;  // above 0 to allow shifting
+  int minRun = 0;  // the shortest run worth splicing, or 0 for no shifting
 };
 
 struct Stats {
@@ -47,7 +47,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
   std::shared_ptr<Sequence> open(Prompt prompt);
   // Like `open`, but may take the prompt's last token too, and does not count as reuse.
   std::shared_ptr<Sequence> pin(Prompt prompt);
-  // The exact tokens that `open` would reuse.
+  // How many exact tokens `open` would reuse.
   int resumable(Prompt prompt);
   std::vector<Key> keysOf(Prompt prompt) const;
 

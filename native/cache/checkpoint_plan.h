@@ -23,7 +23,7 @@ class CheckpointPlan {
     planned = std::max(planned, purpose);
   }
 
-  // The position is above kMaxTokens if there is no further stop.
+  // The first stop after `length`. Its position is above kMaxTokens if there is none.
   Stop after(const TokenView& prompt, int length) const {
     if (interval_ == 0) return {INT_MAX, CheckpointKind::kInterval};
     int next = (length / interval_ + 1) * interval_;
@@ -35,13 +35,14 @@ class CheckpointPlan {
                                                        : Stop{next, CheckpointKind::kInterval};
   }
 
-  // Those of the prompt, after this length.
+  // The positions of all stops after `length`, up to the prompt's end.
   std::vector<int> positionsAfter(const TokenView& prompt, int length) const {
     std::vector<int> positions;
     while ((length = after(prompt, length).position) <= prompt.size()) positions.push_back(length);
     return positions;
   }
 
+  // The plan after a shift has dropped these tokens.
   CheckpointPlan without(Span dropped) const {
     CheckpointPlan plan(interval_);
     for (const auto& [position, purpose] : stops_) {

@@ -17,7 +17,7 @@ void EvictionHistory::remember(const Node& node) {
     while (child != generation->end() && child->first == node.pathHash) child = generation->erase(child);
   }
   if (newer_.size() >= kBranchesPerGeneration) older_ = std::exchange(newer_, {});
-  // Without memory, a later miss reads as cold.
+  // If this cannot allocate, the only harm is that a later miss is not reported as evicted.
   ignoringFailure([&] { newer_.emplace(node.parent->pathHash, node.pageKey); });
 }
 

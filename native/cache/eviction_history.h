@@ -7,10 +7,10 @@
 
 namespace pagewise {
 
-// A bounded record of where evicted branches began, which explains misses.
+// Remembers where the latest evicted branches began, so that a miss can be reported as `evicted`.
 class EvictionHistory {
  public:
-  // Takes the place of the node's children.
+  // Notes that the node is being evicted. Its branch now begins there, so its children's entries are dropped.
   void remember(const Node& node);
   // The most tokens that `pageKey` has in common with an evicted child of this node.
   int commonWith(const Node& parent, const PageKey& pageKey) const;

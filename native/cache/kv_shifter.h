@@ -9,12 +9,12 @@ struct Move {
   int from;
   int to;
   int count;
-  bool consumes;  // the tree gives up the pages that have been read, as room is needed
+  bool consumes;  // whether source pages that have been read are evicted when room is needed
 
   int end() const { return to + count; }
 };
 
-// Copies tokens to new positions and turns their keys. The copies go into new pages, so shared ones are
+// Copies tokens to new positions and rotates their keys. The copies go into new pages, so shared ones are
 // never altered. Source pages are released as they are read, so a sequence that fills the cache can shift.
 class KvShifter {
  public:
@@ -22,13 +22,13 @@ class KvShifter {
   KvShifter(CacheCore& core, PageTables& target, PageTables source, const Move& move)
       : core_(core), target_(target), source_(std::move(source)), move_(move) {}
 
-  // Whether a copy of this many tokens cannot fit beside their live source. Evicting everything else first
-  // would not save the source then.
+  // Whether a copy of this many tokens cannot fit beside their live source. Then the source has to go in any
+  // case, so it is evicted before anything else is.
   static bool mustConsume(const CacheCore& core, int tokens) {
     return core.model.hasFull() && !core.evictor.canMakeRoom(pagesFor(tokens) * core.pools[0].pageBytes());
   }
 
-  // The most by which live bytes grow on the way.
+  // The most by which live bytes grow during `run`.
   size_t bytesNeeded() const;
   // The caller has checked that there is room.
   void run();

@@ -34,7 +34,7 @@ void Lookup::explain() {
   }
 }
 
-// The cache has more of the prompt, but not exactly.
+// Whether the cache has more of the prompt than matched, but only as shifted tokens.
 bool Lookup::goesOnShifted() const {
   const Node& node = *match_.path.back();
   PageKey pageKey = text_.pageFrom(node.end());

@@ -22,7 +22,7 @@ class Lookup {
   // `exact` is the prompt's match among exact tokens. Nothing resumes after `limit`.
   Lookup(CacheCore& core, const TokenView& prompt, Match exact, int limit);
 
-  // Goes on into shifted tokens, if that reaches further.
+  // Also matches cached tokens that were shifted, if the prompt can then resume later.
   void allowShifted();
 
   int length() const { return point_.length; }
@@ -34,7 +34,7 @@ class Lookup {
   PageTables take() const { return ResumeRule(core_.model, core_.pools, match_, text_).take(point_); }
 
   Node& lastMatchedPage() const { return *match_.path.back(); }
-  // Null where resuming takes none.
+  // The one that the prompt resumes from, or null if it needs none.
   Checkpoint* checkpoint() const { return point_.checkpoint; }
   Checkpoint* checkpointAt(int position) const;
 
@@ -47,7 +47,7 @@ class Lookup {
   Match match_;
   int limit_;
   ResumeRule::Point point_;
-  int evictedTokens_;  // of the page after the last that matches whole
+  int evictedTokens_;  // how many tokens after the last matched page were once cached
   Reuse reuse_;
 };
 

@@ -12,12 +12,12 @@
 
 namespace pagewise {
 
-// Why a checkpoint was taken. A store saves those of the later kinds.
+// Why a checkpoint was taken, from the weakest reason to the strongest.
 enum class CheckpointKind : uint8_t {
-  kInterval,
-  kBranch,  // where a prompt left the tree, or near a prompt's end
-  kEnd,
-  kMarked,
+  kInterval,  // at a multiple of checkpointInterval
+  kBranch,    // where a prompt first differed from the tree, or near a prompt's end
+  kEnd,       // where a sequence was closed
+  kMarked,    // at a length that the caller asked for
 };
 
 // All that a sequence needs to resume at one length, apart from whole pages of full layers.
@@ -29,9 +29,9 @@ struct Checkpoint : Queued {
   PageKey tail;  // its tokens after that
   PageTables pages;
   int exactTokens;
-  CheckpointKind purpose = CheckpointKind::kInterval;  // the strongest that it has been wanted for
+  CheckpointKind purpose = CheckpointKind::kInterval;  // the strongest of its reasons
   bool wasResumed = false;
-  size_t listedAt = 0;
+  size_t listedAt = 0;  // its index in PrefixTree::checkpoints()
 
   int position() const;
 };
@@ -48,29 +48,30 @@ struct ByPageKey {
 
 using Scope = std::u16string;
 
-// One page of tokens. Siblings may start alike, as the copies of a page do, but none is a prefix of another.
-// Only a whole page has children. A root has no tokens, and stands for a scope.
+// One page of tokens. Siblings start alike if their sequences diverge within the page, but none is a prefix
+// of another. Only a whole page has children. A root has no tokens, and stands for a scope.
 struct Node : Queued {
   PageKey pageKey;
   Node* parent = nullptr;
   Node* recent = nullptr;  // the child to try first
   int depth = 0;           // its page's index plus one
-  int users = 0;
+  int users = 0;           // the anchors on it
   int exactTokens = kAllExact;
-  // By group. A window's page goes missing when room is needed, and a full layer's as a last resort.
+  // By group. A page is kNoPage once it is evicted while the node stays. That is usual for a window, and a
+  // last resort for full layers.
   std::array<PageId, kMaxTokenGroups> pages{};
   std::map<PageKey, Checkpoint> checkpoints;
   std::set<Node*, ByPageKey> children;
   uint64_t pathHash = 0;
   const Node* root = nullptr;
   const Scope* scope = nullptr;  // of a root
-  // Whole pages with the same tokens in the same scope, wherever they lie.
-  Node* olderTwin = nullptr;
-  Node* newerTwin = nullptr;
+  // A list of the scope's whole pages that have the same tokens, at any position. Splices are found by it.
+  Node* olderDuplicate = nullptr;
+  Node* newerDuplicate = nullptr;
 
   int begin() const { return (depth - 1) * kPageTokens; }
   int end() const { return depth == 0 ? 0 : begin() + pageKey.count; }
-  // Nothing depends on it.
+  // Whether nothing depends on it, so that it can be evicted.
   bool isIdleLeaf() const { return children.empty() && users == 0 && checkpoints.empty(); }
 
   Node* ancestorAt(int wanted) {

@@ -27,15 +27,15 @@ class OpenSequences {
   Entries::iterator add(Sequence& sequence, const End& end) { return entries_.emplace(end, &sequence); }
   void remove(Entries::iterator entry) { entries_.erase(entry); }
 
-  // It cannot fail.
+  // Reuses the entry's memory, so it cannot fail.
   void move(Entries::iterator& entry, const End& end) {
     Entries::node_type moved = entries_.extract(entry);
     moved.key() = end;
     entry = entries_.insert(std::move(moved));
   }
 
-  // Of those that end on this node, visits one for each tail that `next` starts with, and the two whose tails
-  // are most like `next`.
+  // Visits the sequences ending on this node that matter to a prompt whose next tokens are `next`: one for
+  // each tail that `next` starts with, and the two whose tails are most like `next`.
   template <class Visit>
   void visitNear(const Node& node, const PageKey& next, Visit visit) const {
     const auto isHere = [&](Entries::const_iterator entry) {

@@ -33,7 +33,8 @@ class PageTable {
   // For kernels. The table's base is 0.
   const PageId* data() const { return ids_.data(); }
 
-  // Whether the table has this token. The caller knows how far the last page is its own.
+  // Whether the table has this token. The caller must not ask beyond its length: the last page's later slots
+  // may belong to another sequence.
   bool holds(int position) const {
     const PageId id = at(position / kPageTokens);
     return id != kNoPage && (*pool_)[id].from <= position % kPageTokens;
@@ -64,7 +65,8 @@ class PageTable {
 
   void cutAt(int index) {
     const int kept = std::max(index, base_);
-    // From the front, so that the pages nearest a sequence's end stay spare the longest.
+    // Window pages are evicted in the order of their release. Going from the front keeps those nearest the
+    // sequence's end, where it is likeliest to resume, the longest.
     for (int i = std::max(kept, first_); i < end(); ++i) drop(ids_[i - base_]);
     if (kept < end()) ids_.resize(kept - base_);
     first_ = std::min(first_, end());

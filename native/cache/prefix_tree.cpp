@@ -15,7 +15,8 @@ int Match::exactTokens() const {
   return exact;
 }
 
-// Every change that could make a node an idle leaf, or end that, goes through here.
+// Every change that can affect isIdleLeaf goes through here, so that the policy's queue has exactly the idle
+// leaves.
 template <class Change>
 void PrefixTree::change(Node& node, Change apply) {
   apply();
@@ -77,7 +78,7 @@ Match PrefixTree::match(std::vector<Node*> path, const TokenView& text) {
   match.path.reserve(text.size() / kPageTokens + 1);
   for (;;) {
     Node& node = *match.path.back();
-    if (node.recent != nullptr && text.plainlyHas(node.recent->pageKey, node.end())) {
+    if (node.recent != nullptr && text.matchesQuickly(node.recent->pageKey, node.end())) {
       match.path.push_back(node.recent);
       continue;
     }
@@ -107,14 +108,14 @@ Match PrefixTree::match(std::vector<Node*> path, const TokenView& text) {
 }
 
 std::vector<Node*> PrefixTree::findAnywhere(const Node& root, const PageKey& pageKey) const {
-  constexpr int kMostTwins = 8;
-  std::vector<Node*> twins;
+  constexpr int kMostDuplicates = 8;
+  std::vector<Node*> duplicates;
   const auto found = byContent_.find(pageKey.hash(root.pathHash));
   Node* node = found == byContent_.end() ? nullptr : found->second;
-  for (int seen = 0; node != nullptr && seen < kMostTwins; node = node->olderTwin, ++seen) {
-    if (node->root == &root && node->pageKey.keys == pageKey.keys) twins.push_back(node);
+  for (int seen = 0; node != nullptr && seen < kMostDuplicates; node = node->olderDuplicate, ++seen) {
+    if (node->root == &root && node->pageKey.keys == pageKey.keys) duplicates.push_back(node);
   }
-  return twins;
+  return duplicates;
 }
 
 std::unique_ptr<Node> PrefixTree::makeNode(Node* parent, const PageKey& pageKey) {
@@ -135,20 +136,20 @@ Node* PrefixTree::addChild(Node& parent, const PageKey& pageKey) {
   return node.release();
 }
 
-void PrefixTree::identify(Node& node) {
+void PrefixTree::addToIndex(Node& node) {
   node.pathHash = node.pageKey.hash(node.parent->pathHash + (node.pageKey.approximate ? 1 : 0));
   if (!node.pageKey.isFull()) return;
-  node.olderTwin = std::exchange(byContent_[node.pageKey.hash(node.root->pathHash)], &node);
-  if (node.olderTwin != nullptr) node.olderTwin->newerTwin = &node;
+  node.olderDuplicate = std::exchange(byContent_[node.pageKey.hash(node.root->pathHash)], &node);
+  if (node.olderDuplicate != nullptr) node.olderDuplicate->newerDuplicate = &node;
 }
 
-void PrefixTree::forgetContent(Node& node) {
+void PrefixTree::removeFromIndex(Node& node) {
   if (!node.pageKey.isFull()) return;
-  if (node.olderTwin != nullptr) node.olderTwin->newerTwin = node.newerTwin;
-  if (node.newerTwin != nullptr) {
-    node.newerTwin->olderTwin = node.olderTwin;
-  } else if (node.olderTwin != nullptr) {
-    byContent_[node.pageKey.hash(node.root->pathHash)] = node.olderTwin;
+  if (node.olderDuplicate != nullptr) node.olderDuplicate->newerDuplicate = node.newerDuplicate;
+  if (node.newerDuplicate != nullptr) {
+    node.newerDuplicate->olderDuplicate = node.olderDuplicate;
+  } else if (node.olderDuplicate != nullptr) {
+    byContent_[node.pageKey.hash(node.root->pathHash)] = node.olderDuplicate;
   } else {
     byContent_.erase(node.pageKey.hash(node.root->pathHash));
   }
@@ -157,7 +158,7 @@ void PrefixTree::forgetContent(Node& node) {
 Node* PrefixTree::insert(Node& parent, const PageKey& pageKey, int exactTokens) {
   Node* node = closestChild(parent, pageKey);
   if (node == nullptr || !node->pageKey.startsWith(pageKey)) {
-    // The entry that `identify` fills, made while a failure still changes nothing.
+    // Allocates the entry that `addToIndex` fills now, while a failure would still leave the tree unchanged.
     const uint64_t content = pageKey.hash(parent.root->pathHash);
     const bool isFirst = pageKey.isFull() && byContent_.try_emplace(content).second;
     if (node != nullptr && pageKey.startsWith(node->pageKey)) {
@@ -169,7 +170,7 @@ Node* PrefixTree::insert(Node& parent, const PageKey& pageKey, int exactTokens) 
       if (isFirst) byContent_.erase(content);
       std::rethrow_exception(failure);
     }
-    identify(*node);
+    addToIndex(*node);
   }
   if (pageKey.approximate) node->exactTokens = std::min(node->exactTokens, exactTokens);
   parent.recent = node;
@@ -208,7 +209,7 @@ void PrefixTree::erase(Node& node) {
   for (int group = 0; group < model_.tokenGroups(); ++group) setPage(node, group, kNoPage);
   if (Node* parent = node.parent) {
     policy_.ceasedToBeIdleLeaf(node);
-    forgetContent(node);
+    removeFromIndex(node);
     change(*parent, [&] {
       parent->children.erase(&node);
       if (parent->recent == &node)
@@ -260,7 +261,7 @@ void PrefixTree::dropCheckpoint(Checkpoint& checkpoint) {
   prune(node);
 }
 
-void PrefixTree::disown(int group, PageId page) {
+void PrefixTree::dropReferencesTo(int group, PageId page) {
   for (size_t i = checkpoints_.size(); i-- > 0 && pools_[group][page].kept > 0;) {
     bool keeps = false;
     checkpoints_[i]->pages[group].forEach([&](PageId id) { keeps |= id == page; });

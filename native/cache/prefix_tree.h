@@ -1,5 +1,6 @@
 // A radix tree over pages of tokens. It holds what is cached, and reports to the policy, which chooses what
-// goes. A call that adds to it changes nothing if memory fails, and one that takes from it cannot fail.
+// goes. A call that adds to it changes nothing if an allocation fails, and one that removes from it cannot
+// fail.
 #pragma once
 
 #include <memory>
@@ -15,9 +16,9 @@ namespace pagewise {
 // How far some tokens follow the tree.
 struct Match {
   std::vector<Node*> path;  // the root, then the pages that match whole
-  Node* tail = nullptr;     // the page that has the most of what follows
+  Node* tail = nullptr;     // the child of the path's end that matches the most further tokens
   int tokens = 0;
-  bool treeGoesOn = false;  // with tokens that differ
+  bool treeGoesOn = false;  // whether the tree has further tokens, which differ
 
   Node* nodeAt(int page) const { return page + 1 < static_cast<int>(path.size()) ? path[page + 1] : tail; }
   // The tree's page that has this token and the later ones of its node, or kNoPage.
@@ -60,11 +61,11 @@ class PrefixTree {
   Node* findRoot(const Scope& scope) const;
   // Follows `text` on from the last node of `path`.
   static Match match(std::vector<Node*> path, const TokenView& text);
-  // Makes the way to this node the first that later matches try.
+  // Makes later matches try the path to this node first.
   static void tryFirst(Node& node);
   // The child that starts most like `pageKey`, if any starts like it at all.
   static Node* closestChild(const Node& parent, const PageKey& pageKey);
-  // The newest few pages of the scope with these tokens, wherever they lie.
+  // The newest few pages of the scope with these tokens, at any position.
   std::vector<Node*> findAnywhere(const Node& root, const PageKey& pageKey) const;
 
   // The child that starts with `pageKey`, made or lengthened if need be. A lengthened one loses its pages.
@@ -74,13 +75,14 @@ class PrefixTree {
   void dropPage(Node& node, int group);
   void removeLeaf(Node& node);
 
-  // Copies nothing: it keeps those of `pages` that it takes to resume after `tail`, and their state.
-  // `node` is on an anchored path.
+  // Copies nothing: the checkpoint holds the state and those of `pages` that are needed to resume after
+  // `tail`. `node` must be on an anchored path.
   Checkpoint& addCheckpoint(Node& node, const PageKey& tail, int exactTokens, const PageTables& pages,
                             CheckpointKind purpose);
   void dropCheckpoint(Checkpoint& checkpoint);
-  // Gives up every reference to a page that some sequence holds.
-  void disown(int group, PageId page);
+  // Drops the checkpoints and the node's reference that hold this page, so that the sequence that also holds
+  // it may overwrite its later slots.
+  void dropReferencesTo(int group, PageId page);
 
   // Drops all but the anchored paths and their live pages.
   void clear();
@@ -95,8 +97,8 @@ class PrefixTree {
   void change(Node& node, Change apply);
   std::unique_ptr<Node> makeNode(Node* parent, const PageKey& pageKey);
   Node* addChild(Node& parent, const PageKey& pageKey);
-  void identify(Node& node);
-  void forgetContent(Node& node);
+  void addToIndex(Node& node);
+  void removeFromIndex(Node& node);
   void prune(Node* node);
   void erase(Node& node);
   void eraseCheckpoint(Checkpoint& checkpoint);

@@ -17,7 +17,7 @@ bool Reservation::add(const Row& row, size_t mostBytes) {
     bytes += (pagesFor(row.length + row.count) - pagesFor(row.length)) * pageBytes;
     if (slot == 0) continue;
     const Page& page = lastPage(group);
-    // Others read only the slots that are filled, so the first to come may write the next ones.
+    // Other holders read only the filled slots, so the first sequence to append may write in place.
     const bool isNext = page.filled == slot && !appendedTo_.contains(&page);
     if (isNext || (page.live == 1 && page.kept == 0 && page.node == nullptr)) {
       claim.tails[group] = Tail::kAppend;
@@ -47,7 +47,7 @@ void Reservation::take() {
       const bool copies = core_.evictor.canMakeRoom(bytes + pageBytes);
       claim.tails[group] = copies ? Tail::kCopy : Tail::kAppend;
       if (copies) bytes += pageBytes;
-      if (!copies) core_.tree.disown(group, (*claim.pages)[group].at(claim.length / kPageTokens));
+      if (!copies) core_.tree.dropReferencesTo(group, (*claim.pages)[group].at(claim.length / kPageTokens));
     }
   }
   core_.evictor.makeRoom(bytes);

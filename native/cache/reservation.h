@@ -29,7 +29,7 @@ class Reservation {
   // fail.
   void settle(size_t row, int count);
 
-  // Every reference that the sequences' own tables do not have.
+  // For the audit: visits the pages that the step holds outside its sequences' own tables.
   template <class Visit>
   void forEachPageTables(Visit visit) const {
     for (const Claim& claim : rows_) visit(claim.extra);
@@ -41,7 +41,7 @@ class Reservation {
     kNone,
     kAppend,
     kCopy,
-    kCopyIfRoom,  // only the cache shares it, and has to give it up if there is no room for a copy
+    kCopyIfRoom,  // no other sequence holds it, so without room for a copy it is taken from the tree
   };
 
   struct Claim : Row {
@@ -55,7 +55,7 @@ class Reservation {
 
   CacheCore& core_;
   std::vector<Claim> rows_;
-  std::set<const Page*> appendedTo_;  // of the last pages that sequences share
+  std::set<const Page*> appendedTo_;  // shared last pages that an earlier row appends to
   size_t bytesNeeded_ = 0;
 };
 

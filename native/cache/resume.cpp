@@ -2,7 +2,8 @@
 
 namespace pagewise {
 
-// A page that has this token and the later ones of its page, as far as they are asked for.
+// A page that has this token and the matched ones after it in that page: the sequence's own, or else the
+// checkpoint's, or else the tree's.
 PageId ResumeRule::pageWith(int group, int position, const Checkpoint* checkpoint) const {
   const int index = position / kPageTokens;
   if (own_ != nullptr && (*own_)[group].holds(position)) return (*own_)[group].at(index);
@@ -16,7 +17,7 @@ int ResumeRule::latestFor(int group, int begin, int length) const {
   const Group& kind = model_.groups()[group];
   if (kind.storage == Storage::kState) return begin;
   if (kind.storage == Storage::kFull && own_ == nullptr) {
-    // The same as below, for the long scan that every prompt needs.
+    // A faster form of the loop below, since every `open` scans all of a prompt's pages here.
     for (int index = begin / kPageTokens; index < pagesFor(length); ++index) {
       const Node* node = match_.nodeAt(index);
       if (node == nullptr || node->pages[group] == kNoPage) return std::max(begin, index * kPageTokens);
@@ -51,7 +52,8 @@ ResumeRule::Point ResumeRule::latest(int limit) const {
   } while (text_.spanSplitBy(point.length) != nullptr);
   if (!model_.needsCheckpoints()) return point;
 
-  // A checkpoint answers for every group, but for the whole pages of full layers.
+  // A checkpoint has all that resuming needs except the whole pages of full layers, so look no further than
+  // the tree still has those.
   const int wholePages = limit / kPageTokens;
   const bool isUnknown = model_.hasFull() && point.length < wholePages * kPageTokens;
   const int lastDepth = isUnknown ? latestFor(0, 0, wholePages * kPageTokens) / kPageTokens : wholePages;
@@ -66,7 +68,8 @@ ResumeRule::Point ResumeRule::latest(int limit) const {
        depth >= point.length / kPageTokens; --depth) {
     Node& node = *match_.path[depth];
     if (node.checkpoints.empty()) continue;
-    // A page key has one flag for all its tokens, so the exact ones of a page are asked about on their own.
+    // A page key is approximate if any of its tokens is. So in a page where shifted tokens begin, checkpoints
+    // among the exact ones need a second search, with a key of those alone.
     const int end = std::min(limit, node.end() + kPageTokens - 1);
     const int exactEnd = std::clamp(text_.exactTokens, node.end(), end);
     if (node.anyCheckpointAlong(text_.pageKey(node.end(), end), accept)) break;

@@ -12,17 +12,19 @@ class ResumeRule {
     int length = 0;
     Checkpoint* checkpoint = nullptr;
 
-    // Another sequence may have got to the same tokens by a shift that started earlier.
+    // The checkpoint may come from a sequence that reached the same tokens by an earlier shift, and so have
+    // fewer exact tokens than the path.
     int exactTokens(int ofPath) const {
       return checkpoint == nullptr ? ofPath : std::min(ofPath, checkpoint->exactTokens);
     }
   };
 
-  // `own` are a sequence's pages for the same tokens, which count beside the tree's.
+  // `own` are a sequence's pages for the same tokens, which may be used as well as the tree's.
   ResumeRule(const Model& model, Pools& pools, const Match& match, const TokenView& text,
              const PageTables* own = nullptr)
       : model_(model), pools_(pools), match_(match), text_(text), own_(own) {}
 
+  // The latest length, up to `limit`, at which every group can resume.
   Point latest(int limit) const;
   // The group that cannot resume at this length, which `latest` has refused.
   int obstacleAt(int length) const;

@@ -54,14 +54,15 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
 
   // For the cache.
   void spliceDueRuns();
-  // Lets a prompt that has this sequence's whole pages resume at its end.
+  // For a prompt that matches all of this sequence's whole pages. Publishes the last tokens, and takes a
+  // checkpoint at the end if the prompt has those too.
   void shareEnd(const TokenView& prompt);
 
   // For a step. The first throws BUSY if the sequence is in one.
   PageTables& idlePages() { return idleContents().pages; }
   const Step* step() const { return step_; }
   void enterStep(Step& step, std::span<const Token> tokens);
-  // Keeps this many of the step's tokens, for `commit`. It cannot fail.
+  // Drops all but `count` of the step's tokens, which `commit` then adds. It cannot fail.
   void leaveStep(int count);
   void commit(int count);
 

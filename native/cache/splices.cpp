@@ -49,9 +49,10 @@ int extendOn(Node*& last, const TokenView& prompt, int end, int limit) {
   return end;
 }
 
-// The longest run that a copy of the text can supply, of those with a page that starts in the page's length
-// from `first`. Copies differ in where their pages start, how far they go on, and which windows they still
-// have. `matchedEnd` gets how far any of them agrees with the prompt.
+// The longest run that can be spliced in around `first`. The text may be cached several times, and the copies
+// differ in where their pages start, how far they go on, and which windows they still have. So this looks up
+// the page of prompt tokens at each of the 16 positions from `first`, and extends every find both ways.
+// `matchedEnd` gets how far any copy agrees with the prompt.
 std::optional<Splice> bestRun(CacheCore& core, const Node& root, const TokenView& prompt, Span range,
                               int first, int minRun, int& matchedEnd) {
   std::optional<Splice> best;

@@ -9,7 +9,8 @@
 
 namespace pagewise {
 
-// Each job goes to the pool by itself, once the one before it has run, so the pool knows how long it is.
+// Each job is submitted separately, once the one before it has run. The pool then knows each job's size, and
+// can run short ones ahead of long ones.
 struct Strand::Queue : std::enable_shared_from_this<Queue> {
   struct Job {
     std::function<void()> run;
@@ -37,13 +38,13 @@ struct Strand::Queue : std::enable_shared_from_this<Queue> {
   }
 
   void submitFirst(cpu::ThreadPool& pool) {
-    pool.submit([self = shared_from_this(), &pool, turn = started] { self->takeTurn(pool, turn); },
+    pool.submit([self = shared_from_this(), &pool, ticket = started] { self->runSubmitted(pool, ticket); },
                 jobs.front().work);
   }
 
-  void takeTurn(cpu::ThreadPool& pool, uint64_t turn) {
+  void runSubmitted(cpu::ThreadPool& pool, uint64_t ticket) {
     std::unique_lock lock(mutex);
-    if (started != turn) return;  // drain has taken it
+    if (started != ticket) return;  // `drain` has started this job already
     // If there is no memory to submit the next job, it runs here.
     do {
       runFirst(lock);

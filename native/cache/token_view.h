@@ -13,14 +13,15 @@
 namespace pagewise {
 
 using Token = int32_t;
-using Key = uint64_t;
+using Key = uint64_t;  // a token's identity: its id, mixed with the content's digest inside a media span
 
 // As a count of exact tokens: nothing has been shifted.
 constexpr int kAllExact = INT_MAX;
 
 struct Media : Span {
   std::array<uint64_t, 4> digest;  // SHA-256 of the content's id
-  // A sequence that leaves its prompt and has another token at `begin` does not have the span.
+  // The prompt's token at `begin`. A sequence may go on with other tokens than its prompt's, and if it has
+  // another one there, the span does not apply to it.
   Token firstToken = 0;
 };
 
@@ -28,13 +29,13 @@ struct Media : Span {
 struct PageKey {
   std::array<Key, kPageTokens> keys{};  // zero from `count` on
   uint8_t count = 0;
-  bool approximate = false;
+  bool approximate = false;  // whether any of the tokens lies at or after a shift
 
   bool isFull() const { return count == kPageTokens; }
   int commonWith(const PageKey& other) const;
   bool startsWith(const PageKey& prefix) const { return commonWith(prefix) == prefix.count; }
   PageKey prefix(int length) const;
-  // Of the keys alone.
+  // Ignores `approximate`.
   uint64_t hash(uint64_t seed) const;
 
   bool operator==(const PageKey&) const = default;
@@ -45,7 +46,8 @@ struct PageKey {
 struct TokenView {
   std::span<const Token> tokens;
   std::span<const Media> media;  // in order
-  // Where tokens see ahead in a span, their keys depend on where it ends.
+  // Set if tokens see ahead within a span. Their KV then depends on where it ends, so their identity must
+  // too.
   bool endsMatter = false;
   int exactTokens = kAllExact;
 
@@ -59,8 +61,9 @@ struct TokenView {
 
   PageKey pageKey(int begin, int end) const;
   PageKey pageFrom(int begin) const { return pageKey(begin, std::min(begin + kPageTokens, size())); }
-  // A quick test that `page` is whole, exact, and this text's from `begin` on. It may miss one that is.
-  bool plainlyHas(const PageKey& page, int begin) const {
+  // A quick test that `page` is whole, exact, and equal to this text from `begin` on. It is false for any
+  // page that overlaps media, so on false, compare page keys.
+  bool matchesQuickly(const PageKey& page, int begin) const {
     if (!page.isFull() || page.approximate || begin + kPageTokens > std::min(size(), exactTokens))
       return false;
     Key differences = 0;
@@ -69,7 +72,8 @@ struct TokenView {
     const auto span = std::ranges::upper_bound(media, begin, {}, &Span::end);
     return span == media.end() || span->begin >= begin + kPageTokens;
   }
-  // The keys of the exact tokens. Stored chunks are addressed by them, so they must never change.
+  // The keys of the exact tokens. A store's records are addressed by them, so the way that they are computed
+  // must never change.
   std::vector<Key> exactKeys() const;
   // The tokens from the last page boundary up to this length.
   PageKey tail(int length) const { return pageKey(length / kPageTokens * kPageTokens, length); }

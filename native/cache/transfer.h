@@ -4,7 +4,7 @@
 
 namespace pagewise {
 
-// Moves what is cached of one path of exact tokens out of the cache and into it, free of any page layout.
+// Copies one sequence's exact tokens between the cache and a store, in a form that no page layout affects.
 // It holds no page, so it can never make a step fail. A call returns false if what it needs has been evicted,
 // or does not fit.
 //
@@ -15,10 +15,10 @@ class Transfer {
   using Parts = std::vector<std::span<const std::byte>>;  // whole units, one part after another
 
   static size_t unitBytes(const Model& model, int group);
-  // What the resume rule asks of a store, which has no tree for a ResumeRule to walk. First, the earliest
-  // token of a group that resuming at `length` reads.
+  // A store has no tree for a ResumeRule to walk, so these two give it the rule. This is the earliest token
+  // of a group that resuming at `length` reads.
   static int firstNeeded(const Model& model, int group, int length);
-  // Then the latest length up to `available` at which `open` could resume, if it had every group's data.
+  // This is the latest length up to `available` at which `open` could resume, if it had every group's data.
   static int resumeLimit(Prompt prompt, int available);
 
   Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys);

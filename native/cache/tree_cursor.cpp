@@ -45,7 +45,7 @@ void TreeCursor::publishTail(const TokenView& text, const PageTables& pages) {
     return;
   }
   tail_ = {core_->tree, core_->tree.insert(*anchor(), tail, text.exactTokens)};
-  // A longer node has these tokens already, and this sequence's pages lack the rest of its.
+  // If the node is longer than the tail, this sequence's pages lack its later tokens, and cannot serve it.
   if (tail_->pageKey.count == tail.count) offer(*tail_.get(), pages);
 }
 

@@ -4,7 +4,7 @@
 
 namespace pagewise {
 
-// A sequence's place in the prefix tree, through which it offers its pages to others.
+// A sequence's place in the prefix tree, through which it publishes its pages for others to reuse.
 class TreeCursor {
  public:
   TreeCursor(CacheCore& core, PrefixTree::Anchor anchor) : core_(&core), anchor_(std::move(anchor)) {}
@@ -19,14 +19,16 @@ class TreeCursor {
   // takes the tree's page, so no work may be running on `pages`.
   void advance(const TokenView& text, PageTables& pages);
   void publishTail(const TokenView& text, const PageTables& pages);
-  // Makes up for pages of the path that were evicted while the sequence had copies of its own.
+  // Gives the sequence's own pages to those nodes on its path whose pages have been evicted.
   void refill(const PageTables& pages);
   void rewindTo(int length);
 
-  // Takes the present state, and returns null unless the sequence still has its windows at `length`.
+  // Takes a checkpoint at `length`, with the sequence's present state. Returns null if the model needs none,
+  // if `length` is 0 or splits a media span, or if the windows there have been released.
   Checkpoint* checkpoint(const TokenView& text, const PageTables& pages, int length, CheckpointKind purpose);
 
  private:
+  // Gives the node the sequence's page in each group where it has none.
   void offer(Node& node, const PageTables& pages);
 
   CacheCore* core_;

@@ -16,7 +16,7 @@ void Evictor::makeRoom(size_t bytes) {
     } else if (Checkpoint* const* checkpoint = std::get_if<Checkpoint*>(&victim)) {
       tree_.dropCheckpoint(**checkpoint);
     } else {
-      dropStranded();
+      dropFromAnchoredPath();
     }
   }
   evictedBytes_ += usedBefore - budget.usedBytes;
@@ -30,12 +30,13 @@ void Evictor::makeRoomFrom(int group, PageId id) {
   evictedBytes_ += pool.pageBytes();
 }
 
-// The last resort: a page on the way to an open sequence, which has a copy of its own or is moving away from
-// it. Each search goes on where the last one stopped.
-void Evictor::dropStranded() {
+// The last resort, when no leaf or checkpoint is left. The tree may still hold a page on an anchored path
+// that no sequence uses, because the sequence has its own copy or is being shifted. Each search goes on where
+// the last one stopped.
+void Evictor::dropFromAnchoredPath() {
   const std::vector<Page>& pages = pools_[0].pages();
   for (size_t seen = 0; seen < pages.size(); ++seen) {
-    const Page& page = pages[nextStranded_++ % pages.size()];
+    const Page& page = pages[nextToScan_++ % pages.size()];
     if (page.live == 0 && page.node != nullptr) return tree_.dropPage(*page.node, 0);
   }
   throw std::logic_error("cached pages have no holder");

@@ -22,12 +22,12 @@ class Evictor {
   size_t evictedBytes() const { return evictedBytes_; }
 
  private:
-  void dropStranded();
+  void dropFromAnchoredPath();
 
   EvictionPolicy& policy_;
   Pools& pools_;
   PrefixTree& tree_;
-  size_t nextStranded_ = 0;
+  size_t nextToScan_ = 0;
   size_t evictedBytes_ = 0;
 };
 

@@ -3,9 +3,10 @@
 namespace pagewise {
 namespace {
 
-// Until it is known. It sets how much a checkpoint at the end saves over one before the reply.
+// A reply's length is unknown while its turn is open. This guess sets how much a checkpoint at the reply's
+// end saves over one before the reply.
 constexpr int kGuessedReplyTokens = 256;
-// More than any checkpoint weighs for what it saves.
+// Above any ordinary checkpoint's weight, so that one that a store has yet to read is evicted last.
 constexpr double kWeightOfSave = 64;
 
 // Calls visit(checkpoint) for those on the way to `tail`, which follows `node`, latest first, until it
@@ -24,7 +25,8 @@ struct OwnCheckpoints {
   std::vector<Checkpoint*> inOrder;
 };
 
-// Those of a text up to `length`. `lastPage` is one of its nodes, and no earlier than that length's.
+// A text's checkpoints after its shared prefix, up to `length`. `lastPage` is a node on the text's path, at
+// or after that length's last whole page.
 OwnCheckpoints ownCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, int length) {
   OwnCheckpoints own{turn.sharedTokens, {}};
   if (length <= own.begin) return own;
@@ -43,13 +45,15 @@ std::vector<int> positionsOf(const std::vector<Checkpoint*>& checkpoints) {
   return positions;
 }
 
+// How much of the prompt is a prefix that several conversations have.
 int sharedTokensOf(const Arrival& arrival, const TurnHistory::Origin& origin) {
-  // Prompt after prompt goes on from the same place.
-  if (origin.landmark == Landmark::kStart && origin.isHabit) return origin.position;
-  // A new conversation finds them cached, or an evicted one finds them kept by others.
+  // Several prompts in a row have branched off at this position, so what precedes it acts as a shared prefix.
+  if (origin.landmark == Landmark::kStart && origin.isRepeat) return origin.position;
+  // Tokens are shared if a conversation whose own pages were evicted still finds them cached, or if a new
+  // conversation does.
   int shared = arrival.diverges && arrival.matched < origin.position ? arrival.matched : 0;
   if (origin.landmark == Landmark::kNone) shared = std::max(arrival.matched, origin.position);
-  // A few tokens in common are chance.
+  // Less than a page in common is taken to be a coincidence.
   return shared < kPageTokens ? 0 : arrival.prompt.snapBack(shared);
 }
 
@@ -86,8 +90,8 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   std::ranges::sort(turn.marks);
   const TurnHistory::Origin origin =
       arrival.isPin ? TurnHistory::Origin() : history_.arrive(hashed, turn.marks);
-  turn.habit = origin.landmark;
-  // With shifting, the rest of the turn before is still a source for this one.
+  turn.previousLandmark = origin.landmark;
+  // The rest of the previous turn's branch is now useless, unless this turn may splice runs from it.
   if (!turn.shifts) history_.supersede(origin);
 
   turn.sharedTokens = sharedTokensOf(arrival, origin);
@@ -113,12 +117,12 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   if (from != nullptr) from->wasResumed = true;
   if (from != nullptr && from->position() <= turn.sharedTokens &&
       (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
-    share(*from);
+    markShared(*from);
   planWeights(turn, arrival);
   return turn;
 }
 
-void EvictionPolicy::share(Checkpoint& checkpoint) {
+void EvictionPolicy::markShared(Checkpoint& checkpoint) {
   int previous = 0;
   visitBack(checkpoint.node, checkpoint.tail, [&](const Checkpoint& other) {
     if (&other != &checkpoint && isShared(other)) previous = other.position();
@@ -145,9 +149,10 @@ void EvictionPolicy::planWeights(Turn& turn, const Arrival& arrival) {
 
 void EvictionPolicy::reached(const Turn& turn, Checkpoint& checkpoint) {
   const int position = checkpoint.position();
-  if (position == turn.sharedTokens) return share(checkpoint);
+  if (position == turn.sharedTokens) return markShared(checkpoint);
   if (position < turn.sharedTokens || isShared(checkpoint)) return;
-  // After a step that ran past a planned one, it stands in for that. Within the reply, none was planned.
+  // A step may run past a planned checkpoint, so this one takes the weight of the latest planned at or before
+  // it. None was planned within the reply, so those weigh 0 until the turn ends.
   const auto after = std::ranges::upper_bound(turn.plannedWeights, std::pair(position, HUGE_VAL));
   const bool isPlanned = after != turn.plannedWeights.begin() && position <= turn.promptTokens;
   checkpoints_.setPriority(checkpoint,
@@ -160,11 +165,11 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
   for (int& position : places) position = position <= text.size() ? position : 0;
   if (turn.isRecorded) {
     HashedTokens hashed(text, lastPage);
-    history_.record(turn.owner(), turn.habit, hashed, places);
+    history_.record(turn.owner(), turn.previousLandmark, hashed, places);
   }
   if (model_.needsCheckpoints()) return weighCheckpoints(turn, text, lastPage, places);
   weighPages(turn, tail != nullptr ? *tail : lastPage,
-             history_.chances(turn.habit, places)[indexOf(Landmark::kEnd)]);
+             history_.chances(turn.previousLandmark, places)[indexOf(Landmark::kEnd)]);
 }
 
 // The reply's pages are of use only if the next turn resumes at the end.
@@ -176,7 +181,7 @@ void EvictionPolicy::weighPages(const Turn& turn, Node& last, double chanceOfEnd
 
 void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage,
                                       const Places& places) {
-  letAge(turn, lastPage, turn.sharedTokens);
+  startAging(turn, lastPage, turn.sharedTokens);
   const auto [begin, own] = ownCheckpoints(turn, text, lastPage, text.size());
   if (own.empty()) return;
   const std::vector<double> weights = weightsAt(positionsOf(own), own, turn, places, begin);
@@ -184,14 +189,15 @@ void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, N
     checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded});
 }
 
-// Of a turn's checkpoints at these positions, all after `begin`. The first ones have been taken.
+// The weights of a turn's checkpoints at these positions, all after `begin`. `taken` are the first of them,
+// which exist already; the rest are only planned.
 std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
                                               std::span<Checkpoint* const> taken, const Turn& turn,
                                               const Places& places, int begin) const {
-  const Chances chances = history_.chances(turn.habit, places);
+  const Chances chances = history_.chances(turn.previousLandmark, places);
   const int tokens = positions.back() - begin;
-  // An edit falls on any token alike. Mostly it replaces that token's turn, and so resumes where the turn
-  // did.
+  // An edit of an earlier message is taken to be equally likely at every token. Mostly it replaces the whole
+  // turn that the token is in, so 3/4 of its chance goes to the checkpoint from which that turn resumed.
   const double edit = chances[indexOf(Landmark::kEarlier)] / tokens;
 
   std::vector<Candidate> candidates;
@@ -217,8 +223,9 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
     if (turn.shifts && mark > firstPlace) expect(mark, 1 - chances[indexOf(Landmark::kEnd)]);
   }
 
-  // A conversation that takes much of the cache will sooner be cut short than dropped. It is divided into as
-  // many parts as leave the checkpoints between them worth more than pages, so that they outlast its end.
+  // A conversation that takes much of the cache is better shortened than dropped whole. So evenly spaced
+  // checkpoints along it get some chance too. There are only as many as can each weigh more than a page, so
+  // that they are evicted after the conversation's end.
   const double cut = weights_.pageBytes(tokens) / static_cast<double>(pools_.budget().maxBytes) / 2;
   const auto parts =
       static_cast<int>(std::sqrt(cut * weights_.pageBytes(tokens) / weights_.checkpointBytes()));
@@ -227,12 +234,12 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
 }
 
 void EvictionPolicy::rewound(Turn& turn, Node& lastPage, int length) {
-  letAge(turn, lastPage, length + 1);
+  startAging(turn, lastPage, length + 1);
   turn.sharedTokens = std::min(turn.sharedTokens, length);
 }
 
 // The checkpoints from `begin` on no longer count as an open sequence's.
-void EvictionPolicy::letAge(const Turn& turn, Node& lastPage, int begin) {
+void EvictionPolicy::startAging(const Turn& turn, Node& lastPage, int begin) {
   for (Node* node = &lastPage; node != nullptr && node->depth >= begin / kPageTokens; node = node->parent) {
     for (auto& [tail, checkpoint] : node->checkpoints) {
       if (checkpoint.priority.owner != Owner::kOpen || checkpoint.position() < begin) continue;
@@ -250,7 +257,7 @@ std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHe
 }
 
 void EvictionPolicy::saveEnded(Checkpoint& checkpoint, const Save& save) {
-  // Unless a later turn has taken it over.
+  // A changed serial means that a later turn has set its priority since, and that one stands.
   if (checkpoint.serial == save.serial) checkpoints_.setPriority(checkpoint, save.before);
 }
 
@@ -268,7 +275,8 @@ EvictionPolicy::Victim EvictionPolicy::nextVictim() {
   const auto valueOf = [&](const Priority& priority) {
     return priority.weight * history_.returnRate(priority);
   };
-  // Where a model needs checkpoints, nothing can resume in a leaf, so leaves go first.
+  // In a model that needs checkpoints, a leaf lies after its branch's last one, where nothing can resume. So
+  // leaves go first.
   if (model_.hasFull() && leaves_.size() > 0) return leaves_.least(valueOf);
   if (checkpoints_.size() > 0) return checkpoints_.least(valueOf);
   return {};

@@ -2,7 +2,8 @@
 // it what goes next.
 //
 // A leaf's or a checkpoint's value is its weight, which is fixed when its turn ends, times the rate at which
-// owners like its own come back after so long a silence. docs/reuse.md says it in full.
+// owners of its kind come back after being silent for as long as its owner has. docs/eviction.md explains
+// both.
 #pragma once
 
 #include <optional>
@@ -15,31 +16,31 @@ namespace pagewise {
 
 // What the policy remembers of an open sequence.
 struct Turn {
-  Landmark habit = Landmark::kNone;  // where it resumed the turn before
-  int sharedTokens = 0;              // that belong to several conversations
+  Landmark previousLandmark = Landmark::kNone;  // the landmark of the previous turn at which it resumed
+  int sharedTokens = 0;                         // the length of the prefix that other conversations have too
   int promptTokens = 0;
   Places places{};
   std::vector<int> marks = {};  // in order
   // By position, what its checkpoints are expected to weigh when it ends.
   std::vector<std::pair<int, double>> plannedWeights = {};
   bool shifts = false;
-  bool isRecorded = true;  // a pin is not
+  bool isRecorded = true;  // whether it goes into the history, which a pin does not
 
-  Owner owner() const { return habit == Landmark::kNone ? Owner::kFirstTurn : Owner::kLaterTurn; }
+  Owner owner() const { return previousLandmark == Landmark::kNone ? Owner::kFirstTurn : Owner::kLaterTurn; }
 };
 
 // What `open` or `pin` found.
 struct Arrival {
   const TokenView& prompt;
   std::span<const int> marks;
-  Node& lastPage;  // that matches whole, or the root
-  int matched;     // at most what may be reused
+  Node& lastPage;  // the last page that matches whole, or the root
+  int matched;     // tokens, up to the most that may be reused
   bool diverges;   // cached tokens go on from there, and differ
   int resumedAt;
   Checkpoint* resumedFrom;
   std::vector<int> planned;  // the positions of its checkpoints to come, in order
-  int nearEnd;
-  int checkpointInterval;  // 0 if the model takes none
+  int nearEnd;               // the position of Landmark::kNearEnd
+  int checkpointInterval;    // 0 if the model takes none
   bool shifts;
   bool isPin;
 };
@@ -61,22 +62,22 @@ class EvictionPolicy {
 
   EvictionPolicy(const Model& model, const Pools& pools) : model_(model), pools_(pools), weights_(model) {}
 
-  // From the tree. None of these can fail.
+  // Called by the tree. None of these can fail.
   void created(Node& node);
   void becameIdleLeaf(Node& node) { leaves_.add(node); }
   void ceasedToBeIdleLeaf(Node& node) { leaves_.remove(node); }
   void created(Checkpoint& checkpoint);
   void dropped(Checkpoint& checkpoint) { checkpoints_.remove(checkpoint); }
 
-  // From sequences. `lastPage` is the node of the text's last whole page, and `tail` that of the rest, if
-  // any.
+  // Called by sequences. `lastPage` is the node of the text's last whole page, and `tail` that of the rest,
+  // if any.
   Turn opened(const Arrival& arrival);
   void reached(const Turn& turn, Checkpoint& checkpoint);
   void closed(const Turn& turn, const TokenView& text, Node& lastPage, Node* tail);
   // The sequence is about to lose its tokens from `length` on. It cannot fail.
   void rewound(Turn& turn, Node& lastPage, int length);
-  // From stores. A checkpoint that is waiting to be saved goes last. One that is restored is about to be
-  // used.
+  // Called for stores. A checkpoint that is waiting to be saved goes last. One that is restored is about to
+  // be used.
   std::optional<Save> saveQueued(Checkpoint& checkpoint, bool isHeld);
   void saveEnded(Checkpoint& checkpoint, const Save& save);
   void restored(Checkpoint& checkpoint, bool isResumePoint);
@@ -87,8 +88,8 @@ class EvictionPolicy {
   size_t queuedCheckpoints() const { return checkpoints_.size(); }
 
  private:
-  void letAge(const Turn& turn, Node& lastPage, int begin);
-  void share(Checkpoint& checkpoint);
+  void startAging(const Turn& turn, Node& lastPage, int begin);
+  void markShared(Checkpoint& checkpoint);
   void weighPages(const Turn& turn, Node& last, double chanceOfEnd);
   void weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, const Places& places);
   void planWeights(Turn& turn, const Arrival& arrival);

@@ -10,10 +10,11 @@
 
 namespace pagewise {
 
-// Who wanted something last. The first three have a return rate each, and the others do not age.
+// Who last used a node or a checkpoint. The first three each have a return rate, which falls with age. The
+// others do not age.
 enum class Owner : uint8_t {
   kFirstTurn,     // a conversation that has had one request, and may be a one-off
-  kLaterTurn,     // one that has come back before
+  kLaterTurn,     // a conversation that has come back before
   kSharedPrefix,  // several conversations
   kOpen,          // a sequence that is still open
   kSave,          // a store that has yet to read it
@@ -25,7 +26,7 @@ struct Priority {
   uint64_t lastUse = 0;  // on TurnHistory's clock
   // The tokens that it saves for each byte if its owner comes back, as a multiple of what a page saves.
   double weight = 1;
-  bool endedTurn = false;  // whether `lastUse` is the record of its own turn
+  bool endedTurn = false;  // whether `lastUse` is the time of its own turn's entry in the history
 };
 
 // What a node or a checkpoint needs in order to be queued. Only EvictionQueue changes it.
@@ -46,7 +47,8 @@ struct Queued {
 
   Priority priority;
   uint64_t serial = 0;
-  // Its entry in a set while it is in none, so that entering and leaving a queue allocate nothing.
+  // The std::set node that puts it in a queue. It is kept here while the item is not queued, so that entering
+  // and leaving a queue allocate nothing and cannot fail.
   Set::node_type entry = Set{this}.extract(this);
 };
 

@@ -30,7 +30,7 @@ void ReturnRate::cameBack(uint64_t age) {
   const int bucket = bucketOf(age);
   --silent_[bucket];
   ++returns_[bucket];
-  // The tick in which it came.
+  // Counts the tick in which it came back as waited too, so that returns never outnumber ticks.
   ++ticksWaited_[bucket];
   isStale_ = true;
 }

@@ -16,19 +16,19 @@ class ReturnRate {
   // Nothing is learnt of longer silences.
   static constexpr uint64_t kOldest = kBucketStarts.back();
 
-  // `guess` is the share of conversations that is taken to come back in each bucket, until that is seen.
+  // `guess` is the prior: the share of conversations assumed to come back in each bucket, before any is seen.
   explicit ReturnRate(double guess) : guess_(guess) {}
 
   void fellSilent() { ++silent_[0]; }
   // A silent conversation has reached this bucket, or with kBuckets has passed the last.
   void reached(int bucket);
   void cameBack(uint64_t age);
-  // It turns out to have been counted twice.
+  // Takes back a `fellSilent`, for a conversation that turns out to have been counted twice.
   void withdraw(uint64_t age) { --silent_[bucketOf(age)]; }
   void tick();
 
-  // The returns that can be expected for each tick of waiting, if one waits as long as is best. It never
-  // rises with age, and is never zero.
+  // The returns expected for each tick that an item of this age is kept, if it is then kept for the length of
+  // time that makes this highest. It never rises with age, and is never zero.
   double at(uint64_t age);
 
  private:

@@ -3,10 +3,10 @@
 namespace pagewise {
 namespace {
 
-// Before anything is seen: where a first turn is continued, and how often a later one is continued as it
-// began. These count as much as kGuessedTurns that were seen.
+// The priors: the chance that a first turn is continued at each landmark, and that a later turn is continued
+// at the same landmark at which it resumed. They count as much as kGuessedTurns observed turns.
 constexpr Chances kGuessedChances = {0.2, 0.05, 0.02, 0.03, 0.1, 0.3, 0.4, 0.03};
-constexpr double kGuessedLoyalty = 0.8;
+constexpr double kGuessedRepeatChance = 0.8;
 constexpr double kGuessedTurns = 2;
 // A tally halves at this many, so that it follows a change in the traffic.
 constexpr double kRememberedTurns = 256;
@@ -30,7 +30,8 @@ uint64_t HashedTokens::hashOfPages(int pages) {
   return cursor_->pathHash;
 }
 
-// Of a turn's last tokens and its scope alone.
+// A key made only of the scope and the last tokens before `position`, so it still matches after earlier text
+// has changed.
 TurnHistory::PlaceKey TurnHistory::endingKey(HashedTokens& text, int position) {
   uint64_t hash = 0;
   for (int at = position - kEndingTokens; at < position; at += kPageTokens)
@@ -53,7 +54,8 @@ TurnHistory::Origin TurnHistory::arrive(HashedTokens& prompt, std::span<const in
   return origin;
 }
 
-// The latest place wins. The prompt's last token is always computed, so no place can follow it.
+// Finds the known place that lies furthest into the prompt. The prompt's last token is always computed, so
+// the search starts before it.
 TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
   const int limit = std::max(0, prompt.text().size() - 1);
   for (int pages = limit / kPageTokens; pages >= 0; --pages) {
@@ -69,36 +71,36 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
   return {};
 }
 
-TurnHistory::Origin TurnHistory::countReturn(const Sighting& sighting, int position) {
-  Record& record = recordAt(sighting.time);
-  const bool isFirstReturn = std::exchange(record.isSilent, false);
-  if (isFirstReturn) rateOf(record.owner).cameBack(now() - sighting.time);
-  if (record.owner == Owner::kSharedPrefix) return {Landmark::kNone, position};
+TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position) {
+  Entry& entry = entryAt(use.time);
+  const bool isFirstReturn = std::exchange(entry.isSilent, false);
+  if (isFirstReturn) rateOf(entry.owner).cameBack(now() - use.time);
+  if (entry.owner == Owner::kSharedPrefix) return {Landmark::kNone, position};
 
-  const Landmark landmark = isFirstReturn ? sighting.landmark : Landmark::kEarlier;
-  // Early in a first turn, it may as well be another conversation on the same system prompt.
-  const bool isEarly =
-      sighting.landmark == Landmark::kSecondLastMark || sighting.landmark == Landmark::kLastInterval;
-  const bool leaves = record.owner == Owner::kLaterTurn || !isEarly;
+  const Landmark landmark = isFirstReturn ? use.landmark : Landmark::kEarlier;
+  // A match early in a first turn may just be another conversation with the same system prompt, so that
+  // turn's branch does not count as abandoned.
+  const bool isEarly = use.landmark == Landmark::kSecondLastMark || use.landmark == Landmark::kLastInterval;
+  const bool leaves = entry.owner == Owner::kLaterTurn || !isEarly;
   for (int i = 0; i <= kPlaces; ++i) {
-    if (i < kPlaces && record.places[i] == 0) continue;
-    Tally& tally = tallies_[indexOf(record.habit)][i];
+    if (i < kPlaces && entry.places[i] == 0) continue;
+    Tally& tally = tallies_[indexOf(entry.previousLandmark)][i];
     tally.taken += i == indexOf(landmark) ? 1 : 0;
     if (++tally.offered >= kRememberedTurns) tally = {tally.offered / 2, tally.taken / 2};
   }
-  int first = record.places[indexOf(Landmark::kFirstToolRound)];
-  if (first == 0) first = record.places[indexOf(Landmark::kLastMark)];
-  Origin origin{landmark, position, leaves ? sighting.time : 0, landmark == record.habit};
+  int first = entry.places[indexOf(Landmark::kFirstToolRound)];
+  if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
+  Origin origin{landmark, position, leaves ? use.time : 0, landmark == entry.previousLandmark};
   if (first > 0 && landmark == Landmark::kEnd)
-    origin.firstToolRound = std::max(0, first + position - record.places[indexOf(Landmark::kEnd)]);
+    origin.firstToolRound = std::max(0, first + position - entry.places[indexOf(Landmark::kEnd)]);
   return origin;
 }
 
-void TurnHistory::record(Owner owner, Landmark habit, HashedTokens& text, const Places& places) {
-  records_.push_back({owner, habit, places});
+void TurnHistory::record(Owner owner, Landmark previousLandmark, HashedTokens& text, const Places& places) {
+  entries_.push_back({owner, previousLandmark, places});
   age();
   rateOf(owner).fellSilent();
-  std::vector<PlaceKey>& keys = records_.back().keys;
+  std::vector<PlaceKey>& keys = entries_.back().keys;
   const auto note = [&](const PlaceKey& key, Landmark landmark) {
     keys.push_back(key);
     places_[key] = {now(), landmark};
@@ -115,42 +117,45 @@ void TurnHistory::record(Owner owner, Landmark habit, HashedTokens& text, const 
   if (end >= kEndingTokens) note(endingKey(text, end), Landmark::kEnd);
 }
 
-// A new record takes over a place.
-void TurnHistory::replace(const Sighting& old, Owner owner, Landmark landmark) {
-  Record& record = recordAt(old.time);
-  const bool isReturn = owner == Owner::kSharedPrefix && record.owner == owner;
+// The newest entry has a place that an older one had, so the older one's silence may have ended.
+void TurnHistory::replace(const LatestUse& old, Owner owner, Landmark landmark) {
+  Entry& entry = entryAt(old.time);
+  const bool isReturn = owner == Owner::kSharedPrefix && entry.owner == owner;
   // A fork that ends as its original did is the same turn, which can come back only once.
-  const bool isTwin = landmark == Landmark::kEnd && old.landmark == landmark;
-  if (old.time == now() || !(isReturn || isTwin) || !std::exchange(record.isSilent, false)) return;
-  ReturnRate& rate = rateOf(record.owner);
+  const bool isSameTurn = landmark == Landmark::kEnd && old.landmark == landmark;
+  if (old.time == now() || !(isReturn || isSameTurn) || !std::exchange(entry.isSilent, false)) return;
+  ReturnRate& rate = rateOf(entry.owner);
   isReturn ? rate.cameBack(now() - old.time) : rate.withdraw(now() - old.time);
 }
 
-// Follows a tick of the clock.
+// Called after each tick of the clock. Moves silent entries into their next bucket, and forgets the oldest.
 void TurnHistory::age() {
   for (ReturnRate& rate : rates_) rate.tick();
   for (int bucket = 1; bucket <= ReturnRate::kBuckets; ++bucket) {
-    if (ReturnRate::kBucketStarts[bucket] >= records_.size()) return;
-    const Record& record = recordAt(now() - ReturnRate::kBucketStarts[bucket]);
-    if (record.isSilent) rateOf(record.owner).reached(bucket);
+    if (ReturnRate::kBucketStarts[bucket] >= entries_.size()) return;
+    const Entry& entry = entryAt(now() - ReturnRate::kBucketStarts[bucket]);
+    if (entry.isSilent) rateOf(entry.owner).reached(bucket);
   }
   ++forgotten_;
-  for (const PlaceKey& key : records_.front().keys) {
+  for (const PlaceKey& key : entries_.front().keys) {
     const auto found = places_.find(key);
     if (found != places_.end() && found->second.time == forgotten_) places_.erase(found);
   }
-  records_.pop_front();
+  entries_.pop_front();
 }
 
-Chances TurnHistory::chances(Landmark habit, const Places& places) const {
+Chances TurnHistory::chances(Landmark previousLandmark, const Places& places) const {
   Chances chances{};
   double total = 0;
   for (int i = 0; i <= kPlaces; ++i) {
     if (i < kPlaces && places[i] == 0) continue;
-    const double loyalty =
-        indexOf(habit) < kPlaces && habit != Landmark::kFirstToolRound ? kGuessedLoyalty : 0;
-    const double guess = (1 - loyalty) * kGuessedChances[i] + (i == indexOf(habit) ? loyalty : 0);
-    const Tally& tally = tallies_[indexOf(habit)][i];
+    const double repeatChance =
+        indexOf(previousLandmark) < kPlaces && previousLandmark != Landmark::kFirstToolRound
+            ? kGuessedRepeatChance
+            : 0;
+    const double guess =
+        (1 - repeatChance) * kGuessedChances[i] + (i == indexOf(previousLandmark) ? repeatChance : 0);
+    const Tally& tally = tallies_[indexOf(previousLandmark)][i];
     total += chances[i] = (tally.taken + kGuessedTurns * guess) / (tally.offered + kGuessedTurns);
   }
   for (double& chance : chances) chance /= total;
@@ -159,9 +164,10 @@ Chances TurnHistory::chances(Landmark habit, const Places& places) const {
 
 double TurnHistory::returnRate(const Priority& priority) {
   if (priority.owner >= Owner::kOpen) return rateOf(Owner::kLaterTurn).at(0);
-  // The next turn took over all that it could use, so this is on a branch that it left.
+  // The conversation's next turn renewed the priority of all that it could use. An item that still has the
+  // old turn's time is therefore on an abandoned branch, and counts as very old.
   const bool isLeft =
-      priority.endedTurn && priority.lastUse > forgotten_ && recordAt(priority.lastUse).isSuperseded;
+      priority.endedTurn && priority.lastUse > forgotten_ && entryAt(priority.lastUse).isSuperseded;
   return rateOf(priority.owner).at(now() - priority.lastUse + (isLeft ? ReturnRate::kOldest : 0));
 }
 

@@ -1,4 +1,4 @@
-// A record of recent turns, which outlives their pages. It tells which turn a prompt continues, and learns
+// A history of recent turns, which outlives their pages. It tells which turn a prompt continues, and learns
 // from that where and when conversations resume.
 #pragma once
 
@@ -12,19 +12,20 @@
 
 namespace pagewise {
 
-// The places in a turn at which the next one may resume.
+// The points in a turn at which the next one may resume, and what the client has done if it does.
 enum class Landmark : uint8_t {
-  kFirstToolRound,  // the last mark before a run of appends: the thinking of all its turns is stripped
-  kStart,           // where this one resumed: its last message is edited
-  kLastInterval,    // without marks, the prompt's last part is rewritten
-  kSecondLastMark,  // its last message is rewritten
-  kNearEnd,         // its last tokens are
-  kLastMark,        // the reply is, as when thinking is stripped
-  kEnd,             // the conversation is appended to
-  kEarlier,         // anywhere before the turn
+  kFirstToolRound,  // the last mark before a tool loop: it stripped the whole loop's reasoning
+  kStart,           // where this turn itself resumed: it edited the last message
+  kLastInterval,    // without marks, the last multiple of the interval: it rewrote the prompt's end
+  kSecondLastMark,  // it rewrote the prompt's last message
+  kNearEnd,         // it rewrote the prompt's last few tokens
+  kLastMark,        // it rewrote the reply, as by stripping its reasoning
+  kEnd,             // it only appended
+  kEarlier,         // anywhere before the turn: it edited an earlier message
   kNone,            // the turn continues no other
 };
-constexpr int kPlaces = 7;  // the landmarks that have a position
+// A place is a landmark that has a position: all but kEarlier and kNone.
+constexpr int kPlaces = 7;
 constexpr int indexOf(Landmark landmark) { return static_cast<int>(landmark); }
 
 // For each place, its position in the turn, or 0 if the turn lacks it.
@@ -32,7 +33,7 @@ using Places = std::array<int, kPlaces>;
 // For each place and for kEarlier, the chance that the next turn resumes there.
 using Chances = std::array<double, kPlaces + 1>;
 
-// A text, with the hash of each run of its first pages. Shifted tokens count like exact ones.
+// A text, with the hash of each of its prefixes of whole pages. Shifted tokens count like exact ones.
 class HashedTokens {
  public:
   // `node` is the root, or a whole page of the text.
@@ -51,65 +52,70 @@ class HashedTokens {
 
 class TurnHistory {
  public:
+  // Where a prompt continues an earlier turn.
   struct Origin {
-    Landmark landmark = Landmark::kNone;  // also for a shared prefix
+    Landmark landmark = Landmark::kNone;  // kNone also if it matches only a shared prefix
     int position = 0;
     uint64_t leftTurn = 0;   // the time of the turn whose branch the prompt leaves, or 0
-    bool isHabit = false;    // the turn before resumed at the same landmark
-    int firstToolRound = 0;  // that the prompt inherits, if it appends
+    bool isRepeat = false;   // the turn before resumed at the same landmark
+    int firstToolRound = 0;  // the position of kFirstToolRound, which a prompt that appends inherits
   };
 
-  // It ticks once for each record.
-  uint64_t now() const { return forgotten_ + records_.size(); }
+  // The clock ticks once for each entry.
+  uint64_t now() const { return forgotten_ + entries_.size(); }
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
   void supersede(const Origin& origin) {
-    if (origin.leftTurn != 0) recordAt(origin.leftTurn).isSuperseded = true;
+    if (origin.leftTurn != 0) entryAt(origin.leftTurn).isSuperseded = true;
   }
-  // `habit` is where the turn itself resumed. The places of a shared prefix are all alike.
-  void record(Owner owner, Landmark habit, HashedTokens& text, const Places& places);
+  // Adds an entry. `previousLandmark` is the landmark at which the turn itself resumed. For a shared prefix,
+  // `places` is just a list of positions, and their landmarks mean nothing.
+  void record(Owner owner, Landmark previousLandmark, HashedTokens& text, const Places& places);
 
-  Chances chances(Landmark habit, const Places& places) const;
+  Chances chances(Landmark previousLandmark, const Places& places) const;
   double returnRate(const Priority& priority);
 
  private:
-  // The hashes of a place's whole pages and of its other tokens, or an ending's key.
+  // The hash of the whole pages before a place and that of the tokens after them, or what `endingKey` gives.
   using PlaceKey = std::pair<uint64_t, uint64_t>;
 
-  struct Sighting {
+  // The latest entry that has a given place, and which of its landmarks that is.
+  struct LatestUse {
     uint64_t time;
     Landmark landmark;
   };
 
-  struct Record {
+  struct Entry {
     Owner owner;
-    Landmark habit;
+    Landmark previousLandmark;
     Places places;
     std::vector<PlaceKey> keys = {};
     bool isSilent = true;
     bool isSuperseded = false;  // by the next turn of its conversation
   };
 
-  // Of the returns after one habit: how many could have been at a landmark, and how many were.
+  // Among continued turns that had themselves resumed at one landmark: how many had a given landmark, and how
+  // often the next turn resumed there.
   struct Tally {
     double offered = 0;
     double taken = 0;
   };
 
-  Record& recordAt(uint64_t time) { return records_[time - forgotten_ - 1]; }
+  Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
   ReturnRate& rateOf(Owner owner) { return rates_[static_cast<int>(owner)]; }
   static PlaceKey endingKey(HashedTokens& text, int position);
   Origin findByPrefix(HashedTokens& prompt);
-  Origin countReturn(const Sighting& sighting, int position);
-  void replace(const Sighting& old, Owner owner, Landmark landmark);
+  Origin countReturn(const LatestUse& use, int position);
+  void replace(const LatestUse& old, Owner owner, Landmark landmark);
   void age();
 
-  std::deque<Record> records_;
+  std::deque<Entry> entries_;
   uint64_t forgotten_ = 0;
-  std::map<PlaceKey, Sighting> places_;
+  std::map<PlaceKey, LatestUse> places_;
   std::array<ReturnRate, 3> rates_ = {ReturnRate(0.1), ReturnRate(0.5), ReturnRate(0.2)};  // by owner
-  std::array<std::array<Tally, kPlaces + 1>, kPlaces + 2> tallies_{};                      // by habit
+  // By the previous landmark, then the next.
+  std::array<std::array<Tally, kPlaces + 1>, kPlaces + 2> tallies_{};
 };
 
 }  // namespace pagewise
