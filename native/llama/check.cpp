@@ -12,12 +12,14 @@ namespace {
 // llama.cpp rounds queries to f16 and sums values in it, which costs about 1e-3, and more at large scores.
 constexpr double kAttentionTolerance = 3e-2;
 constexpr double kLogitsTolerance = 1e-4;
-// An expert's rounding depends on how many tokens chose it, so there one row does nudge another.
+// In a mixture of experts, an expert's rounding depends on how many tokens chose it. So even in a correct
+// graph, one row changes another's logits slightly.
 constexpr double kExpertsTolerance = 0.1;
 constexpr int kTextTokens = 16;
 
 using Floats = std::vector<float>;
 
+// One pass of the check.
 struct Trial {
   std::vector<Row> rows;
   // What llama.cpp's own graph gave.
@@ -94,8 +96,8 @@ struct Comparer final : Observer {
   size_t index = 0;
 };
 
-// Separate passes first. Each sequence is prefilled and then continued, which shows whether anything but
-// keys, values and state is carried from pass to pass.
+// Passes of one sequence come first, and then packed ones. Each sequence is prefilled and then continued,
+// which shows whether anything but keys, values and state is carried from pass to pass.
 std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> text) {
   std::array<int, 2> lengths{};
   const auto next = [&](int sequence, int count, bool wantsLogits) {
@@ -127,7 +129,8 @@ void record(Context& context, Trial& trial) {
 }
 
 // Comparing with llama.cpp cannot show a fault of its own, such as PLaMo 2's graph swapping the axes of
-// tokens and sequences. So each of two rows gets other tokens in turn, and the other row's logits must stay.
+// tokens and sequences. So each of two rows gets other tokens in turn, and the other row's logits must not
+// change.
 bool mixesSequences(Context& context, std::span<const int32_t> text) {
   const auto run = [&](size_t first, size_t second) {
     Trial trial{{{text.subspan(first, 2), 0, true}, {text.subspan(second, 2), 0, true}}};

@@ -6,7 +6,8 @@
 namespace pagewise::llama {
 namespace {
 
-// Holds back the nodes that it sees. llama.cpp may use the graph again, so it lets them go in the end.
+// Lists a graph's nodes, and marks each to be skipped. llama.cpp may use the graph again, so the destructor
+// removes the marks.
 struct Collector final : Observer {
   ~Collector() override {
     for (Node* node : nodes) node->flags |= GGML_TENSOR_FLAG_COMPUTE;
@@ -43,7 +44,7 @@ Context::Context(llama_model* model, ggml_threadpool* pool, Limits limits)
   if (context_ == nullptr) refuse("llama.cpp made no context for it: ", takeErrors());
   if (api().llama_get_memory(context_.get()) == nullptr)
     refuse("it keeps nothing from token to token, so it is no text generator");
-  // Or llama.cpp would start new threads for every pass.
+  // Without a pool, llama.cpp would start new threads for every pass.
   api().llama_attach_threadpool(context_.get(), pool, pool);
 }
 
@@ -85,7 +86,7 @@ void Context::decode(std::span<const Row> rows, Observer& observer, int firstSeq
     wanted.back() = rows[i].wantsLogits ? 1 : 0;
     lastTokens_.push_back(static_cast<int32_t>(tokens.size()) - 1);
   }
-  // llama.cpp aborts on either.
+  // llama.cpp would abort the process if either limit were exceeded.
   if (std::ssize(tokens) > limits_.tokens || firstSequence + std::ssize(rows) > limits_.sequences) {
     fail(ErrorCode::kRange, "a pass must have at most ", limits_.tokens, " tokens in ", limits_.sequences,
          " rows, got ", tokens.size(), " in ", rows.size());

@@ -23,7 +23,8 @@ struct Row {
 class Observer {
  public:
   virtual ~Observer() = default;
-  // Called in order for each node, before it runs. Returning true asks for `computed`, which stops the graph.
+  // Called in order for each node, before it runs. If it returns true, the graph pauses after that node and
+  // `computed` is called.
   virtual bool visit(Node& node) = 0;
   virtual void computed(Node& /*node*/) {}
 };
@@ -47,7 +48,7 @@ class Context {
   void decode(std::span<const Row> rows, Observer& observer, int firstSequence = 0);
   // Builds the graph and fills its inputs, but computes nothing. The nodes last until the next pass.
   std::vector<Node*> dryRun(std::span<const Row> rows, int firstSequence = 0);
-  // Of a row of the last pass that wanted them.
+  // The logits of a row of the last pass. The row must have asked for them.
   std::span<const float> logits(size_t row) const;
 
   // Ends the running pass after the present node, and makes `decode` throw. Only for the thread in `decode`.

@@ -38,7 +38,8 @@ Engine::Engine(const std::string& path, Context::Limits limits)
   ggml_threadpool_params poolParams = api().ggml_threadpool_params_default(limits.threads);
   pool_.reset(api().ggml_threadpool_new(&poolParams));
 
-  // Read for every model, since some graphs give up their sparse attention when they take several sequences.
+  // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
+  // attention only with one sequence, and must be refused all the same.
   alone_ =
       std::make_unique<Runner>(model_.get(), pool_.get(), Context::Limits{limits.tokens, 1, limits.threads});
   const size_t layerCount = alone_->layout.layers.size();
@@ -46,7 +47,7 @@ Engine::Engine(const std::string& path, Context::Limits limits)
                                                  : kMostRecurrentSequences;
   if (!alone_->layout.skipsTokens) alone_.reset();
 
-  // Reading the masks takes two.
+  // readMasks needs a context of at least two sequences.
   limits.sequences = std::clamp(limits.sequences, 2, most);
   packed_ = std::make_unique<Runner>(model_.get(), pool_.get(), limits);
   if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
@@ -56,7 +57,8 @@ Engine::Engine(const std::string& path, Context::Limits limits)
     if (alone_) checkAgainstLlama(*alone_, layers());
     unpackedBecause_ = checkAgainstLlama(*packed_, layers());
   } catch (const Error& error) {
-    // Such as a head size that pages cannot hold. The caller's arguments are not at fault.
+    // These come from the model, as with a head size that pages cannot hold, and not from the caller's
+    // arguments. So they are reported as UNSUPPORTED.
     if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
     throw;
   }

@@ -22,6 +22,7 @@ class Hook final : public Observer {
   static bool isAttention(const Node& node);
 
  private:
+  // What a rewritten attention node needs to know of its layer.
   struct Site {
     Hook* hook;
     int layer;

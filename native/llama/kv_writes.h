@@ -11,13 +11,14 @@ namespace pagewise::llama {
 // The operands of GGML_OP_FLASH_ATTN_EXT. q, k and v are [dim, tokens, heads].
 enum Operand : uint8_t { kQ, kK, kV, kMask, kSinks };
 
-// llama.cpp writes K and V to its cache, and then attends over the cache. Their rows are freed once written,
-// so they are still there for the attention only if nothing is computed in between.
+// llama.cpp writes K and V to its cache, and then attends over the cache. pagewise reads the new rows at the
+// attention node instead. But ggml may reuse their memory once they are written, so they are intact there
+// only if nothing else is computed in between.
 class KvWrites {
  public:
   static bool isWrite(const Node& node) { return node.op == GGML_OP_SET_ROWS && isInMemory(node); }
 
-  // To be given each node that computes.
+  // Call this with each node that computes, in the graph's order.
   void see(Node& node) {
     if (isWrite(node)) {
       writes_.push_back(&node);

@@ -177,7 +177,7 @@ class LayoutReader {
   }
 
   Layout layout_;
-  int block_ = 0;  // of the weights that were used last
+  int block_ = 0;  // the file's layer whose weights were used last
   KvWrites writes_;
   std::vector<const Node*> ropes_;     // since the last attention
   std::map<const Node*, int> unread_;  // written tensors that no attention has claimed, with their blocks
@@ -197,7 +197,8 @@ Layout readLayout(Context& context) {
     if (computes(*node)) reader.read(*node);
   }
   Layout layout = reader.finish();
-  // llama.cpp takes the result's first rows for the wanted ones, so the check at load would agree with it.
+  // llama.cpp assumes that the result has rows only for the tokens that want logits. If it has more, both its
+  // own graph and the hooked one give the same wrong row, which the check at load cannot notice.
   if (graph.back()->ne[1] != 1)
     refuse("its last layer computes logits for every token, and llama.cpp would give those of the wrong one");
   return layout;

@@ -6,9 +6,10 @@
 
 namespace pagewise::llama {
 
+// One attention node of the graph.
 struct AttentionSite {
-  int layer;  // of the cache
-  int block;  // of the file, for messages
+  int layer;  // its index among the cache's layers
+  int block;  // its layer's number in the GGUF file, for messages
   // Nothing is cached after it, so only the tokens that want logits need its output.
   bool onlyForLogits;
 };
@@ -18,8 +19,8 @@ struct StateTensor {
   const Node* tensor;
   int layer;
   size_t offset;        // within the layer's state
-  bool readInPlace;     // by some operator other than the gathering of its rows
-  bool changedInPlace;  // once gathered
+  bool readInPlace;     // whether an operator reads the tensor itself, and not its gathered rows
+  bool changedInPlace;  // whether an operator writes into the gathered rows
 
   size_t rowBytes() const { return tensor->nb[1]; }
 };
@@ -30,11 +31,12 @@ struct Layout {
   std::vector<StateTensor> states;
   // Whether some layers run only for the tokens that want logits.
   bool skipsTokens = false;
-  // The graph holds only for sequences up to this length.
+  // The graph is correct only for sequences up to this length.
   int longestSequence = kMaxTokens;
 };
 
-// All but the windows, which masks.h finds. Throws UNSUPPORTED for what pagewise cannot do exactly.
+// Reads everything but windows and chunks, which readMasks adds. Throws UNSUPPORTED for what pagewise cannot
+// do exactly.
 Layout readLayout(Context& context);
 
 }  // namespace pagewise::llama

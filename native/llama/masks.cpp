@@ -12,7 +12,7 @@ constexpr int kFarPosition = 1 << 26;
 constexpr std::array<int32_t, 5> kAnyTokens{};
 
 // The position of a query, those of all the cached keys, and how many of them each layer's mask lets it see.
-struct Sighting {
+struct Probe {
   int query;
   std::vector<int> keys;
   std::vector<int> visible;
@@ -38,9 +38,10 @@ std::vector<int> countVisible(const std::vector<Node*>& graph, int token, const 
   return counts;
 }
 
-// A trial as long as a window would take too long, and a shorter one shows nothing. So this caches only two
-// keys. llama.cpp wants a sequence's positions consecutive, but lets two sequences be merged.
-Sighting sightAcross(Context& context, int key, int query, const Layout& layout) {
+// Filling a whole window with tokens would take too long, and fewer would not show its edge. So this caches
+// only two keys, at `key` and just before `query`. llama.cpp wants a sequence's positions to be consecutive,
+// so they go into two sequences, which are then merged.
+Probe probeAcross(Context& context, int key, int query, const Layout& layout) {
   const auto at = [](int position) {
     return std::array{Row{std::span(kAnyTokens).first(1), position, true}};
   };
@@ -51,34 +52,37 @@ Sighting sightAcross(Context& context, int key, int query, const Layout& layout)
   return {query, {key, query - 1, query}, countVisible(context.dryRun(at(query), 0), 0, layout)};
 }
 
-std::vector<Sighting> sightAll(Context& context, int span, const Layout& layout) {
-  std::vector<Sighting> sightings;
+std::vector<Probe> probeAll(Context& context, int span, const Layout& layout) {
+  std::vector<Probe> probes;
   context.clear();
   const std::vector<Node*> graph = context.dryRun(std::array{Row{kAnyTokens, 0, true}});
   for (int token = 0; token < std::ssize(kAnyTokens); ++token)
-    sightings.push_back({token, {0, 1, 2, 3, 4}, countVisible(graph, token, layout)});
-  sightings.push_back(sightAcross(context, 0, kFarPosition, layout));
-  // Both sides of a window's edge, which are also across a chunk's, and then the whole of a chunk.
+    probes.push_back({token, {0, 1, 2, 3, 4}, countVisible(graph, token, layout)});
+  probes.push_back(probeAcross(context, 0, kFarPosition, layout));
+  // A key just outside a window and one just inside it, both in an earlier chunk than the query. Then the
+  // first key of a chunk, probe from its last position.
   if (span > 2 && span < kFarPosition) {
     for (const auto& [key, query] : {std::pair{0, span}, {1, span}, {span, 2 * span - 1}})
-      sightings.push_back(sightAcross(context, key, query, layout));
+      probes.push_back(probeAcross(context, key, query, layout));
   }
-  return sightings;
+  return probes;
 }
 
 }  // namespace
 
 void readMasks(Context& context, int span, Layout& layout) {
   if (layout.sites.empty()) return;
-  const std::vector<Sighting> sightings = sightAll(context, span, layout);
+  const std::vector<Probe> probes = probeAll(context, span, layout);
   for (size_t site = 0; site < layout.sites.size(); ++site) {
     LayerSpec& spec = layout.layers[layout.sites[site].layer].attention;
     const auto explains = [&](int window, int chunk) {
       spec.window = window;
       spec.attentionChunk = chunk;
-      return std::ranges::all_of(sightings, [&](const Sighting& seen) {
-        const auto sees = [&](int key) { return key >= spec.firstVisible(seen.query) && key <= seen.query; };
-        return std::ranges::count_if(seen.keys, sees) == seen.visible.at(site);
+      return std::ranges::all_of(probes, [&](const Probe& probe) {
+        const auto sees = [&](int key) {
+          return key >= spec.firstVisible(probe.query) && key <= probe.query;
+        };
+        return std::ranges::count_if(probe.keys, sees) == probe.visible.at(site);
       });
     };
     if (!explains(0, 0) && !explains(span, 0) && !explains(0, span))

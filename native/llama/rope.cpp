@@ -52,12 +52,13 @@ std::vector<double> frequenciesOf(const Node& rope) {
 
 std::optional<Rope> readRope(const Node& keys, std::span<const Node* const> ropes, int keyDim) {
   if (ropes.empty()) return Rope{{0.0}};
-  // One is the queries'. With more, some other part of the keys may be turned too.
+  // A layer has one rotation for its queries and one for its keys. With more, some other part of the keys may
+  // be rotated too.
   if (ropes.size() > 2) return {};
   const Node* rope = &producerOf(keys);
   if (rope->ne[0] != keyDim) return {};
   int offset = 0;
-  // MLA joins a part that is turned to one that is not.
+  // MLA joins a part that is rotated to one that is not.
   if (rope->op == GGML_OP_CONCAT && rope->op_params[0] == 0) {
     const bool isFirst = producerOf(*rope->src[0]).op == GGML_OP_ROPE;
     const Node& part = *rope->src[isFirst ? 0 : 1];

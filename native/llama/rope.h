@@ -10,7 +10,8 @@
 namespace pagewise::llama {
 
 // `keys` are the rows that a layer caches, and `ropes` all of its GGML_OP_ROPE nodes. A layer with none gets
-// a rotation by zero. Gives nothing unless turning the cached keys is sure to move them.
+// a rotation by zero. Gives nothing unless it is certain that rotating a cached key gives the key of another
+// position.
 std::optional<Rope> readRope(const Node& keys, std::span<const Node* const> ropes, int keyDim);
 
 // LongRoPE has one set of frequencies for short sequences and one for long. llama.cpp chooses by the size of

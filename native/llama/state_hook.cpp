@@ -6,13 +6,13 @@
 namespace pagewise::llama {
 namespace {
 
-// Longer runs are halved, so that every thread gets some.
-constexpr size_t kLongestRunBytes = 16384;
+// Longer copies are halved, so that every thread gets some.
+constexpr size_t kLongestCopyBytes = 16384;
 
 // Walks over an f32 tensor's elements in order, whatever its strides.
 class Cursor {
  public:
-  // The innermost axis counts bytes, and takes in every axis that adjoins it.
+  // The innermost axis counts bytes, and absorbs every axis that is contiguous with it.
   explicit Cursor(const Node& tensor) {
     for (int axis = 0; axis < 4; ++axis) {
       if (tensor.ne[axis] == 1) continue;
@@ -25,14 +25,14 @@ class Cursor {
     }
   }
 
-  size_t adjoiningBytes() const { return sizes_[0]; }
+  size_t contiguousBytes() const { return sizes_[0]; }
   size_t offset() const { return offset_; }
 
   void advance(size_t bytes) {
     for (size_t axis = 0, carry = bytes; carry > 0 && axis < axes_; ++axis) {
       const size_t from = index_[axis];
       const size_t sum = from + carry;
-      // Dividing only for a long jump keeps a convolution's state, with its runs of three floats, fast.
+      // Dividing only for a long jump keeps a convolution's state, with its copies of three floats, fast.
       carry = sum < sizes_[axis] ? 0 : sum == sizes_[axis] ? 1 : sum / sizes_[axis];
       index_[axis] = sum - carry * sizes_[axis];
       offset_ += (index_[axis] - from) * strides_[axis];
@@ -75,13 +75,13 @@ StateHook::State* StateHook::stateOf(const Node& view) {
 
 void StateHook::rewrite(Node& node) {
   if (node.op == GGML_OP_SCALE) {
-    if (State* state = stateOf(node)) state->readInPlace ? replace(node, restore, state) : skip(node);
+    if (State* state = stateOf(node)) state->readInPlace ? replace(node, fillTensor, state) : skip(node);
   } else if (node.op == GGML_OP_CPY) {
     State* state = stateOf(node);
     if (state == nullptr) return;
     if (node.view_offs + api().ggml_nbytes(&node) > state->next.size() * state->rowBytes())
       refuse("a pass writes to ", state->tensor->name, " beyond the rows of its sequences");
-    replace(node, keep, state);
+    replace(node, writeNext, state);
   } else if (node.op == GGML_OP_GET_ROWS) {
     State* state = stateOf(*node.src[0]);
     if (state == nullptr || node.nb[1] != state->rowBytes()) return;
@@ -101,7 +101,8 @@ void StateHook::visit(Node& node) {
     if (computes(node)) refuse("a pass changes a gathered state in place");
     node.data = static_cast<std::byte*>(node.view_src->data) + node.view_offs;
   }
-  // To llama.cpp every sequence is new, so it has pointed them all at one row of zeros.
+  // llama.cpp's memory is emptied before each pass, so it takes every sequence for new, and gathers one row
+  // of zeros for all. This points each at its own row instead.
   if (isReplacedBy(node, gather)) {
     const Node& rows = rootOf(*node.src[1]);
     if (std::cmp_not_equal(rows.ne[0], states_.front().next.size()))
@@ -125,39 +126,40 @@ void StateHook::gather(Node* node, int thread, int threads, void* data) {
 }
 
 // For an operator that reads llama.cpp's own tensor, as Mamba's scan does.
-void StateHook::restore(Node* /*node*/, int thread, int threads, void* data) {
+void StateHook::fillTensor(Node* /*node*/, int thread, int threads, void* data) {
   const State& state = *static_cast<State*>(data);
   for (size_t row = 0; row < state.previous.size(); ++row)
     state.readPrevious(row, static_cast<std::byte*>(state.tensor->data) + row * state.rowBytes(), thread,
                        threads);
 }
 
-// The node is a view of llama.cpp's tensor. What would land in a row of that goes to the row's next state.
-void StateHook::keep(Node* node, int thread, int threads, void* data) {
+// Replaces the copy of new states into llama.cpp's tensor, of which the node is a view. What would land in a
+// row of that tensor goes to the row's next state instead.
+void StateHook::writeNext(Node* node, int thread, int threads, void* data) {
   const State& state = *static_cast<State*>(data);
   const size_t rowBytes = state.rowBytes();
   Cursor from(*node->src[0]);
   Cursor to(*node);
-  // A run adjoins on both sides, and crosses no row's end.
-  size_t run = std::gcd(from.adjoiningBytes(), to.adjoiningBytes());
-  for (const size_t bytes : {rowBytes, node->view_offs}) run = std::gcd(run, bytes);
+  // The bytes of one memcpy. They must be contiguous in both tensors, and must not cross the end of a row.
+  size_t copyBytes = std::gcd(from.contiguousBytes(), to.contiguousBytes());
+  for (const size_t bytes : {rowBytes, node->view_offs}) copyBytes = std::gcd(copyBytes, bytes);
   for (int axis = 0; axis < 4; ++axis) {
-    if (node->nb[axis] > to.adjoiningBytes()) run = std::gcd(run, node->nb[axis]);
+    if (node->nb[axis] > to.contiguousBytes()) copyBytes = std::gcd(copyBytes, node->nb[axis]);
   }
-  while (run > kLongestRunBytes && run % 2 == 0) run /= 2;
+  while (copyBytes > kLongestCopyBytes && copyBytes % 2 == 0) copyBytes /= 2;
 
-  const size_t runs = elementsOf(*node) * sizeof(float) / run;
-  const size_t first = runs * thread / threads;
-  from.advance(first * run);
-  to.advance(first * run);
+  const size_t copies = elementsOf(*node) * sizeof(float) / copyBytes;
+  const size_t first = copies * thread / threads;
+  from.advance(first * copyBytes);
+  to.advance(first * copyBytes);
   const auto* source = static_cast<const std::byte*>(node->src[0]->data);
   size_t row = 0;
-  for (size_t left = runs * (thread + 1) / threads - first; left > 0; --left) {
+  for (size_t left = copies * (thread + 1) / threads - first; left > 0; --left) {
     const size_t offset = node->view_offs + to.offset();
     if (offset - row * rowBytes >= rowBytes) row = offset / rowBytes;
-    std::memcpy(state.next[row] + (offset - row * rowBytes), source + from.offset(), run);
-    from.advance(run);
-    to.advance(run);
+    std::memcpy(state.next[row] + (offset - row * rowBytes), source + from.offset(), copyBytes);
+    from.advance(copyBytes);
+    to.advance(copyBytes);
   }
 }
 

@@ -27,8 +27,8 @@ class StateHook {
   };
 
   static void gather(Node* node, int thread, int threads, void* data);
-  static void restore(Node* node, int thread, int threads, void* data);
-  static void keep(Node* node, int thread, int threads, void* data);
+  static void fillTensor(Node* node, int thread, int threads, void* data);
+  static void writeNext(Node* node, int thread, int threads, void* data);
   // Never runs. It marks a gathering node whose data is the previous state itself.
   static void borrow(Node* /*node*/, int /*thread*/, int /*threads*/, void* /*data*/) {}
   State* stateOf(const Node& view);

@@ -24,7 +24,7 @@ class Vocabulary {
   // The model must outlive it.
   explicit Vocabulary(const llama_model* model);
 
-  // A file may have weights alone. Then the other members throw.
+  // False for a file that has weights but no tokenizer. The other members then throw.
   bool exists() const;
   Info info() const;
   std::vector<int32_t> encode(std::string_view text, bool addSpecial, bool parseSpecial) const;
