@@ -2,7 +2,7 @@
 //
 //   npx tsx bench/server/chart.ts > docs/end-to-end.svg
 import { readFileSync } from 'node:fs';
-import { type Bar, drawBars } from './bar-chart.js';
+import { type Bar, drawBars } from '../bar-chart.js';
 
 /** The page counts smaller gaps as ties. */
 const TIE = 1.15;
