@@ -14,9 +14,10 @@ std::span<std::byte> toBytes(const Napi::Value& value) {
   return std::as_writable_bytes(toSpan<uint8_t>(value));
 }
 
-std::vector<Transfer::Parts> toParts(const Napi::Value& value) {
-  return toList(value, [](const Napi::Object& parts) {
-    return toList(parts, [](const Napi::Object& part) { return std::span<const std::byte>(toBytes(part)); });
+std::vector<Transfer::Buffers> toBuffers(const Napi::Value& value) {
+  return toList(value, [](const Napi::Object& buffers) {
+    return toList(buffers,
+                  [](const Napi::Object& buffer) { return std::span<const std::byte>(toBytes(buffer)); });
   });
 }
 
@@ -72,13 +73,12 @@ bool exportCheckpoint(Call call) {
 }
 
 bool importTokens(Call call) {
-  return transferOf(call).importTokens({toInt(call[1]), toInt(call[2])}, toParts(call[3]));
+  return transferOf(call).importTokens({toInt(call[1]), toInt(call[2])}, toBuffers(call[3]));
 }
 
 bool importCheckpoint(Call call) {
   const bool isLast = toBool(call[3]);
-  return transferOf(call).importCheckpoint(
-      toInt(call[1]), isLast ? CheckpointKind::kEnd : CheckpointKind::kInterval, toParts(call[2]), isLast);
+  return transferOf(call).importCheckpoint(toInt(call[1]), toBuffers(call[2]), isLast);
 }
 
 void closeTransfer(Call call) { transferOf(call).close(); }

@@ -100,16 +100,10 @@ std::shared_ptr<Sequence> Cache::start(Prompt prompt, bool isPin) {
   if (shifts) lookup.allowShifted();
 
   CheckpointPlan plan(checkpointInterval_);
-  for (const int position : prompt.checkpoints) {
-    plan.add(text, position, CheckpointKind::kMarked);
-    if (Checkpoint* taken = lookup.checkpointAt(text.snapBack(position)))
-      taken->purpose = CheckpointKind::kMarked;
-  }
-  if (Checkpoint* from = lookup.checkpoint())
-    from->purpose = std::max(from->purpose, CheckpointKind::kBranch);
+  for (const int position : prompt.checkpoints) plan.add(text, position);
   const int nearEnd = std::max(0, text.size() - kTokensRewrittenAtEnd);
-  plan.add(text, std::min(lookup.matched(), limit), CheckpointKind::kBranch);
-  plan.add(text, nearEnd, CheckpointKind::kBranch);
+  plan.add(text, std::min(lookup.matched(), limit));
+  plan.add(text, nearEnd);
 
   Reuse reuse = lookup.reuse();
   std::vector<Splice> splices;

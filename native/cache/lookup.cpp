@@ -71,11 +71,4 @@ void Lookup::allowShifted() {
   reuse_.shifted = length() - exactTokens();
 }
 
-Checkpoint* Lookup::checkpointAt(int position) const {
-  if (position > match_.tokens) return nullptr;
-  std::map<PageKey, Checkpoint>& checkpoints = match_.path[position / kPageTokens]->checkpoints;
-  const auto found = checkpoints.find(text_.tail(position));
-  return found == checkpoints.end() ? nullptr : &found->second;
-}
-
 }  // namespace pagewise

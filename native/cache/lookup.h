@@ -36,7 +36,6 @@ class Lookup {
   Node& lastMatchedPage() const { return *match_.path.back(); }
   // The one that the prompt resumes from, or null if it needs none.
   Checkpoint* checkpoint() const { return point_.checkpoint; }
-  Checkpoint* checkpointAt(int position) const;
 
  private:
   void explain();

@@ -107,7 +107,7 @@ void Model::makeGroups() {
       place(index, std::min(rank, tokenGroups - 1), layer.attention->pageBytes());
     } else {
       layer.group = layers_[layer.source].group;
-      layer.part = layers_[layer.source].part;
+      layer.section = layers_[layer.source].section;
       layer.offset = layers_[layer.source].offset;
     }
   }
@@ -117,11 +117,11 @@ void Model::place(int index, int group, size_t bytes) {
   Group& target = groups_[group];
   ModelLayer& layer = layers_[index];
   layer.group = group;
-  layer.part = static_cast<int>(std::ranges::find(target.parts, &layer.backend(), &PagePart::backend) -
-                                target.parts.begin());
-  if (layer.part == std::ssize(target.parts)) target.parts.push_back({&layer.backend(), 0});
-  layer.offset = target.parts[layer.part].bytes;
-  target.parts[layer.part].bytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
+  layer.section = static_cast<int>(
+      std::ranges::find(target.sections, &layer.backend(), &PageSection::backend) - target.sections.begin());
+  if (layer.section == std::ssize(target.sections)) target.sections.push_back({&layer.backend(), 0});
+  layer.offset = target.sections[layer.section].bytes;
+  target.sections[layer.section].bytes += (bytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
   target.layers.push_back(index);
   target.pageBytes += bytes;
 }

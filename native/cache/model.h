@@ -23,7 +23,7 @@ struct LayerRequest {
 enum class Storage : uint8_t { kFull, kWindow, kState };
 
 // What a page holds on one back end. Every layer's share of it starts on a cache line.
-struct PagePart {
+struct PageSection {
   const Backend* backend;
   size_t bytes;
 };
@@ -34,7 +34,7 @@ struct Group {
   int window = 0;
   std::vector<int> layers = {};
   size_t pageBytes = 0;
-  std::vector<PagePart> parts = {};
+  std::vector<PageSection> sections = {};
 
   // The first token that a sequence of this length needs in order to go on.
   int firstNeeded(int length) const {
@@ -47,8 +47,8 @@ struct ModelLayer {
   size_t stateBytes = 0;
   int source = kNoLayer;  // the layer that stores what this one reads: itself, unless it shares KV
   int group = 0;
-  int part = 0;       // of the group's pages
-  size_t offset = 0;  // within that part
+  int section = 0;    // of the group's pages
+  size_t offset = 0;  // within that section
 
   const Backend& backend() const;
 };

@@ -12,14 +12,6 @@
 
 namespace pagewise {
 
-// Why a checkpoint was taken, from the weakest reason to the strongest.
-enum class CheckpointKind : uint8_t {
-  kInterval,  // at a multiple of checkpointInterval
-  kBranch,    // where a prompt first differed from the tree, or near a prompt's end
-  kEnd,       // where a sequence was closed
-  kMarked,    // at a length that the caller asked for
-};
-
 // All that a sequence needs to resume at one length, apart from whole pages of full layers.
 struct Checkpoint : Queued {
   Checkpoint(Node& node, const PageKey& tail, PageTables pages, int exactTokens)
@@ -29,7 +21,6 @@ struct Checkpoint : Queued {
   PageKey tail;  // its tokens after that
   PageTables pages;
   int exactTokens;
-  CheckpointKind purpose = CheckpointKind::kInterval;  // the strongest of its reasons
   bool wasResumed = false;
   size_t listedAt = 0;  // its index in PrefixTree::checkpoints()
 

@@ -8,7 +8,7 @@
 namespace pagewise {
 namespace {
 
-// Calls visit(layer, its part of the page, position, its offset in a packed token). A page has one thread.
+// Calls visit(layer, its share of the page, position, its offset in a packed token). A page has one thread.
 template <class Visit>
 void forEachToken(const CacheCore& core, int group, const PageId* table, Span tokens, bool writes,
                   Visit visit) {
@@ -64,11 +64,11 @@ void packTokens(const CacheCore& core, int group, const PageId* table, Span toke
 }
 
 void unpackTokens(const CacheCore& core, int group, const PageId* table, Span tokens,
-                  std::span<const std::span<const std::byte>> parts) {
+                  std::span<const std::span<const std::byte>> buffers) {
   const size_t tokenBytes = packedTokenBytes(core.model, group);
   std::vector<const std::byte*> packed;
-  for (const std::span<const std::byte> part : parts) {
-    for (size_t at = 0; at < part.size(); at += tokenBytes) packed.push_back(part.data() + at);
+  for (const std::span<const std::byte> buffer : buffers) {
+    for (size_t at = 0; at < buffer.size(); at += tokenBytes) packed.push_back(buffer.data() + at);
   }
   forEachToken(core, group, table, tokens, true,
                [&](const Layer& layer, std::byte* page, int position, size_t offset) {
@@ -82,12 +82,12 @@ void packState(const CacheCore& core, PageId page, size_t firstByte, std::span<s
   });
 }
 
-void unpackState(const CacheCore& core, PageId page, std::span<const std::span<const std::byte>> parts) {
-  core.workers.forEach(parts.size(), [&](size_t part) {
+void unpackState(const CacheCore& core, PageId page, std::span<const std::span<const std::byte>> buffers) {
+  core.workers.forEach(buffers.size(), [&](size_t buffer) {
     size_t first = 0;
-    for (size_t i = 0; i < part; ++i) first += parts[i].size();
-    forEachState(core, page, first, parts[part].size(), [&](std::byte* state, size_t at, size_t bytes) {
-      std::memcpy(state, parts[part].data() + at, bytes);
+    for (size_t i = 0; i < buffer; ++i) first += buffers[i].size();
+    forEachState(core, page, first, buffers[buffer].size(), [&](std::byte* state, size_t at, size_t bytes) {
+      std::memcpy(state, buffers[buffer].data() + at, bytes);
     });
   });
 }

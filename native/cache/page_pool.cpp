@@ -15,17 +15,17 @@ constexpr size_t kMostReservedBytes = size_t{1} << 40;
 PagePool::PagePool(const Group& group, Budget& budget)
     : budget_(budget), isWindow_(group.storage == Storage::kWindow), pageBytes_(group.pageBytes) {
   size_t allStrides = 0;
-  for (const PagePart& part : group.parts) {
+  for (const PageSection& section : group.sections) {
     const size_t stride =
-        group.storage == Storage::kState ? part.bytes : part.backend->pageStride(part.bytes);
-    parts_.push_back({part, stride, nullptr, nullptr});
+        group.storage == Storage::kState ? section.bytes : section.backend->pageStride(section.bytes);
+    sections_.push_back({section, stride, nullptr, nullptr});
     allStrides += stride;
   }
   capacity_ = std::min(
       {budget.maxBytes / pageBytes_, kMostReservedBytes / std::max<size_t>(1, allStrides), size_t{kNoPage}});
-  for (Part& part : parts_) {
-    part.memory = part.backend->reserve(capacity_ * part.stride);
-    part.base = part.memory->data();
+  for (Section& section : sections_) {
+    section.memory = section.backend->reserve(capacity_ * section.stride);
+    section.base = section.memory->data();
   }
 }
 
@@ -93,11 +93,11 @@ PageId PagePool::take() {
 void PagePool::holdMemory(PageId id) {
   size_t held = 0;
   try {
-    for (; held < parts_.size(); ++held)
-      parts_[held].memory->hold(id * parts_[held].stride, parts_[held].stride);
+    for (; held < sections_.size(); ++held)
+      sections_[held].memory->hold(id * sections_[held].stride, sections_[held].stride);
   } catch (...) {
-    for (const Part& part : std::span(parts_).first(held))
-      part.memory->release(id * part.stride, part.stride);
+    for (const Section& section : std::span(sections_).first(held))
+      section.memory->release(id * section.stride, section.stride);
     throw;
   }
   budget_.residentBytes += pageBytes_;
@@ -107,14 +107,14 @@ PageId PagePool::coolOne() {
   const PageId id = warm_.back();
   warm_.pop_back();
   cold_.push_back(id);
-  for (const Part& part : parts_) part.memory->release(id * part.stride, part.stride);
+  for (const Section& section : sections_) section.memory->release(id * section.stride, section.stride);
   budget_.residentBytes -= pageBytes_;
   return id;
 }
 
 void PagePool::discardMemory(size_t firstPage, size_t endPage) {
-  for (const Part& part : parts_)
-    part.memory->discard(firstPage * part.stride, (endPage - firstPage) * part.stride);
+  for (const Section& section : sections_)
+    section.memory->discard(firstPage * section.stride, (endPage - firstPage) * section.stride);
 }
 
 bool PagePool::discardOne() {

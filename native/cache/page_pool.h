@@ -38,8 +38,8 @@ struct Budget {
 // The pages of one group.
 class PagePool {
  public:
-  // One back end's part of every page. Its memory is held for the pages that are not cold.
-  struct Part : PagePart {
+  // One back end's section of every page. Its memory is held for the pages that are not cold.
+  struct Section : PageSection {
     size_t stride;
     std::shared_ptr<PageMemory> memory;
     std::byte* base;
@@ -50,9 +50,9 @@ class PagePool {
   PagePool(const Group& group, Budget& budget);
 
   size_t pageBytes() const { return pageBytes_; }
-  const std::vector<Part>& parts() const { return parts_; }
+  const std::vector<Section>& sections() const { return sections_; }
   LayerPages layerPages(const ModelLayer& layer) const {
-    return {parts_[layer.part].base + layer.offset, parts_[layer.part].stride};
+    return {sections_[layer.section].base + layer.offset, sections_[layer.section].stride};
   }
 
   const std::vector<Page>& pages() const { return pages_; }
@@ -87,7 +87,7 @@ class PagePool {
   Budget& budget_;
   bool isWindow_;
   size_t pageBytes_;
-  std::vector<Part> parts_;
+  std::vector<Section> sections_;
   size_t capacity_;
   std::vector<Page> pages_;
   std::vector<PageId> warm_;  // free, and still in memory

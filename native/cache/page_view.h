@@ -4,7 +4,7 @@
 
 namespace pagewise {
 
-// A page as the CPU can read and write it. Any part of it that is on another device is a copy.
+// A page as the CPU can read and write it. Any section of it that is on another device is a copy.
 class PageView {
  public:
   PageView(const PagePool& pool, PageId id);
@@ -12,7 +12,7 @@ class PageView {
   explicit PageView(const PagePool& pool);
   PageView(PageView&&) = default;
 
-  std::byte* of(const ModelLayer& layer) { return parts_[layer.part].data + layer.offset; }
+  std::byte* of(const ModelLayer& layer) { return sections_[layer.section].data + layer.offset; }
 
   // Makes it a copy that outlives the page.
   void detach();
@@ -20,13 +20,13 @@ class PageView {
   void saveAs(PageId id) const;
 
  private:
-  struct Part {
+  struct Section {
     std::vector<std::byte> copy;
     std::byte* data = nullptr;  // in the page, or in `copy`
   };
 
   const PagePool& pool_;
-  std::vector<Part> parts_;
+  std::vector<Section> sections_;
 };
 
 void copyPage(const PagePool& pool, PageId from, PageId to);

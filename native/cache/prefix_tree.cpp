@@ -222,7 +222,7 @@ void PrefixTree::erase(Node& node) {
 }
 
 Checkpoint& PrefixTree::addCheckpoint(Node& node, const PageKey& tail, int exactTokens,
-                                      const PageTables& pages, CheckpointKind purpose) {
+                                      const PageTables& pages) {
   const int length = node.end() + tail.count;
   PageTables kept;
   kept.reserve(pages.size());
@@ -238,7 +238,6 @@ Checkpoint& PrefixTree::addCheckpoint(Node& node, const PageKey& tail, int exact
   checkpoints_.reserve(std::bit_ceil(checkpoints_.size() + 1));
   const auto [entry, added] = node.checkpoints.try_emplace(tail, node, tail, std::move(kept), exactTokens);
   Checkpoint& checkpoint = entry->second;
-  checkpoint.purpose = std::max(checkpoint.purpose, purpose);
   if (!added) return checkpoint;
   checkpoint.listedAt = checkpoints_.size();
   checkpoints_.push_back(&checkpoint);

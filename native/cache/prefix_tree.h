@@ -77,8 +77,7 @@ class PrefixTree {
 
   // Copies nothing: the checkpoint holds the state and those of `pages` that are needed to resume after
   // `tail`. `node` must be on an anchored path.
-  Checkpoint& addCheckpoint(Node& node, const PageKey& tail, int exactTokens, const PageTables& pages,
-                            CheckpointKind purpose);
+  Checkpoint& addCheckpoint(Node& node, const PageKey& tail, int exactTokens, const PageTables& pages);
   void dropCheckpoint(Checkpoint& checkpoint);
   // Drops the checkpoints and the node's reference that hold this page, so that the sequence that also holds
   // it may overwrite its later slots.

@@ -50,8 +50,8 @@ std::span<const Token> Sequence::nextChunk(int most) const {
   const SequenceData& own = contents();
   const TokenView prompt = promptText();
   if (own.length >= prompt.size()) return {};
-  int end = std::min(own.length + std::min(most, prompt.size() - own.length),
-                     own.plan.after(prompt, own.length).position);
+  int end =
+      std::min(own.length + std::min(most, prompt.size() - own.length), own.plan.after(prompt, own.length));
   for (const Splice& splice : own.splices) {
     if (splice.span.begin > own.length) end = std::min(end, splice.span.begin);
   }
@@ -200,7 +200,7 @@ void Sequence::close() {
     closingOnFailure([&] {
       own.cursor.refill(own.pages);
       own.cursor.publishTail(text(), own.pages);
-      checkpoint(own.length, CheckpointKind::kEnd);
+      checkpoint(own.length);
       cache_->core().policy.closed(own.turn, text(), *own.cursor.anchor(), own.cursor.tail());
     });
   });
@@ -233,20 +233,19 @@ void Sequence::grow(int length) {
   cache_->core().sequences.move(listedAt_, end());
   own.cursor.publishTail(text(), own.pages);
   const TokenView prompt = promptText();
-  for (auto stop = own.plan.after(prompt, before); stop.position <= length;
-       stop = own.plan.after(prompt, stop.position)) {
+  for (int stop = own.plan.after(prompt, before); stop <= length; stop = own.plan.after(prompt, stop)) {
     // If the step ran past a planned checkpoint, the recurrent state at that position is gone, so the
     // checkpoint is taken at the step's end.
-    checkpoint(model.hasState() ? length : stop.position, stop.purpose);
+    checkpoint(model.hasState() ? length : stop);
   }
   for (int group = 0; group < model.tokenGroups(); ++group) {
     own.pages[group].releaseBefore(model.groups()[group].firstNeeded(length) / kPageTokens);
   }
 }
 
-void Sequence::checkpoint(int length, CheckpointKind purpose) {
+void Sequence::checkpoint(int length) {
   SequenceData& own = *contents_;
-  if (Checkpoint* taken = own.cursor.checkpoint(text(), own.pages, length, purpose))
+  if (Checkpoint* taken = own.cursor.checkpoint(text(), own.pages, length))
     cache_->core().policy.reached(own.turn, *taken);
 }
 
@@ -274,7 +273,7 @@ void Sequence::applySplice(const Splice& splice) {
     own.exactTokens = std::min(own.exactTokens, own.length);
     own.tokens.insert(own.tokens.end(), own.prompt.begin() + own.length, own.prompt.begin() + end);
     grow(end);
-    if (!splicer.isDone()) checkpoint(end, CheckpointKind::kInterval);
+    if (!splicer.isDone()) checkpoint(end);
   }
 }
 
@@ -282,7 +281,7 @@ void Sequence::shareEnd(const TokenView& prompt) {
   SequenceData& own = *contents_;
   own.cursor.publishTail(text(), own.pages);
   if (own.length <= prompt.size() && prompt.tail(own.length) == text().tail(own.length))
-    checkpoint(own.length, CheckpointKind::kBranch);
+    checkpoint(own.length);
 }
 
 }  // namespace pagewise

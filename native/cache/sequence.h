@@ -79,7 +79,7 @@ class Sequence : public std::enable_shared_from_this<Sequence> {
   void drop();
 
   void grow(int length);
-  void checkpoint(int length, CheckpointKind purpose);
+  void checkpoint(int length);
   void applySplice(const Splice& splice);
 
   std::shared_ptr<Cache> cache_;

@@ -101,7 +101,7 @@ Splicer::Splicer(CacheCore& core, const Splice& splice, const TokenView& prompt,
       source_(matchEndingAt(splice.source.get(), length + distance_)) {
   int begin = length;
   for (int stop = length; stop < splice.span.end;) {
-    stop = std::min(plan.after(prompt, stop).position, splice.span.end);
+    stop = std::min(plan.after(prompt, stop), splice.span.end);
     const int end = latestEnd(core, source_, prompt, {begin, stop}, distance_);
     if (end > begin) pieces_.push_back({end, take(std::exchange(begin, end), end)});
   }

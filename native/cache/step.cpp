@@ -219,7 +219,7 @@ Step::StateView Step::state(int layer, int row) {
   const PageId previous = rows_[row].sequence->contents().pages.back().at(0);
   const LayerPages pages = pool.layerPages(placed);
   return {previous == kNoPage ? nullptr : pages.at(previous), pages.at(reservation_->nextState(row)),
-          placed.stateBytes, pool.parts()[placed.part].memory};
+          placed.stateBytes, pool.sections()[placed.section].memory};
 }
 
 void Step::checkComplete(const std::vector<int>& keep) const {

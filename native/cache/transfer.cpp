@@ -14,11 +14,11 @@ void require(bool holds) {
   if (!holds) fail(ErrorCode::kRange, "a transfer was given a range or a size that does not fit its layers");
 }
 
-void checkParts(const Transfer::Parts& parts, size_t unitBytes, size_t units) {
+void checkBuffers(const Transfer::Buffers& buffers, size_t unitBytes, size_t units) {
   size_t bytes = 0;
-  for (const std::span<const std::byte> part : parts) {
-    require(part.size() % unitBytes == 0);
-    bytes += part.size();
+  for (const std::span<const std::byte> buffer : buffers) {
+    require(buffer.size() % unitBytes == 0);
+    bytes += buffer.size();
   }
   require(bytes == units * unitBytes);
 }
@@ -196,17 +196,17 @@ void Transfer::anchorAt(int length) {
   if ((**anchor_)->depth <= last->depth) **anchor_ = last;
 }
 
-bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
+bool Transfer::importTokens(Span tokens, const std::vector<Buffers>& buffers) {
   CacheCore& core = cache_->core();
   const int groups = core.model.tokenGroups();
   check(0, tokens);
-  require(tokens.begin % kPageTokens == 0 && std::ssize(parts) == groups);
+  require(tokens.begin % kPageTokens == 0 && std::ssize(buffers) == groups);
   const int firstPage = tokens.begin / kPageTokens;
   const int endPage = pagesFor(tokens.end);
   size_t bytes = 0;
   for (int group = 0; group < groups; ++group) {
-    if (parts[group].empty()) continue;
-    checkParts(parts[group], unitBytes(core.model, group), tokens.end - tokens.begin);
+    if (buffers[group].empty()) continue;
+    checkBuffers(buffers[group], unitBytes(core.model, group), tokens.end - tokens.begin);
     bytes += (endPage - firstPage) * core.pools[group].pageBytes();
   }
   const std::optional<size_t> before = bytesBefore(follow(tokens.end), firstPage);
@@ -220,7 +220,7 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
   if (tail.count > 0) match.tail = core.tree.insert(*match.path.back(), tail, kAllExact);
   if (match.tail != nullptr && anchor_) **anchor_ = {core.tree, match.tail};
   for (int group = 0; group < groups; ++group) {
-    if (parts[group].empty()) continue;
+    if (buffers[group].empty()) continue;
     // The tree gets the pages only once they are filled, in case that fails.
     std::vector<PageId> table(endPage, kNoPage);
     PageTable held(core.pools[group], Hold::kLive, firstPage);
@@ -231,7 +231,7 @@ bool Transfer::importTokens(Span tokens, const std::vector<Parts>& parts) {
       held.set(index, table[index]);
       core.pools[group].setSlots(table[index], 0, node.pageKey.count);
     }
-    unpackTokens(core, group, table.data(), tokens, parts[group]);
+    unpackTokens(core, group, table.data(), tokens, buffers[group]);
     if (core.model.groups()[group].storage == Storage::kFull) deriveKeys(match, table, tokens);
     for (int index = firstPage; index < endPage; ++index) {
       if (table[index] != kNoPage) core.tree.setPage(*match.nodeAt(index), group, table[index]);
@@ -257,12 +257,11 @@ void Transfer::deriveKeys(const Match& match, const std::vector<PageId>& made, S
   }
 }
 
-bool Transfer::importCheckpoint(int position, CheckpointKind purpose, const std::vector<Parts>& parts,
-                                bool mayEvict) {
+bool Transfer::importCheckpoint(int position, const std::vector<Buffers>& buffers, bool mayEvict) {
   CacheCore& core = cache_->core();
   const Model& model = core.model;
   check(0, {0, position});
-  require(model.needsCheckpoints() && std::ssize(parts) == core.pools.size());
+  require(model.needsCheckpoints() && std::ssize(buffers) == core.pools.size());
   if (checkpointAt(position) != nullptr) return true;
   const auto tokensOf = [&](int group) -> Span {
     const Group& kind = model.groups()[group];
@@ -281,12 +280,12 @@ bool Transfer::importCheckpoint(int position, CheckpointKind purpose, const std:
         pages[group].set(index, match.nodeAt(index)->pages[group]);
       continue;
     }
-    if (parts[group].empty() || model.groups()[group].storage == Storage::kFull) return false;
-    checkParts(parts[group], unitBytes(model, group), position - tokens.begin);
+    if (buffers[group].empty() || model.groups()[group].storage == Storage::kFull) return false;
+    checkBuffers(buffers[group], unitBytes(model, group), position - tokens.begin);
     bytes += (pagesFor(position) - tokens.begin / kPageTokens) * core.pools[group].pageBytes();
   }
   if (model.hasState()) {
-    checkParts(parts.back(), 1, model.groups().back().pageBytes);
+    checkBuffers(buffers.back(), 1, model.groups().back().pageBytes);
     bytes += model.groups().back().pageBytes;
   }
   const std::optional<size_t> before = bytesBefore(match, position / kPageTokens);
@@ -298,20 +297,20 @@ bool Transfer::importCheckpoint(int position, CheckpointKind purpose, const std:
 
   for (int group = 0; group < model.tokenGroups(); ++group) {
     if (model.groups()[group].storage == Storage::kWindow && pages[group].end() == 0)
-      fillWindow(pages[group], group, tokensOf(group), parts[group]);
+      fillWindow(pages[group], group, tokensOf(group), buffers[group]);
   }
   if (model.hasState()) {
     pages.back().set(0, core.pools.allocate(model.stateGroup()));
-    unpackState(core, pages.back().at(0), parts.back());
+    unpackState(core, pages.back().at(0), buffers.back());
   }
   Node& node = *(**anchor_)->ancestorAt(position / kPageTokens);
-  core.policy.restored(
-      core.tree.addCheckpoint(node, pageKeyOf(node.depth, position), kAllExact, pages, purpose), mayEvict);
+  core.policy.restored(core.tree.addCheckpoint(node, pageKeyOf(node.depth, position), kAllExact, pages),
+                       mayEvict);
   TreeCursor(core, {core.tree, &node}).refill(pages);
   return true;
 }
 
-void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts& parts) const {
+void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Buffers& buffers) const {
   CacheCore& core = cache_->core();
   PagePool& pool = core.pools[group];
   for (int index = tokens.begin / kPageTokens; index < pagesFor(tokens.end); ++index) {
@@ -322,7 +321,7 @@ void Transfer::fillWindow(PageTable& table, int group, Span tokens, const Parts&
   }
   // Kernels give the slots before a window no weight, but may multiply by them, so those must be zeros.
   PageView(pool).saveAs(table.at(table.first()));
-  unpackTokens(core, group, table.data(), tokens, parts);
+  unpackTokens(core, group, table.data(), tokens, buffers);
 }
 
 }  // namespace pagewise

@@ -12,7 +12,7 @@ namespace pagewise {
 // states. A checkpoint's units are its window's tokens, or its state.
 class Transfer {
  public:
-  using Parts = std::vector<std::span<const std::byte>>;  // whole units, one part after another
+  using Buffers = std::vector<std::span<const std::byte>>;  // whole units, one buffer after another
 
   static size_t unitBytes(const Model& model, int group);
   // A store has no tree for a ResumeRule to walk, so these two give it the rule. This is the earliest token
@@ -33,11 +33,11 @@ class Transfer {
   bool exportTokens(int group, int begin, std::span<std::byte> out) const;
   bool exportCheckpoint(int position, int group, size_t firstUnit, std::span<std::byte> out) const;
 
-  // `tokens` start at a page boundary. `parts` is by group of tokens, and empty where there is nothing to
+  // `tokens` start at a page boundary. `buffers` is by group of tokens, and empty where there is nothing to
   // add. From here on the path is evicted only as a last resort, until `close`.
-  bool importTokens(Span tokens, const std::vector<Parts>& parts);
-  // `parts` is by group, and empty where the tree has the tokens.
-  bool importCheckpoint(int position, CheckpointKind purpose, const std::vector<Parts>& parts, bool mayEvict);
+  bool importTokens(Span tokens, const std::vector<Buffers>& buffers);
+  // `buffers` is by group, and empty where the tree has the tokens.
+  bool importCheckpoint(int position, const std::vector<Buffers>& buffers, bool mayEvict);
 
   void close();
 
@@ -51,7 +51,7 @@ class Transfer {
   std::optional<size_t> bytesBefore(const Match& match, int page) const;
   void anchorAt(int length);
   void deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const;
-  void fillWindow(PageTable& table, int group, Span tokens, const Parts& parts) const;
+  void fillWindow(PageTable& table, int group, Span tokens, const Buffers& buffers) const;
 
   std::shared_ptr<Cache> cache_;
   Scope scope_;

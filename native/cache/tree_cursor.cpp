@@ -58,15 +58,14 @@ void TreeCursor::rewindTo(int length) {
   anchor_ = {core_->tree, anchor_->ancestorAt(length / kPageTokens)};
 }
 
-Checkpoint* TreeCursor::checkpoint(const TokenView& text, const PageTables& pages, int length,
-                                   CheckpointKind purpose) {
+Checkpoint* TreeCursor::checkpoint(const TokenView& text, const PageTables& pages, int length) {
   const Model& model = core_->model;
   if (!model.needsCheckpoints() || length == 0 || text.spanSplitBy(length) != nullptr) return nullptr;
   for (int group = 0; group < model.tokenGroups(); ++group) {
     if (!pages[group].holds(model.groups()[group].firstNeeded(length))) return nullptr;
   }
   return &core_->tree.addCheckpoint(*anchor_->ancestorAt(length / kPageTokens), text.tail(length),
-                                    text.exactTokens, pages, purpose);
+                                    text.exactTokens, pages);
 }
 
 }  // namespace pagewise

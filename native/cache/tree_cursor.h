@@ -25,7 +25,7 @@ class TreeCursor {
 
   // Takes a checkpoint at `length`, with the sequence's present state. Returns null if the model needs none,
   // if `length` is 0 or splits a media span, or if the windows there have been released.
-  Checkpoint* checkpoint(const TokenView& text, const PageTables& pages, int length, CheckpointKind purpose);
+  Checkpoint* checkpoint(const TokenView& text, const PageTables& pages, int length);
 
  private:
   // Gives the node the sequence's page in each group where it has none.

@@ -331,17 +331,17 @@ class History {
   // The transfer stays open through the operations that follow.
   void copyIn() {
     if (saved_.keys.empty()) return;
-    const auto partsOf = [](const Saved::Data& data) {
-      std::vector<Transfer::Parts> parts;
+    const auto buffersOf = [](const Saved::Data& data) {
+      std::vector<Transfer::Buffers> buffers;
       for (const auto& bytes : data)
-        parts.push_back(bytes.empty() ? Transfer::Parts{} : Transfer::Parts{bytes});
-      return parts;
+        buffers.push_back(bytes.empty() ? Transfer::Buffers{} : Transfer::Buffers{bytes});
+      return buffers;
     };
     transfer_.emplace(cache_, saved_.scope, saved_.keys);
-    if (transfer_->importTokens({0, static_cast<int>(saved_.keys.size())}, partsOf(saved_.tokens)))
+    if (transfer_->importTokens({0, static_cast<int>(saved_.keys.size())}, buffersOf(saved_.tokens)))
       ++events_["imported"];
     for (const auto& [position, data] : saved_.checkpoints)
-      transfer_->importCheckpoint(position, CheckpointKind::kEnd, partsOf(data), next(2) == 0);
+      transfer_->importCheckpoint(position, buffersOf(data), next(2) == 0);
   }
 
   void check(const Open& open) const {

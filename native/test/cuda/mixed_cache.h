@@ -29,9 +29,9 @@ inline std::vector<std::vector<std::byte>> exportAll(const DrivenCache& driven,
 
 inline void importAll(const DrivenCache& driven, const std::vector<Key>& keys,
                       const std::vector<std::vector<std::byte>>& groups) {
-  std::vector<Transfer::Parts> parts;
-  for (const auto& bytes : groups) parts.push_back({bytes});
-  expect(Transfer(driven.cache, {}, keys).importTokens({0, static_cast<int>(keys.size())}, parts),
+  std::vector<Transfer::Buffers> buffers;
+  for (const auto& bytes : groups) buffers.push_back({bytes});
+  expect(Transfer(driven.cache, {}, keys).importTokens({0, static_cast<int>(keys.size())}, buffers),
          "the tokens to fit");
 }
 

@@ -75,11 +75,11 @@ class ChunkReader {
     return payload;
   }
 
-  static std::vector<Transfer::Parts> partsOf(const std::vector<Bytes>& payloads) {
-    std::vector<Transfer::Parts> parts;
+  static std::vector<Transfer::Buffers> buffersOf(const std::vector<Bytes>& payloads) {
+    std::vector<Transfer::Buffers> buffers;
     for (const Bytes& payload : payloads)
-      parts.push_back(payload.empty() ? Transfer::Parts{} : Transfer::Parts{payload});
-    return parts;
+      buffers.push_back(payload.empty() ? Transfer::Buffers{} : Transfer::Buffers{payload});
+    return buffers;
   }
 
   void importTokens(Transfer& transfer) {
@@ -91,7 +91,7 @@ class ChunkReader {
           nextPayload(tokens.size() * static_cast<int64_t>(Transfer::unitBytes(model, group))));
     // What is in the tree already, a longer last page included, is left as it is.
     const bool wasEmpty = cache_->core().tree.findRoot({}) == nullptr;
-    if (!transfer.importTokens(tokens, partsOf(payloads)) || !wasEmpty) return;
+    if (!transfer.importTokens(tokens, buffersOf(payloads)) || !wasEmpty) return;
     for (int group = 0; group < model.tokenGroups(); ++group) {
       Bytes back(payloads[group].size());
       if (!back.empty() && (!transfer.exportTokens(group, tokens.begin, back) || back != payloads[group]))
@@ -110,7 +110,7 @@ class ChunkReader {
                                          ? static_cast<int64_t>(group.pageBytes)
                                          : (position - group.firstNeeded(position)) * unitBytes));
     }
-    transfer.importCheckpoint(position, CheckpointKind::kEnd, partsOf(payloads), next(2) == 0);
+    transfer.importCheckpoint(position, buffersOf(payloads), next(2) == 0);
   }
 
   void decode(const std::shared_ptr<Sequence>& sequence) const {
