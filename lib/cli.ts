@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { main } from './bench/main.js';
 import { USAGE as BENCH_USAGE } from './bench/options.js';
 import { runBench } from './bench/run.js';
+import { benchCommand } from './cli/bench.js';
 import { chat } from './cli/chat.js';
 import { USAGE as CHAT_USAGE } from './cli/chat-options.js';
 import { runCommand } from './cli/command.js';
@@ -18,7 +18,7 @@ if (command === 'serve') {
 } else if (command === 'chat') {
   await runCommand('chat', () => chat(args));
 } else if (command === 'bench') {
-  await main(args, runBench);
+  await benchCommand(args, runBench);
 } else if (command === '--help') {
   console.log(USAGE);
 } else {
