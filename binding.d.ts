@@ -122,7 +122,7 @@ export interface NativeReuse {
 export interface NativeGroup {
   index: number;
   storage: 'full' | 'window' | 'state';
-  /** Of one packed token; 1 for states, which are counted in bytes. */
+  /** The bytes of one packed token. It is 1 for states, whose unit is a byte. */
   unitBytes: number;
   stateBytes: number;
 }
@@ -132,7 +132,9 @@ export type NativeTensor =
   Float32Array | { data: Float32Array | Uint16Array; type: 'f32' | 'f16' | 'bf16'; tokenStride: number };
 
 type Optional = Float32Array | undefined;
+/** What a call writes to the cache. */
 export type Stored = [k: NativeTensor | undefined, v: NativeTensor | undefined, indexK: Optional];
+/** What a call attends with. */
 export type Queried = [
   q: NativeTensor,
   selected: Int32Array | undefined,
@@ -149,7 +151,7 @@ export interface NativeRegion {
   threads: number;
   /** A stage's tasks start once the first `waitsFor` stages have finished. */
   stages: { waitsFor: number; seconds: Float64Array }[];
-  /** Of all the tasks, and of recording them. */
+  /** The region's whole time: its tasks, and the cost of recording them. */
   seconds: number;
 }
 
@@ -215,13 +217,16 @@ export interface Binding {
   recordedTasks(step: StepHandle): NativeRegion[];
 
   groups(cache: CacheHandle): NativeGroup[];
-  /** The identity of each token. */
+  /** The identity of each token: its id, mixed with the media's hash for a placeholder token. */
   promptKeys(cache: CacheHandle, prompt: NativePrompt): BigUint64Array;
   /** The same, up to the first shifted token. Empty once the sequence is closed. */
   exactKeys(sequence: SequenceHandle): BigUint64Array;
-  /** The checkpoint at this position is evicted last, until the transfer is closed. */
+  /**
+   * Tells the cache that a save is queued, so that it evicts the checkpoint at `position` last until the
+   * transfer is closed. `isHeld` if a sequence still holds its pages.
+   */
   awaitSave(transfer: TransferHandle, position: number, isHeld: boolean): void;
-  /** The exact tokens that `open` would reuse. */
+  /** How many tokens `open` would reuse, without shifting. */
   resumable(cache: CacheHandle, prompt: NativePrompt): number;
   /** native/cache/transfer.h describes the calls that follow. */
   resumeLimit(prompt: NativePrompt, available: number): number;
@@ -238,7 +243,9 @@ export interface Binding {
     out: Uint8Array,
   ): boolean;
   importTokens(transfer: TransferHandle, begin: number, end: number, parts: Uint8Array[][]): boolean;
-  /** Only the last checkpoint of a prompt may evict something. */
+  /**
+   * `isLast` marks the checkpoint that the prompt will resume from. Only that one may evict pages to make room.
+   */
   importCheckpoint(
     transfer: TransferHandle,
     position: number,

@@ -4,7 +4,7 @@ import type { AttentionLayer } from './layer-types.js';
 import { ATTENTION_FIELDS, defaultsOf, toAttentionLayer } from './layers.js';
 import { MACHINE_FIELDS, type MachineOptions, toMachine } from './machine.js';
 import { type Tensor, toTensor } from './tensor-view.js';
-import { type AttendInput, compute, computeLater, TENSOR_FIELDS } from './tensors.js';
+import { type AttendInput, computeAsync, computeSync, TENSOR_FIELDS } from './tensors.js';
 
 /** With fewer queries than keys, the queries are the last tokens. */
 export interface AttentionOptions<In extends Tensor = Float32Array, Out extends Tensor = Float32Array>
@@ -31,7 +31,7 @@ export async function attention<Out extends Tensor = Float32Array>(
   options: AttentionOptions<Tensor, Out>,
 ): Promise<NoInfer<Out>> {
   const { given, settings } = toCall(options);
-  return computeLater<Out>(given, settings.layer, (...tensors) => addon.attention(settings, ...tensors));
+  return computeAsync<Out>(given, settings.layer, (...tensors) => addon.attention(settings, ...tensors));
 }
 
 /** The same as `attention`, but blocks. */
@@ -39,5 +39,5 @@ export function attentionSync<Out extends Tensor = Float32Array>(
   options: AttentionOptions<Tensor, Out>,
 ): NoInfer<Out> {
   const { given, settings } = toCall(options);
-  return compute<Out>(given, settings.layer, (...tensors) => addon.attentionSync(settings, ...tensors));
+  return computeSync<Out>(given, settings.layer, (...tensors) => addon.attentionSync(settings, ...tensors));
 }

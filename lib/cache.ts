@@ -22,12 +22,12 @@ import {
   toTierOptions,
 } from './store/options.js';
 import type { StoreFault, StoreStats } from './store/store.js';
-import { Tier } from './store/tier.js';
+import { StoreTier } from './store/tier.js';
 
 export interface CacheOptions extends LayoutOptions, MachineOptions, StoreOptions {
   /** One hard cap on all pages and states. Memory is touched only when used. Default 1 GiB. */
   maxBytes?: number;
-  /** Names the weights that the keys and values come from. A store needs it. */
+  /** Identifies the model's weights, so that a store never serves another model's KV. Required with `store`. */
   modelId?: string;
   /** Tokens between the checkpoints of window and recurrent layers. Default 1024. */
   checkpointInterval?: number;
@@ -75,7 +75,8 @@ export const CACHE_FIELDS = [
   ...STORE_FIELDS,
 ] as const;
 
-// The addon copies a prompt at once. Fresh memory for each would cost more in page faults than the lookup.
+// One buffer serves every `open`, since the addon copies the prompt before it returns. A new one each time
+// would cost more in page faults than the lookup does.
 const promptScratch = new Int32Array(2 ** 18);
 
 const reuseChannel = channel('pagewise:reuse');
@@ -93,7 +94,7 @@ function toRow(name: string, value: unknown): NativeRow {
 export class KvCache implements Disposable {
   readonly #handle: CacheHandle;
   readonly #owner: Owner & { cache: KvCache };
-  // A pin is meant to be forgotten, so it must not be collected.
+  // A caller may drop its reference to a pin that should last, so this keeps it from being garbage-collected.
   readonly #pins = new Set<Pin>();
 
   constructor(options: CacheOptions) {
@@ -101,7 +102,7 @@ export class KvCache implements Disposable {
     const { maxBytes = 2 ** 30, checkpointInterval = 1024, modelId } = given;
     const layers = toLayers(given);
     if (modelId !== undefined) check.string('modelId', modelId);
-    const stored = toTierOptions(given);
+    const tierOptions = toTierOptions(given);
     this.#handle = addon.createCache({
       layers,
       maxBytes: check.integer('maxBytes', maxBytes, 1, Number.MAX_SAFE_INTEGER),
@@ -110,7 +111,11 @@ export class KvCache implements Disposable {
     });
     const publish = (fault: StoreFault, error: unknown): void =>
       storeChannel.publish({ cache: this, fault, error } satisfies StoreEvent);
-    this.#owner = { layers, cache: this, tier: stored && new Tier(this.#handle, layers, stored, publish) };
+    this.#owner = {
+      layers,
+      cache: this,
+      tier: tierOptions && new StoreTier(this.#handle, layers, tierOptions, publish),
+    };
   }
 
   /** A sequence at the prompt's longest resumable prefix. At least the last token is left to compute. */
@@ -179,17 +184,17 @@ export class KvCache implements Disposable {
     return { ...addon.stats(this.#handle), ...(store && { store }) };
   }
 
-  /** For each layer, where it runs, on which kernel, and what it stores. */
+  /** For each layer, where it runs, on which kernel, and how many bytes it keeps. */
   explain(): LayerExplanation[] {
     return addon.explain(this.#handle);
   }
 
-  /** Throws unless every page and reference adds up. */
+  /** Counts every page and reference again, and throws if the cache's own counts differ. */
   audit(): void {
     addon.audit(this.#handle);
   }
 
-  /** Drops what is only cached. */
+  /** Evicts everything that no open sequence, step or pin holds. */
   clear(): void {
     addon.clear(this.#handle);
   }

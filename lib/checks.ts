@@ -6,7 +6,7 @@ export const MAX_TOKENS = 2 ** 28;
 export const MAX_LAYERS = 4096;
 export const MAX_HEAD_DIM = 1024;
 export const MAX_INT32 = 2 ** 31 - 1;
-// No layer has more heads or columns.
+// Bounds arrays that have a value for each head or column, such as sinks.
 const MAX_VALUES = 4096;
 const MAX_FLOAT32 = 3.4028234663852886e38;
 
@@ -43,11 +43,10 @@ export function fields<Name extends string>(
   return value;
 }
 
-export function integer(name: string, value: unknown, least: number, most = MAX_INT32): number {
-  if (Number.isInteger(value) && (value as number) >= least && (value as number) <= most)
-    return value as number;
+export function integer(name: string, value: unknown, min: number, max = MAX_INT32): number {
+  if (Number.isInteger(value) && (value as number) >= min && (value as number) <= max) return value as number;
   const wrong = typeof value === 'number' ? wrongValue : wrongType;
-  throw wrong(name, `an integer from ${least} to ${most}`, value);
+  throw wrong(name, `an integer from ${min} to ${max}`, value);
 }
 
 /** A number that is finite in f32. */
@@ -82,10 +81,10 @@ export function list<Item>(
   name: string,
   value: unknown,
   item: (name: string, value: unknown) => Item,
-  most = MAX_TOKENS,
+  max = MAX_TOKENS,
 ): Item[] {
   if (!Array.isArray(value)) throw wrongType(name, 'an array', value);
-  if (value.length > most) throw wrongValue(`${name}.length`, `at most ${most}`, value.length);
+  if (value.length > max) throw wrongValue(`${name}.length`, `at most ${max}`, value.length);
   const items: Item[] = [];
   for (let i = 0; i < value.length; i++) items.push(item(`${name}[${i}]`, value[i]));
   return items;
@@ -113,7 +112,7 @@ export function optionalInts(name: string, value: unknown): Int32Array | undefin
 
 export function methods(name: string, value: unknown, needed: readonly string[]): void {
   if (needed.every((method) => typeof Object(value)[method] === 'function')) return;
-  // The value may be a client, whose fields hold its password.
+  // The message does not show the value, which may be a database client with a password in its fields.
   throw new TypeError(`${name} must be an object with the methods ${needed.join(', ')}`);
 }
 
@@ -124,10 +123,10 @@ export function finiteValues(name: string, value: unknown): number[] {
   return Array.from(values, (item, i) => finite(`${name}[${i}]`, item));
 }
 
-function arrayLike(name: string, value: unknown, most: number): ArrayLike<unknown> {
+function arrayLike(name: string, value: unknown, max: number): ArrayLike<unknown> {
   if (!Array.isArray(value) && !types.isTypedArray(value))
     throw wrongType(name, 'an array or typed array', value);
-  if (value.length > most) throw wrongValue(`${name}.length`, `at most ${most}`, value.length);
+  if (value.length > max) throw wrongValue(`${name}.length`, `at most ${max}`, value.length);
   return value;
 }
 
@@ -144,7 +143,10 @@ export function integers(name: string, value: unknown, scratch?: Int32Array): In
   return copy;
 }
 
-/** Returns how far it got. A loop that sees only plain arrays stays quick to run. */
+/**
+ * The fast path: it stops at the first invalid item and returns its index. It is a separate function so that V8
+ * sees only plain arrays here, and keeps the loop optimised.
+ */
 function copyPlainIntegers(source: unknown[], copy: Int32Array): number {
   const { length } = copy;
   for (let i = 0; i < length; i++) {

@@ -2,7 +2,7 @@ import type { NativeLayer, SequenceHandle } from '../binding.js';
 import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
-import type { Tier } from './store/tier.js';
+import type { StoreTier } from './store/tier.js';
 
 /** More reasons may be added, so handle one that you do not know. */
 export type ReuseReason =
@@ -19,17 +19,20 @@ export interface Reuse {
   readonly reason: ReuseReason;
   /** The layer that could not resume at `matched`. */
   readonly layer?: number;
-  /** Why shifting was asked for in vain. */
+  /** Why `shift` was not used, although it was asked for. */
   readonly shiftRefused?: string;
 }
 
-/** Keeps the cache alive for as long as one of its sequences is. */
+/**
+ * What sequences and steps need of their cache. It also keeps the cache from being garbage-collected before
+ * them.
+ */
 export interface Owner {
   readonly layers: readonly NativeLayer[];
-  readonly tier: Tier | undefined;
+  readonly tier: StoreTier | undefined;
 }
 
-/** Tokens and what the layers have stored for them. `KvCache.open` makes one. */
+/** Tokens, with each layer's KV or state for them. `KvCache.open` makes one. */
 export class Sequence implements Disposable {
   readonly reuse: Reuse;
   readonly #handle: SequenceHandle;
@@ -77,10 +80,10 @@ export class Sequence implements Disposable {
   /** Drops these tokens and moves the later ones down. What follows is approximate. */
   shift(start: number, count: number): void {
     const range = [check.integer('start', start, 0), check.integer('count', count, 0)] as const;
-    this.#leave(() => addon.shift(this.#handle, ...range));
+    this.#runThenSave(() => addon.shift(this.#handle, ...range));
   }
 
-  /** What a layer has stored for these tokens, decoded. */
+  /** A layer's cached keys and values for these tokens, decoded to f32. */
   read(layer: number, start = 0, end: number = this.length): { k: Float32Array; v: Float32Array } {
     const range = [check.integer('start', start, 0), check.integer('end', end, 0)] as const;
     addon.checkRead(this.#handle, check.integer('layer', layer, 0), ...range);
@@ -93,7 +96,7 @@ export class Sequence implements Disposable {
 
   /** Aborts the sequence's step, if any. Its tokens stay cached, and are written to the store if there is one. */
   close(): void {
-    this.#leave(() => addon.closeSequence(this.#handle));
+    this.#runThenSave(() => addon.closeSequence(this.#handle));
   }
 
   /**
@@ -102,13 +105,13 @@ export class Sequence implements Disposable {
    */
   async saveAndClose(): Promise<void> {
     const { tier } = this.#owner;
-    const keys = tier && addon.exactKeys(this.#handle);
-    if (!tier || !keys?.length) return this.close();
+    const identities = tier && addon.exactKeys(this.#handle);
+    if (!tier || !identities?.length) return this.close();
     const hold = addon.fork(this.#handle);
     try {
       addon.closeSequence(this.#handle);
       const isHeld = !tier.isDown;
-      const saved = tier.saves.add(this.#scope, keys, isHeld);
+      const saved = tier.saves.add(this.#scope, identities, isHeld);
       if (isHeld) await saved;
     } finally {
       addon.closeSequence(hold);
@@ -119,11 +122,12 @@ export class Sequence implements Disposable {
     this.close();
   }
 
-  // For a call that leaves the exact tokens behind in the cache, from where they go to the store.
-  #leave(call: () => void): void {
+  // Runs a close or a shift, and then queues a save of the tokens that the sequence had before it. Shifted
+  // tokens are approximate, so they are never saved.
+  #runThenSave(call: () => void): void {
     const { tier } = this.#owner;
-    const keys = tier && addon.exactKeys(this.#handle);
+    const identities = tier && addon.exactKeys(this.#handle);
     call();
-    if (tier && keys?.length) void tier.saves.add(this.#scope, keys, false);
+    if (tier && identities?.length) void tier.saves.add(this.#scope, identities, false);
   }
 }

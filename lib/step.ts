@@ -7,11 +7,11 @@ import type { Tensor } from './tensor-view.js';
 import {
   ATTEND_FIELDS,
   type AttendInput,
-  compute,
-  computeLater,
-  STORE_FIELDS,
+  computeAsync,
+  computeSync,
+  KV_FIELDS,
   type StoreInput,
-  toStored,
+  toKvTensors,
 } from './tensors.js';
 
 /** Read `previous` and write all of `next`. Both are detached when the step ends. */
@@ -20,8 +20,9 @@ export interface RecurrentState {
   next: Uint8Array;
 }
 
-// A transferred buffer could not be detached, and would go on to show a page that another sequence has. Node
-// itself keeps these buffers out of postMessage and structuredClone.
+// A state's buffer is a view of a cache page, and is detached when the step ends. A transferred one would
+// escape that, and later show another sequence's page, so this class forbids `transfer`. Node itself keeps
+// these buffers out of postMessage and structuredClone.
 class StateBuffer extends ArrayBuffer {
   static override get [Symbol.species](): ArrayBufferConstructor {
     return ArrayBuffer;
@@ -57,13 +58,16 @@ export class Step implements Disposable {
     return step.#handle;
   }
 
-  /** Stores `k` and `v`, then attends off the event loop. The inputs are free again as soon as it returns. */
+  /**
+   * Writes `k` and `v` to the cache, then attends off the event loop. The inputs may be reused as soon as it
+   * returns.
+   */
   async attend<Out extends Tensor = Float32Array>(
     layer: number,
     input: AttendInput<Tensor, Out>,
   ): Promise<NoInfer<Out>> {
     const shape = this.#shapeOf(layer);
-    return computeLater<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+    return computeAsync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
       addon.attend(this.#handle, layer, ...tensors),
     );
   }
@@ -74,15 +78,15 @@ export class Step implements Disposable {
     input: AttendInput<Tensor, Out>,
   ): NoInfer<Out> {
     const shape = this.#shapeOf(layer);
-    return compute<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+    return computeSync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
       addon.attendSync(this.#handle, layer, ...tensors),
     );
   }
 
-  /** Stores without attending. */
+  /** Writes `k` and `v` to the cache without attending. It has nothing to do with a persistent `Store`. */
   store(layer: number, input: StoreInput<Tensor>): void {
-    const stored = toStored(check.fields('input', input, STORE_FIELDS));
-    addon.store(this.#handle, check.integer('layer', layer, 0), ...stored);
+    const kv = toKvTensors(check.fields('input', input, KV_FIELDS));
+    addon.store(this.#handle, check.integer('layer', layer, 0), ...kv);
   }
 
   /** A recurrent layer's state for one row of the step. */

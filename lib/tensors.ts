@@ -44,15 +44,15 @@ export interface AttendInput<In extends Tensor = Float32Array, Out extends Tenso
   lastTokens?: ArrayLike<number>;
 }
 
-export const STORE_FIELDS = ['k', 'v', 'index'] as const;
-export const TENSOR_FIELDS = ['q', ...STORE_FIELDS, 'selected', 'out', 'selectedOut'] as const;
+export const KV_FIELDS = ['k', 'v', 'index'] as const;
+export const TENSOR_FIELDS = ['q', ...KV_FIELDS, 'selected', 'out', 'selectedOut'] as const;
 export const ATTEND_FIELDS = [...TENSOR_FIELDS, 'lastTokens'] as const;
 
 type Given = { readonly [Name in (typeof ATTEND_FIELDS)[number]]?: unknown };
 type Shape = Pick<NativeAttentionLayer, 'queryHeads' | 'keyDim' | 'valueDim'>;
 
 interface Tensors {
-  stored: Stored;
+  kv: Stored;
   queried: Queried;
   out: NativeTensor | undefined;
   selectedOut: Int32Array | undefined;
@@ -70,7 +70,7 @@ function unshared(tensor: NativeTensor): NativeTensor {
   return copy;
 }
 
-export function toStored(given: Given): Stored {
+export function toKvTensors(given: Given): Stored {
   const toKeep = (name: string, value: unknown) =>
     value === undefined ? value : unshared(toTensor(name, value));
   const indexK = check.optionalFloats('index.k', indexOf(given).k);
@@ -88,7 +88,7 @@ function toTensors(given: Given): Tensors {
       check.optionalFloats('index.weights', index.weights),
       lastTokens === undefined ? lastTokens : check.integers('lastTokens', lastTokens),
     ],
-    stored: toStored(given),
+    kv: toKvTensors(given),
     out: out === undefined ? out : toTensor('out', out),
     selectedOut: check.optionalInts('selectedOut', given.selectedOut),
   };
@@ -96,7 +96,7 @@ function toTensors(given: Given): Tensors {
 
 /** Sized from q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
 function newOutput([q]: Queried, layer: Shape | undefined): Float32Array {
-  // The addon says what is wrong with such a layer.
+  // The addon is about to refuse such a layer, with a better message than could be given here.
   if (layer === undefined || layer.keyDim < 8 || layer.valueDim > check.MAX_HEAD_DIM)
     return new Float32Array(0);
   const { length } = elementsOf(q);
@@ -107,13 +107,13 @@ function newOutput([q]: Queried, layer: Shape | undefined): Float32Array {
 }
 
 /** Runs the work, and returns the caller's `out` or else a new array. */
-export function compute<Out extends Tensor>(
+export function computeSync<Out extends Tensor>(
   given: Given,
   layer: Shape | undefined,
   work: (...tensors: [...Stored, ...Queried, ...Outputs]) => void,
 ): Out {
-  const { stored, queried, out = newOutput(queried, layer), selectedOut } = toTensors(given);
-  work(...stored, ...queried, out, selectedOut);
+  const { kv, queried, out = newOutput(queried, layer), selectedOut } = toTensors(given);
+  work(...kv, ...queried, out, selectedOut);
   return (given.out ?? out) as Out;
 }
 
@@ -124,17 +124,20 @@ function checkLength(name: string, before: { length: number }, now: { length: nu
   );
 }
 
-/** The same, on outputs that no caller can transfer or shrink meanwhile. The caller's are filled at the end. */
-export async function computeLater<Out extends Tensor>(
+/**
+ * As `computeSync`, but the work writes to private outputs, since the caller could transfer or shrink its own
+ * while other threads write. They are copied to the caller's at the end.
+ */
+export async function computeAsync<Out extends Tensor>(
   given: Given,
   layer: Shape | undefined,
   work: (...tensors: [...Stored, ...Queried, ...Outputs]) => Promise<void>,
 ): Promise<Out> {
-  const { stored, queried, out, selectedOut } = toTensors(given);
+  const { kv, queried, out, selectedOut } = toTensors(given);
   const result = out === undefined ? newOutput(queried, layer) : blankLike(out);
   const returned = (given.out ?? result) as Out;
   const selection = selectedOut && new Int32Array(selectedOut.length);
-  await work(...stored, ...queried, result, selection);
+  await work(...kv, ...queried, result, selection);
   if (out && layer) {
     checkLength('out', elementsOf(result), elementsOf(out));
     copyTokens(result, out, layer.queryHeads * layer.valueDim);

@@ -37,8 +37,8 @@ export interface BenchOptions {
 const text = { type: 'string' } as const;
 const flag = { type: 'boolean', default: false } as const;
 
-function count(name: string, value: string, least: number, most?: number): number {
-  return check.integer(name, /^\d+$/.test(value) ? Number(value) : value, least, most);
+function count(name: string, value: string, min: number, max?: number): number {
+  return check.integer(name, /^\d+$/.test(value) ? Number(value) : value, min, max);
 }
 
 function toTypes(pair: string): Types {

@@ -6,7 +6,7 @@ import type { AttendInput } from '../tensors.js';
 import { normals, randomSelection } from './random.js';
 import { contextTokens, nameOf, rotatedBytes, type Types, type Workload } from './workloads.js';
 
-const MOST_LAYERS = 1024;
+const MAX_LAYERS = 1024;
 const FILL_TOKENS = 512;
 
 /** Sees a step just before and after its calls are timed. */
@@ -36,7 +36,7 @@ export class Trial {
     this.kernel = kernel;
     this.bytesPerToken = bytesPerToken;
     const rotation = Math.ceil(rotatedBytes(workload) / (bytesPerToken * contextTokens(workload)));
-    this.#layers = Math.max(1, Math.min(rotation, MOST_LAYERS));
+    this.#layers = Math.max(1, Math.min(rotation, MAX_LAYERS));
     this.workload = workload;
     this.types = types;
     this.kv = nameOf(types);

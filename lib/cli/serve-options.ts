@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { KV_TYPES } from '../layer-types.js';
 import { defaultModelsDir } from '../model/hub.js';
 
-const whole = (least: number) => z.coerce.number().int().min(least);
+const whole = (min: number) => z.coerce.number().int().min(min);
 
 const FLAGS = z.object({
   model: z.string().min(1).optional().describe("a GGUF file, a repository, or an ONNX model's folder"),

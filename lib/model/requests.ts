@@ -63,16 +63,16 @@ export interface CheckedRequest extends Omit<Request, 'id'> {
   signal: AbortSignal | undefined;
 }
 
-function between(name: string, value: unknown, least: number, most: number): number {
+function between(name: string, value: unknown, min: number, max: number): number {
   const number = check.finite(name, value);
-  if (number < least || number > most) throw check.wrongValue(name, `from ${least} to ${most}`, value);
+  if (number < min || number > max) throw check.wrongValue(name, `from ${min} to ${max}`, value);
   return number;
 }
 
-function integersUpTo(name: string, value: unknown, most: number): Int32Array {
+function integersUpTo(name: string, value: unknown, max: number): Int32Array {
   const integers = check.integers(name, value);
-  const wrong = integers.findIndex((integer) => integer > most);
-  if (wrong >= 0) check.integer(`${name}[${wrong}]`, integers[wrong], 0, most);
+  const wrong = integers.findIndex((integer) => integer > max);
+  if (wrong >= 0) check.integer(`${name}[${wrong}]`, integers[wrong], 0, max);
   return integers;
 }
 

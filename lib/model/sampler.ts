@@ -61,7 +61,7 @@ export interface Constraint {
 }
 
 /** Asking about a token is dear, so a constrained draw is among at most this many. */
-const MOST_ALLOWED = 64;
+const MAX_ALLOWED = 64;
 /** Tokens are tried in bands of logits, of which one is e⁸ times as likely as the next. */
 const BAND = 8;
 
@@ -79,9 +79,9 @@ function keepAllowed(logits: Float32Array, constraint: Constraint): void {
       else if (logit(token) <= top) band.push(token);
     }
     for (const token of band.sort((a, b) => logit(b) - logit(a))) {
-      if (kept.size < MOST_ALLOWED && constraint.allows(token)) kept.set(token, logit(token));
+      if (kept.size < MAX_ALLOWED && constraint.allows(token)) kept.set(token, logit(token));
     }
-    top = kept.size < MOST_ALLOWED ? next : -Infinity;
+    top = kept.size < MAX_ALLOWED ? next : -Infinity;
   }
   if (kept.size === 0)
     throw new PagewiseError('MODEL_FAILED', 'the model has no token that the grammar allows next');

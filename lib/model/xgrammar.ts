@@ -26,7 +26,7 @@ export const QUOTED = String.raw`"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]`;
 const CHOICE = new RegExp(String.raw`\((?:${QUOTED}|[^()"[])*\)`, 'g');
 const RULE = new RegExp(String.raw`^(\S+) ::= \(((?:${CHOICE.source}|"")(?: \| ${CHOICE.source})*)\)`, 'gm');
 const TERM = new RegExp(String.raw`(?:${QUOTED}|[\w.-]+)(?:\*|\{[^}]*\})?`, 'g');
-const MOST_TERMS = 8;
+const MAX_TERMS = 8;
 
 /**
  * Cuts a grammar into small rules. Within one rule this version mixes up choices that start or end alike, and so
@@ -35,7 +35,7 @@ const MOST_TERMS = 8;
 export async function parseGrammar(library: Library, text: string): Promise<XGrammar.Grammar> {
   const rules = ['pagewise-empty ::= ""'];
   function ruleFor(terms: string[]): string {
-    const size = Math.ceil(terms.length / MOST_TERMS);
+    const size = Math.ceil(terms.length / MAX_TERMS);
     const groups = Array.from({ length: Math.ceil(terms.length / size) }, (_, at) =>
       terms.slice(at * size, (at + 1) * size),
     );
@@ -49,7 +49,7 @@ export async function parseGrammar(library: Library, text: string): Promise<XGra
   const given = await library.Grammar.fromEBNF(text);
   const cut = given.toString().replace(RULE, (whole, name: string, choices: string) => {
     const isSimple =
-      (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MOST_TERMS;
+      (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MAX_TERMS;
     // JSON's own rules are sound, and a long string needs them as they are, with their recursion last.
     if (isSimple || name.includes('basic_')) return whole;
     return `${name} ::= (${choices.replace(CHOICE, (choice) => ruleFor(choice.match(TERM) ?? ['""']))})`;

@@ -14,7 +14,10 @@ export class Breaker {
     return this.#failures >= FAILURES_TO_OPEN;
   }
 
-  /** Whether it is time for a trial. If so, there is no other until this one has been reported. */
+  /**
+   * Whether the pause is over. If so, the caller makes the one trial call, and no other is allowed until it
+   * reports.
+   */
   claimTrial(): boolean {
     if (performance.now() < this.#retryAt) return false;
     this.#retryAt = Number.POSITIVE_INFINITY;

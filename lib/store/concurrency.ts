@@ -1,4 +1,4 @@
-// The core loads no library, so these few primitives are its own.
+// Small concurrency primitives. They are written here because the core must load without any npm library.
 
 /** Runs tasks in order of arrival, as many at once as their weights allow. */
 export class Semaphore {
@@ -14,7 +14,7 @@ export class Semaphore {
     return this.#taken === 0;
   }
 
-  /** A task that outweighs the capacity runs alone. */
+  /** A task whose weight is above the capacity runs alone. */
   async run<Result>(weight: number, task: () => Promise<Result>): Promise<Result> {
     await new Promise<void>((start) => {
       this.#waiting.push({ weight, start });

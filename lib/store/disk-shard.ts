@@ -6,7 +6,7 @@ import { join } from 'node:path';
 const SHARD = /^[0-9a-f]{2}$/;
 const OWN_FILE = /^[0-9a-f]{64}\.pwk(\.[0-9a-f-]{36}\.tmp)?$/;
 const BLOCK_BYTES = 4096;
-// Reads and writes share Node's file threads, and queue behind this many at most.
+// `stat` calls share Node's file threads with reads and writes, so a small batch keeps those from waiting long.
 const STATS_AT_ONCE = 64;
 
 export interface StoredFile {
@@ -16,6 +16,7 @@ export interface StoredFile {
 }
 
 export const shardOf = (key: string): string => key.slice(0, 2);
+/** The space that a file of this size takes, in whole blocks. */
 export const onDisk = (bytes: number): number => Math.ceil(bytes / BLOCK_BYTES) * BLOCK_BYTES;
 
 /** Another process may remove any file at any time. */
@@ -33,7 +34,7 @@ export async function listShards(folder: string): Promise<string[]> {
   return entries.filter((entry) => entry.isDirectory() && SHARD.test(entry.name)).map(({ name }) => name);
 }
 
-/** A shard's records and drafts, a few at a time. */
+/** A shard's records and temporary files, a few at a time. */
 export async function* listFiles(shard: string): AsyncGenerator<StoredFile[]> {
   const names = ((await unlessMissing(readdir(shard))) ?? []).filter((name) => OWN_FILE.test(name));
   const describe = async (name: string): Promise<StoredFile[]> => {

@@ -5,38 +5,46 @@ import { Condition, Semaphore } from './concurrency.js';
 import { listFiles, listShards, type StoredFile, unlessMissing } from './disk-shard.js';
 import { bytesOf, DiskUsage } from './disk-usage.js';
 
-// Shares of the cap. Trimming starts below it, so that writes have room meanwhile.
+// Shares of the cap: trimming starts at the first and stops at the second. It starts below the cap so that
+// writes have room while it runs.
 const HIGH_WATER = 0.95;
 const LOW_WATER = 0.85;
-/** Another process's writes are noticed after this share of our own. */
+/**
+ * Other processes may write to the folder too, so it is measured again each time this one has written this
+ * share of the cap.
+ */
 const MEASURE_AFTER = 0.1;
 /** A folder with fewer files takes milliseconds to trim, so writes wait for that and the cap is exact. */
 const FOREGROUND_FILES = 1024;
 const SHARDS_PER_CUTOFF = 32;
 const DELETES_AT_ONCE = 8;
-/** In the background, a sweep rests for this many times as long as it works, to leave the disk to reads. */
-const REST_PER_WORK = 3;
-const LONGEST_REST_MS = 100;
+/** In the background, a sweep pauses for this many times as long as it has worked, to leave the disk to reads. */
+const PAUSE_PER_WORK = 3;
+const MAX_PAUSE_MS = 100;
 const ABANDONED_AFTER_MS = 10 * 60_000;
 
-const isDraft = ({ path }: StoredFile): boolean => path.endsWith('.tmp');
+const isTemporary = ({ path }: StoredFile): boolean => path.endsWith('.tmp');
 
 /**
- * Keeps a folder within its cap. A sweep lists one shard at a time and deletes its files that are older than a
- * cutoff, which the shards seen so far give. So room is freed from the start, however many files there are.
+ * Keeps a folder within its cap, by deleting the least recently used files. A sweep lists one shard at a time
+ * and deletes its files that are older than a cutoff, which is estimated from the shards seen so far. So room
+ * is freed from the start of a sweep, however many files there are.
  */
 export class DiskTrimmer {
   readonly #folder: string;
   readonly #maxBytes: number;
   readonly #usage = new DiskUsage();
   /** Writes ask for room one at a time. */
-  readonly #turns = new Semaphore(1);
+  readonly #reservations = new Semaphore(1);
   readonly #changed = new Condition();
-  /** By the write whose turn it is. */
+  /** The size of the write that is asking for room now. */
   #wantedBytes = 0;
   #writingBytes = 0;
   #bytesSinceSweep = Number.POSITIVE_INFINITY;
-  /** Freed and not yet written again. With it, a folder that is far over its cap takes writes while it shrinks. */
+  /**
+   * Bytes that have been freed and not yet used again. A write may spend them, so that a folder that is far
+   * over its cap still takes writes while it shrinks.
+   */
   #creditBytes = 0;
   #isRunning = false;
   #isTrimming = false;
@@ -52,7 +60,7 @@ export class DiskTrimmer {
 
   /** Runs `write`, which adds `bytes` to a shard, once there is room. */
   async withRoom(shard: string, bytes: number, write: () => Promise<void>): Promise<void> {
-    await this.#turns.run(1, () => this.#reserve(bytes));
+    await this.#reservations.run(1, () => this.#reserve(bytes));
     try {
       await write();
       this.#usage.add(shard, bytes);
@@ -78,7 +86,7 @@ export class DiskTrimmer {
     this.#wantedBytes = bytes;
     try {
       await this.#makeRoom();
-      // Files that are still being written can go only once they are there.
+      // A file cannot be deleted while it is being written, so wait for those writes to end and trim again.
       while (!this.#isRunning && this.#neededBytes > this.#maxBytes && this.#writingBytes > 0) {
         await this.#changed.wait();
         await this.#makeRoom();
@@ -94,14 +102,14 @@ export class DiskTrimmer {
   async #makeRoom(): Promise<void> {
     const isDue = this.#isFull || this.#bytesSinceSweep > MEASURE_AFTER * this.#maxBytes;
     if (isDue && !this.#isRunning) void this.#run();
-    while (this.#isRunning && !this.#mayOvertake()) {
+    while (this.#isRunning && !this.#mayWriteDuringSweep()) {
       this.#endPause();
       await this.#changed.wait();
     }
     if (this.#failure) throw this.#failure.error;
   }
 
-  #mayOvertake(): boolean {
+  #mayWriteDuringSweep(): boolean {
     if (this.#sweptFiles < FOREGROUND_FILES || !this.#usage.isKnown) return false;
     return this.#neededBytes <= this.#maxBytes || this.#creditBytes >= this.#wantedBytes;
   }
@@ -111,14 +119,14 @@ export class DiskTrimmer {
     this.#sweptFiles = 0;
     this.#failure = undefined;
     try {
-      // One sweep may free nothing because its ages were out of date. After two, nothing can be freed.
+      // A sweep may free nothing because its cutoff came from old measurements. After two such sweeps, give up.
       for (let fruitless = 0; fruitless < 2; ) {
         fruitless = (await this.#sweep()) > 0 ? 0 : fruitless + 1;
         if (!this.#isFull) break;
       }
     } catch (error) {
       this.#failure = { error };
-      // The next write starts another, and fails too if the fault lasts.
+      // Makes the next write start another sweep, so that it fails too if the fault lasts.
       this.#bytesSinceSweep = Number.POSITIVE_INFINITY;
     }
     this.#isRunning = false;
@@ -131,7 +139,7 @@ export class DiskTrimmer {
   async #sweep(): Promise<number> {
     this.#bytesSinceSweep = 0;
     const shards = this.#usage.listed(await listShards(this.#folder));
-    // From anywhere, so that processes that end early do not all trim the same shards.
+    // Start at a random shard, so that short-lived processes do not all trim the same ones.
     const first = randomInt(Math.max(1, shards.length));
     let cutoff: number | undefined;
     let freed = 0;
@@ -152,27 +160,29 @@ export class DiskTrimmer {
     for await (const some of listFiles(join(this.#folder, shard))) {
       files.push(...some);
       this.#sweptFiles += some.length;
-      await this.#giveWay();
+      await this.#pause();
     }
     this.#usage.measured(shard, files, before);
     this.#usage.setAges(
       shard,
-      files.filter((file) => !isDraft(file)),
+      files.filter((file) => !isTemporary(file)),
     );
     return files;
   }
 
   async #trim(shard: string, files: StoredFile[], cutoff: number): Promise<number> {
-    const abandoned = files.filter((file) => isDraft(file) && file.usedAt < Date.now() - ABANDONED_AFTER_MS);
+    const abandoned = files.filter(
+      (file) => isTemporary(file) && file.usedAt < Date.now() - ABANDONED_AFTER_MS,
+    );
     let freed = await this.#delete(shard, abandoned);
-    const records = files.filter((file) => !isDraft(file));
+    const records = files.filter((file) => !isTemporary(file));
     if (!records.some(({ usedAt }) => usedAt <= cutoff)) return freed;
     records.sort((a, b) => a.usedAt - b.usedAt);
     while (this.#excessBytes > 0) {
       const count = records.slice(0, DELETES_AT_ONCE).filter(({ usedAt }) => usedAt <= cutoff).length;
       if (count === 0) break;
       freed += await this.#delete(shard, records.splice(0, count));
-      await this.#giveWay();
+      await this.#pause();
     }
     this.#usage.setAges(shard, records);
     return freed;
@@ -187,13 +197,13 @@ export class DiskTrimmer {
     return bytes;
   }
 
-  /** Unless a write is waiting, pauses on a timer that lets the process end. */
-  async #giveWay(): Promise<void> {
-    if (this.#turns.isIdle) {
-      const restMs = Math.min(REST_PER_WORK * (performance.now() - this.#workingSince), LONGEST_REST_MS);
+  /** Pauses the sweep, unless a write is waiting for it. The timer does not keep the process alive. */
+  async #pause(): Promise<void> {
+    if (this.#reservations.isIdle) {
+      const pauseMs = Math.min(PAUSE_PER_WORK * (performance.now() - this.#workingSince), MAX_PAUSE_MS);
       await new Promise<void>((resolve) => {
         this.#endPause = resolve;
-        setTimeout(resolve, restMs).unref();
+        setTimeout(resolve, pauseMs).unref();
       });
     }
     this.#workingSince = performance.now();

@@ -28,7 +28,7 @@ export class DiskStore implements Store {
 
   async get(key: string): Promise<Uint8Array | undefined> {
     const record = await unlessMissing(readFile(this.#pathOf(key)));
-    // A folder that is read-only still serves.
+    // Marks the record as used. That fails in a read-only folder, whose records can still be read.
     if (record !== undefined) await this.has(key).catch(() => false);
     return record;
   }
@@ -50,15 +50,15 @@ export class DiskStore implements Store {
   }
 
   async #write(path: string, record: Uint8Array): Promise<void> {
-    // Keys and values give away the prompt, so only their owner may read them.
+    // A prompt can be recovered from its KV data, so only the files' owner may read them.
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
-    const draft = `${path}.${randomUUID()}.tmp`;
+    const temporary = `${path}.${randomUUID()}.tmp`;
     try {
-      await writeFile(draft, record, { mode: 0o600 });
-      await this.#touch(draft);
-      await rename(draft, path);
+      await writeFile(temporary, record, { mode: 0o600 });
+      await this.#touch(temporary);
+      await rename(temporary, path);
     } catch (error) {
-      await rm(draft, { force: true });
+      await rm(temporary, { force: true });
       throw error;
     }
   }
@@ -68,7 +68,8 @@ export class DiskStore implements Store {
     return join(this.#folder, shardOf(key), `${key}.pwk`);
   }
 
-  // A file's time is its last use. The clock is too coarse to keep a burst of uses in order.
+  // A file's modification time records its last use. The clock is too coarse to order a burst of uses, so each
+  // gets a slightly later time than the one before.
   async #touch(path: string): Promise<true> {
     this.#lastUse = Math.max(Date.now() / 1000, this.#lastUse + 1e-5);
     await utimes(path, this.#lastUse, this.#lastUse);

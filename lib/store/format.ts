@@ -1,15 +1,16 @@
-// What is stored, and under which key. docs/stored-format.md describes it. A change here must keep the stores
-// that users have opening.
+// What a store holds, and under which keys. docs/stored-format.md describes it. Stores that users have already
+// filled must still open after any change here.
 import { createHash } from 'node:crypto';
 import type { CacheHandle, NativeGroup, NativeLayer } from '../../binding.js';
 import { addon } from '../addon.js';
 
 const VERSION = 1;
 const PART_BYTES = 2 ** 22;
-export const KEY_BYTES = 8;
+/** A token's identity is its id, mixed with the media's hash for a placeholder token. */
+export const IDENTITY_BYTES = 8;
 
-export function bytesOf(keys: BigUint64Array): Uint8Array {
-  return new Uint8Array(keys.buffer, keys.byteOffset, keys.byteLength);
+export function bytesOf(identities: BigUint64Array): Uint8Array {
+  return new Uint8Array(identities.buffer, identities.byteOffset, identities.byteLength);
 }
 
 function describe(layer: NativeLayer): unknown[] {
@@ -38,7 +39,7 @@ function describe(layer: NativeLayer): unknown[] {
           floats([indexer.normEpsilon, ...indexer.normGain, ...indexer.invFreq]),
         ]
       : [],
-    // Only when set, so that other layers keep their keys.
+    // Left out when it is not set, so that the keys of existing stores stay the same.
     ...(layer.attentionChunk === 0 ? [] : [{ attentionChunk: layer.attentionChunk }]),
   ];
 }
@@ -55,7 +56,7 @@ export class Format {
   readonly groups: readonly NativeGroup[];
   readonly tokenGroups: readonly NativeGroup[];
   readonly chunkTokens: number;
-  /** Of one packed token, in all groups. */
+  /** The bytes of one packed token, summed over all groups. */
   readonly tokenBytes: number;
   readonly #cache: CacheHandle;
   readonly #model: string;
@@ -73,7 +74,7 @@ export class Format {
       .digest('hex');
   }
 
-  /** The start of a scope's chain. */
+  /** The first link of a scope's hash chain. */
   rootOf(scope: string): Buffer {
     return createHash('sha256')
       .update(JSON.stringify([this.#model, scope]))
@@ -85,7 +86,7 @@ export class Format {
     return addon.firstNeeded(this.#cache, group.index, position);
   }
 
-  /** The records of a group's checkpoint. Full layers have none, since their segments have every token. */
+  /** The records of a group's checkpoint. Full layers have none, since the edges hold all their tokens. */
   partsOf(group: NativeGroup, position: number): Part[] {
     if (group.storage === 'full') return [];
     const [units, perPart] =
@@ -106,26 +107,29 @@ export class Format {
   }
 }
 
-/** The keys of the records along one path of tokens. */
-export class Addresses {
-  readonly keys: BigUint64Array;
+/**
+ * Computes the keys of the records along one path of tokens. Each chunk's hash is chained to the one before, so
+ * a key depends on every token before it.
+ */
+export class RecordKeys {
+  readonly identities: BigUint64Array;
   readonly #chunkTokens: number;
   readonly #chain: Buffer[];
 
-  constructor(format: Format, scope: string, keys: BigUint64Array) {
-    this.keys = keys;
+  constructor(format: Format, scope: string, identities: BigUint64Array) {
+    this.identities = identities;
     this.#chunkTokens = format.chunkTokens;
     this.#chain = [format.rootOf(scope)];
   }
 
-  /** The record called `name` of the path's first `length` tokens, with `more` after them in the same chunk. */
+  /** The key of the record `name` for the path's first `length` tokens, followed by `more` in the same chunk. */
   at(length: number, name: string, more: BigUint64Array = new BigUint64Array(0)): string {
     const chunk = Math.floor(length / this.#chunkTokens);
-    const keys = this.keys.subarray(chunk * this.#chunkTokens, length);
+    const identities = this.identities.subarray(chunk * this.#chunkTokens, length);
     return createHash('sha256')
       .update(this.#link(chunk))
       .update(`${name}\n`)
-      .update(bytesOf(keys))
+      .update(bytesOf(identities))
       .update(bytesOf(more))
       .digest('hex');
   }
@@ -140,7 +144,7 @@ export class Addresses {
           this.at(
             last * this.#chunkTokens,
             'chain',
-            this.keys.subarray(last * this.#chunkTokens, (last + 1) * this.#chunkTokens),
+            this.identities.subarray(last * this.#chunkTokens, (last + 1) * this.#chunkTokens),
           ),
           'hex',
         ),

@@ -1,13 +1,14 @@
 // Enough for about two million tokens in chunks of 256.
-const MOST_BYTES = 2 ** 25;
+const MAX_BYTES = 2 ** 25;
 const ENTRY_BYTES = 256;
-// Segments and checkpoint bits are no larger. A save needs what they say, and of the rest only that they exist.
-const MOST_PAYLOAD_BYTES = 2048;
+// Edges and checkpoint bits fit in this size. A save needs their contents, but of larger records it only needs
+// to know that they exist.
+const MAX_PAYLOAD_BYTES = 2048;
 
 export interface KnownRecord {
-  /** Grows with each sighting of any record. */
+  /** When it was last seen, on a counter that goes up each time any record is seen. */
   readonly order: number;
-  /** The bytes that had been saved by then. */
+  /** The cache's `savedBytes` at that time. */
   readonly savedBytes: number;
   readonly payload: Uint8Array | undefined;
 }
@@ -17,7 +18,7 @@ const sizeOf = (entry: KnownRecord | 'lost'): number =>
 
 /** The records that were last seen in the store, so that a save need not ask about them all again. */
 export class KnownRecords {
-  /** In order of sighting. */
+  /** The least recently seen comes first. */
   readonly #entries = new Map<string, KnownRecord | 'lost'>();
   #bytes = 0;
   #order = 0;
@@ -31,12 +32,12 @@ export class KnownRecords {
     return this.#entries.get(key);
   }
 
-  /** Without a `payload`, the one that is known stays. */
+  /** Notes that the store has the record. If no `payload` is given, the one from before is kept. */
   seen(key: string, savedBytes: number, payload?: Uint8Array): void {
     const before = this.#entries.get(key);
     let kept = before === 'lost' ? undefined : before?.payload;
     // A copy, since a small Buffer would keep its whole pool alive.
-    if (payload) kept = payload.length <= MOST_PAYLOAD_BYTES ? new Uint8Array(payload) : undefined;
+    if (payload) kept = payload.length <= MAX_PAYLOAD_BYTES ? new Uint8Array(payload) : undefined;
     this.#put(key, { order: this.#order++, savedBytes, payload: kept });
   }
 
@@ -54,10 +55,10 @@ export class KnownRecords {
     this.forget(key);
     this.#entries.set(key, entry);
     this.#bytes += sizeOf(entry);
-    if (this.#bytes <= MOST_BYTES) return;
+    if (this.#bytes <= MAX_BYTES) return;
     // Many at a time, since a Map is slow to find its first key after many deletions.
     for (const oldest of this.#entries.keys()) {
-      if (this.#bytes <= 0.95 * MOST_BYTES) return;
+      if (this.#bytes <= 0.95 * MAX_BYTES) return;
       this.forget(oldest);
     }
   }

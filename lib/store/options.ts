@@ -2,7 +2,7 @@ import * as check from '../checks.js';
 import { type Store, toStore } from './store.js';
 
 export interface StoreOptions {
-  /** Where closed sequences are written behind, and `prefetch` reads. `pagewise/store` has two. */
+  /** Closed sequences are saved here in the background, and `prefetch` reads them back. See `pagewise/store`. */
   store?: Store;
   /** How long one call to the store may take. Default 2000. */
   storeTimeoutMs?: number;

@@ -1,36 +1,36 @@
 import { setImmediate } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { show } from '../checks.js';
-import type { Link } from './link.js';
+import type { StoreConnection } from './connection.js';
 import type { Store } from './store.js';
 
 const MAGIC = Buffer.from('pwk1').readUInt32LE();
 const HEADER_BYTES = 8;
-// A call's time is counted in ticks. While the event loop is blocked, as by `attendSync`, a store cannot get on
-// with its work, and that time counts as only one.
+// A call's timeout is counted in timer ticks, not by the clock. While the event loop is blocked, as by
+// `attendSync`, a store cannot make progress, and however long that lasts it counts as one tick.
 const TICKS_TO_TIMEOUT = 20;
 
-// The key goes into the checksum, so that a whole record under the wrong key is damaged too.
+// The key goes into the checksum, so that an intact record under the wrong key fails the check too.
 function checksum(key: string, payload: Uint8Array): number {
   return crc32(payload, crc32(key));
 }
 
 /**
- * Checked records, for one save or one prefetch. No call rejects. After the store's first failure every call
- * misses at once, so a store that is down costs one timeout.
+ * Reads and writes records for one save or one prefetch, with checksums and timeouts. No call rejects. After
+ * the store's first failure every call misses at once, so a store that is down costs only one timeout.
  */
 export class Records {
-  readonly #link: Link;
-  readonly #holdsProcess: boolean;
+  readonly #connection: StoreConnection;
+  readonly #keepsProcessAlive: boolean;
   /** Each ends a call in progress as a miss. */
   readonly #cancels = new Set<() => void>();
   #ended = false;
   #failure: string | undefined;
   #wasAnswered = false;
 
-  constructor(link: Link, { holdsProcess = true } = {}) {
-    this.#link = link;
-    this.#holdsProcess = holdsProcess;
+  constructor(connection: StoreConnection, { keepsProcessAlive = true } = {}) {
+    this.#connection = connection;
+    this.#keepsProcessAlive = keepsProcessAlive;
   }
 
   get ended(): boolean {
@@ -51,21 +51,21 @@ export class Records {
     if (!this.ended) {
       this.#ended = true;
       if (!this.#wasAnswered) this.#failure = error.message;
-      this.#link.report('timeouts', error);
+      this.#connection.report('timeouts', error);
     }
     for (const cancel of this.#cancels) cancel();
   }
 
   async has(key: string): Promise<boolean> {
-    await this.#link.nextTurn();
+    await this.#connection.nextIteration();
     const found = (await this.#call((store) => store.has(key))) === true;
     this.#note(key, found);
     return found;
   }
 
-  /** The payload, if it is whole and `fits` accepts its length. */
+  /** The payload, if its checksum is right and `fits` accepts its length. */
   async get(key: string, fits: (bytes: number) => boolean): Promise<Uint8Array | undefined> {
-    await this.#link.nextTurn();
+    await this.#connection.nextIteration();
     const found: unknown = await this.#call((store) => store.get(key));
     const payload = found === undefined || found === null ? undefined : await this.#check(key, found, fits);
     this.#note(key, payload !== undefined, payload);
@@ -75,7 +75,7 @@ export class Records {
   /** `fill` writes the payload, or returns false if it cannot. Resolves to whether the record was stored. */
   async set(key: string, bytes: number, fill: (payload: Uint8Array) => boolean): Promise<boolean> {
     if (this.ended) return false;
-    return this.#link.buffered(bytes, async () => {
+    return this.#connection.buffered(bytes, async () => {
       if (this.ended) return false;
       const record = Buffer.allocUnsafe(HEADER_BYTES + bytes);
       const payload = record.subarray(HEADER_BYTES);
@@ -87,14 +87,14 @@ export class Records {
         return true;
       });
       if (!stored) return false;
-      this.#link.stats.savedBytes += record.length;
+      this.#connection.stats.savedBytes += record.length;
       this.#note(key, true, payload);
       return true;
     });
   }
 
   #note(key: string, found: boolean, payload?: Uint8Array): void {
-    const { known, stats } = this.#link;
+    const { known, stats } = this.#connection;
     if (found) known.seen(key, stats.savedBytes, payload);
     else if (!this.ended) known.missed(key);
   }
@@ -114,18 +114,18 @@ export class Records {
       record.readUInt32LE(0) === MAGIC &&
       record.readUInt32LE(4) === checksum(key, payload)
     ) {
-      this.#link.stats.loadedBytes += record.length;
+      this.#connection.stats.loadedBytes += record.length;
       return payload;
     }
-    this.#link.report('damaged', new Error(`the record ${key} is damaged`));
-    // A save skips the records that exist, so this one has to go before it can be mended.
+    this.#connection.report('damaged', new Error(`the record ${key} is damaged`));
+    // A save skips records that exist, so a damaged one must be deleted before it can be written again.
     await this.#call((store) => store.delete(key));
     return undefined;
   }
 
   async #call<Result>(call: (store: Store) => Promise<Result>): Promise<Result | undefined> {
     if (this.ended) return undefined;
-    const { store, timeoutMs } = this.#link;
+    const { store, timeoutMs } = this.#connection;
     let cancel = (): void => {};
     let timer: NodeJS.Timeout | undefined;
     let isLate = false;
@@ -136,26 +136,26 @@ export class Records {
       timer = setInterval(async () => {
         waitedMs += tickMs;
         if (waitedMs < timeoutMs) return;
-        // The answer may be waiting to be read.
+        // Let pending I/O run first, since the answer may have arrived while the event loop was blocked.
         await setImmediate();
         isLate = true;
         reject(new Error(`the store did not answer within ${timeoutMs} ms`));
       }, tickMs);
     });
-    if (!this.#holdsProcess) timer?.unref();
+    if (!this.#keepsProcessAlive) timer?.unref();
     this.#cancels.add(cancel);
     try {
       const result = await Promise.race([(async () => call(store))(), cutShort]);
       if (!this.ended) {
         this.#wasAnswered = true;
-        this.#link.answered();
+        this.#connection.answered();
       }
       return result;
     } catch (error) {
       if (!this.ended) {
         this.#ended = true;
         this.#failure = error instanceof Error ? error.message : show(error);
-        this.#link.report(isLate ? 'timeouts' : 'failures', error);
+        this.#connection.report(isLate ? 'timeouts' : 'failures', error);
       }
       return undefined;
     } finally {

@@ -1,46 +1,49 @@
 import type { CacheHandle, NativeGroup, NativePrompt, TransferHandle } from '../../binding.js';
 import { addon } from '../addon.js';
-import type { Segment, StoredPath } from './stored-path.js';
+import type { Edge, StoredPath } from './stored-path.js';
 
 // Beside what the prompt needs, this much of its older windows and checkpoints comes back, for later edits.
 const EXTRA_BYTES = 2 ** 26;
 const CHUNKS_READ_AHEAD = 4;
-const MOST_CHUNKS_LOOKED_UP = 32;
+const MAX_CHUNKS_LOOKED_UP = 32;
 
 type Parts = Uint8Array[];
 
 const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
 
-/** The segments from `start` to where the store and the path part. */
-async function findSegments(path: StoredPath, start: number): Promise<Segment[]> {
+/** The stored edges that match the path, from `start` to the first token that differs or is not stored. */
+async function findEdges(path: StoredPath, start: number): Promise<Edge[]> {
   const { chunkTokens } = path.format;
-  const chunks: Segment[][] = [];
-  // Most prompts have nothing stored, so the first question is about one chunk.
-  for (let count = 1; ; count = Math.min(2 * count, MOST_CHUNKS_LOOKED_UP)) {
+  const chunks: Edge[][] = [];
+  // Most prompts have nothing stored, so look up one chunk first, and twice as many in each later round.
+  for (let count = 1; ; count = Math.min(2 * count, MAX_CHUNKS_LOOKED_UP)) {
     const starts = Array.from({ length: count }, (_, i) => start + (chunks.length + i) * chunkTokens);
-    for (const segments of await Promise.all(starts.map((begin) => path.segmentsFrom(begin)))) {
-      if (segments.length > 0) chunks.push(segments);
-      if (segments.at(-1)?.end !== (segments[0]?.begin ?? 0) + chunkTokens) return chunks.flat();
+    for (const edges of await Promise.all(starts.map((begin) => path.edgesFrom(begin)))) {
+      if (edges.length > 0) chunks.push(edges);
+      if (edges.at(-1)?.end !== (edges[0]?.begin ?? 0) + chunkTokens) return chunks.flat();
     }
   }
 }
 
 class Restorer {
   readonly #path: StoredPath;
-  readonly #segments: Segment[];
+  readonly #edges: Edge[];
   readonly #transfer: TransferHandle;
   /** Asks the cache where the prompt would resume now. */
   readonly #resumable: () => number;
 
-  constructor(path: StoredPath, segments: Segment[], transfer: TransferHandle, resumable: () => number) {
+  constructor(path: StoredPath, edges: Edge[], transfer: TransferHandle, resumable: () => number) {
     this.#resumable = resumable;
     this.#path = path;
-    this.#segments = segments;
+    this.#edges = edges;
     this.#transfer = transfer;
   }
 
-  /** Resolves to how far the cache then has the full layers' tokens. */
-  async bringTokens(start: number, end: number): Promise<number> {
+  /**
+   * Copies stored tokens into the cache. Resolves to the length up to which it then has the full layers'
+   * tokens.
+   */
+  async restoreTokens(start: number, end: number): Promise<number> {
     const { chunkTokens, tokenGroups } = this.#path.format;
     const windowBytes =
       (end - start) * sum(tokenGroups.map((group) => (group.storage === 'window' ? group.unitBytes : 0)));
@@ -53,27 +56,30 @@ class Restorer {
       return { stop, parts: await Promise.all(tokenGroups.map(read)) };
     };
     const reads: ReturnType<typeof readChunk>[] = [];
-    let brought = start;
+    let restored = start;
     try {
-      for (let next = start; brought < end; ) {
+      for (let next = start; restored < end; ) {
         for (; next < end && reads.length < CHUNKS_READ_AHEAD; next += chunkTokens)
           reads.push(readChunk(next));
         const { stop, parts } = (await reads.shift()) ?? { stop: end, parts: [undefined] };
         if (
           !parts.every((part) => part !== undefined) ||
-          !addon.importTokens(this.#transfer, brought, stop, parts)
+          !addon.importTokens(this.#transfer, restored, stop, parts)
         )
           break;
-        brought = stop;
+        restored = stop;
       }
     } finally {
       await Promise.allSettled(reads);
     }
-    return brought;
+    return restored;
   }
 
-  /** Brings the latest checkpoint in (`after`, `limit`] that the cache resumes from, and then earlier ones as extras. */
-  async bringCheckpoints(after: number, limit: number): Promise<void> {
+  /**
+   * Restores the latest checkpoint in (`after`, `limit`] from which the prompt can resume, and then earlier
+   * ones, up to `EXTRA_BYTES` of them.
+   */
+  async restoreCheckpoints(after: number, limit: number): Promise<void> {
     const { format } = this.#path;
     const { groups } = format;
     if (limit <= after || format.checkpointBytes(limit) === 0) return;
@@ -97,7 +103,10 @@ class Restorer {
     }
   }
 
-  /** The limit itself, for which the segments may have all that is needed, and then the stored checkpoints. */
+  /**
+   * Positions to resume at, latest first. `limit` needs no checkpoint if the edges hold every window's tokens.
+   * The others are the stored checkpoints.
+   */
   async *#candidates(after: number, limit: number): AsyncGenerator<number> {
     const path = this.#path;
     const { chunkTokens } = path.format;
@@ -118,37 +127,34 @@ class Restorer {
     }
   }
 
-  /** Empty if the cache has these tokens, and undefined if the store has not. */
+  /** Empty if the cache has these tokens already, and undefined if the store lacks some of them. */
   async #readTokens(group: NativeGroup, begin: number, end: number): Promise<Parts | undefined> {
     if (addon.holds(this.#transfer, group.index, begin, end)) return [];
     const path = this.#path;
-    const segments = this.#segments.filter((segment) => segment.begin < end && segment.end > begin);
-    if ((segments[0]?.begin ?? end) > begin) return undefined;
-    const read = async (segment: Segment): Promise<Uint8Array | undefined> => {
+    const edges = this.#edges.filter((edge) => edge.begin < end && edge.end > begin);
+    if ((edges[0]?.begin ?? end) > begin) return undefined;
+    const read = async (edge: Edge): Promise<Uint8Array | undefined> => {
       const payload = await path.records.get(
-        path.tokensKey(segment, group),
-        (bytes) => bytes === segment.keys.length * group.unitBytes,
+        path.tokensKey(edge, group),
+        (bytes) => bytes === edge.identities.length * group.unitBytes,
       );
-      const offsetOf = (position: number): number => (position - segment.begin) * group.unitBytes;
-      return payload?.subarray(
-        offsetOf(Math.max(begin, segment.begin)),
-        offsetOf(Math.min(end, segment.end)),
-      );
+      const offsetOf = (position: number): number => (position - edge.begin) * group.unitBytes;
+      return payload?.subarray(offsetOf(Math.max(begin, edge.begin)), offsetOf(Math.min(end, edge.end)));
     };
-    const parts = await Promise.all(segments.map(read));
+    const parts = await Promise.all(edges.map(read));
     return parts.every((part) => part !== undefined) ? parts : undefined;
   }
 
   async #readCheckpoint(group: NativeGroup, position: number): Promise<Parts | undefined> {
     if (group.storage === 'full') return [];
     const path = this.#path;
-    const fromSegments =
+    const fromEdges =
       group.storage === 'window' &&
       (await this.#readTokens(group, path.format.firstNeeded(group, position), position));
-    if (fromSegments) return fromSegments;
+    if (fromEdges) return fromEdges;
     const parts: Parts = [];
     for (const { name, bytes } of path.format.partsOf(group, position)) {
-      const part = await path.records.get(path.addresses.at(position, name), (found) => found === bytes);
+      const part = await path.records.get(path.recordKeys.at(position, name), (found) => found === bytes);
       if (part === undefined) return undefined;
       parts.push(part);
     }
@@ -167,21 +173,22 @@ export async function restore(
   const start = path.chunkStart(
     Math.min(resumable, ...windows.map((group) => path.format.firstNeeded(group, resumable))),
   );
-  const segments = await findSegments(path, start);
-  const last = segments.at(-1);
+  const edges = await findEdges(path, start);
+  const last = edges.at(-1);
   if (last === undefined || last.end <= resumable) return;
 
-  // The last segment comes whole, so that the cache sees where the prompt differs from it.
+  // The last edge is restored whole, even past where the prompt differs from it, so that `open` can report
+  // where the prompt diverged.
   const matched = last.end;
-  last.end = last.begin + last.keys.length;
-  const keys = new BigUint64Array(last.end);
-  keys.set(path.addresses.keys.subarray(0, last.begin));
-  keys.set(last.keys, last.begin);
-  const transfer = addon.startTransfer(cache, prompt.scope, keys);
+  last.end = last.begin + last.identities.length;
+  const identities = new BigUint64Array(last.end);
+  identities.set(path.recordKeys.identities.subarray(0, last.begin));
+  identities.set(last.identities, last.begin);
+  const transfer = addon.startTransfer(cache, prompt.scope, identities);
   try {
-    const restorer = new Restorer(path, segments, transfer, () => addon.resumable(cache, prompt));
-    const available = Math.min(await restorer.bringTokens(start, last.end), matched);
-    await restorer.bringCheckpoints(resumable, addon.resumeLimit(prompt, available));
+    const restorer = new Restorer(path, edges, transfer, () => addon.resumable(cache, prompt));
+    const available = Math.min(await restorer.restoreTokens(start, last.end), matched);
+    await restorer.restoreCheckpoints(resumable, addon.resumeLimit(prompt, available));
   } finally {
     addon.closeTransfer(transfer);
   }

@@ -22,7 +22,10 @@ function heldBytes(format: Format, transfer: TransferHandle, length: number): nu
   return sums;
 }
 
-/** How much of a path fits in `room` bytes. One that the cache keeps checkpoints of is cut at one of them. */
+/**
+ * How much of a path fits in `room` bytes. If it must be cut and has checkpoints, it is cut at one of them,
+ * since its windows and states could not resume elsewhere.
+ */
 export function planSave(format: Format, transfer: TransferHandle, length: number, room: number): SavePlan {
   const { chunkTokens, tokenBytes } = format;
   if (length * tokenBytes + format.checkpointBytes(length) <= room)

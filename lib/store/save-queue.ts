@@ -2,60 +2,69 @@ import type { CacheHandle, TransferHandle } from '../../binding.js';
 import { addon } from '../addon.js';
 import { PagewiseError } from '../errors.js';
 import { Condition } from './concurrency.js';
+import type { StoreConnection } from './connection.js';
 import type { Format } from './format.js';
-import type { Link } from './link.js';
 import { Records } from './records.js';
 import { Saver } from './save.js';
 import { planSave } from './save-plan.js';
 import { StoredPath } from './stored-path.js';
 
 const SAVES_AT_ONCE = 8;
-/** This many may always wait, beside those that were open together and so may close together. */
+/**
+ * The queue always has room for this many saves, plus the most sequences that have been open at once, since
+ * those may all close together.
+ */
 const BACKLOG = 64;
-/** For a healthy store more may, within this much memory. A waiting save has only its tokens' keys, twice. */
-const MOST_QUEUE_BYTES = 2 ** 26;
+/**
+ * While the store is healthy the queue may grow further, up to this much memory. A waiting save holds only its
+ * tokens' identities, once here and once in the addon.
+ */
+const MAX_QUEUE_BYTES = 2 ** 26;
 const BYTES_PER_TOKEN = 16;
 const BYTES_PER_SAVE = 1024;
-/** Of a store's size, for one sequence. */
-const LARGEST_SHARE = 0.75;
+/** One sequence may take at most this share of a store, so that its end does not evict its start. */
+const MAX_STORE_SHARE = 0.75;
 
 interface Save {
   scope: string;
-  keys: BigUint64Array;
+  identities: BigUint64Array;
   transfer: TransferHandle;
-  /** The latest one when the sequence closed. Without it the save is incomplete. */
+  /** The position of the sequence's latest checkpoint when it closed. A save without that one is incomplete. */
   checkpoint: number | undefined;
-  /** Whether the caller keeps its pages from eviction. The cache then bounds how many there are. */
+  /**
+   * Whether the caller keeps its pages from eviction. Such a save is not dropped when the queue is full, since
+   * the cache's size already limits how many there can be.
+   */
   isHeld: boolean;
-  /** What the cache must keep for it, at most. */
+  /** The most bytes that it has yet to read and that the cache could evict first. */
   evictableBytes: number;
   done: Promise<void>;
   finish(): void;
 }
 
-const queueBytesOf = ({ keys }: Save): number => BYTES_PER_SAVE + BYTES_PER_TOKEN * keys.length;
+const queueBytesOf = ({ identities }: Save): number => BYTES_PER_SAVE + BYTES_PER_TOKEN * identities.length;
 
-/** The closed sequences that are to be written behind. */
+/** The write-behind queue: closed sequences that are waiting to be saved, or are being saved. */
 export class SaveQueue {
   readonly #cache: CacheHandle;
   readonly #format: Format;
-  readonly #link: Link;
+  readonly #connection: StoreConnection;
   readonly #cacheBytes: number;
   readonly #waiting: Save[] = [];
   readonly #running = new Set<Save>();
   readonly #shrunk = new Condition();
   #queueBytes = 0;
   #evictableBytes = 0;
-  #mostOpen = 0;
-  /** How many saves were not whole, and how many of those a strict flush has told of. */
+  #peakSequences = 0;
+  /** How many saves were dropped or incomplete, and how many of those a strict flush has reported. */
   #losses = 0;
   #reportedLosses = 0;
   #lastLoss = '';
 
-  constructor(cache: CacheHandle, format: Format, link: Link) {
+  constructor(cache: CacheHandle, format: Format, connection: StoreConnection) {
     this.#cache = cache;
     this.#format = format;
-    this.#link = link;
+    this.#connection = connection;
     this.#cacheBytes = addon.stats(cache).maxBytes;
   }
 
@@ -65,7 +74,7 @@ export class SaveQueue {
 
   /** Whether more work would soon overflow the queue, or evict what it has yet to read. */
   get isBehind(): boolean {
-    return this.#link.isHealthy && (this.size > BACKLOG || this.#evictableBytes > this.#cacheBytes / 2);
+    return this.#connection.isHealthy && (this.size > BACKLOG || this.#evictableBytes > this.#cacheBytes / 2);
   }
 
   async caughtUp(): Promise<void> {
@@ -73,26 +82,28 @@ export class SaveQueue {
   }
 
   /** Resolves when the save has ended, in whatever way. */
-  add(scope: string, keys: BigUint64Array, isHeld: boolean): Promise<void> {
-    const transfer = addon.startTransfer(this.#cache, scope, keys);
+  add(scope: string, identities: BigUint64Array, isHeld: boolean): Promise<void> {
+    const transfer = addon.startTransfer(this.#cache, scope, identities);
     const checkpoint = addon
       .checkpoints(transfer)
       .sort((a, b) => a - b)
       .at(-1);
     if (checkpoint !== undefined) addon.awaitSave(transfer, checkpoint, isHeld);
     const { tokenBytes } = this.#format;
-    const evictableBytes = isHeld ? 0 : keys.length * tokenBytes + this.#format.checkpointBytes(keys.length);
+    const evictableBytes = isHeld
+      ? 0
+      : identities.length * tokenBytes + this.#format.checkpointBytes(identities.length);
     let finish = (): void => {};
     const done = new Promise<void>((resolve) => {
       finish = resolve;
     });
-    const save = { scope, keys, transfer, checkpoint, isHeld, evictableBytes, done, finish };
+    const save = { scope, identities, transfer, checkpoint, isHeld, evictableBytes, done, finish };
     this.#waiting.push(save);
     this.#queueBytes += queueBytesOf(save);
     this.#evictableBytes += evictableBytes;
-    this.#mostOpen = Math.max(this.#mostOpen, addon.stats(this.#cache).sequences + 1);
+    this.#peakSequences = Math.max(this.#peakSequences, addon.stats(this.#cache).sequences + 1);
     this.#startNext();
-    this.#shed();
+    this.#dropIfFull();
     return done;
   }
 
@@ -107,17 +118,17 @@ export class SaveQueue {
     throw new PagewiseError('NOT_SAVED', `${subject} not saved whole: ${this.#lastLoss}`);
   }
 
-  #shed(): void {
-    if (this.size <= BACKLOG + this.#mostOpen) return;
-    if (this.#link.isHealthy && this.#queueBytes <= MOST_QUEUE_BYTES) return;
+  #dropIfFull(): void {
+    if (this.size <= BACKLOG + this.#peakSequences) return;
+    if (this.#connection.isHealthy && this.#queueBytes <= MAX_QUEUE_BYTES) return;
     const oldest = this.#waiting.findIndex(({ isHeld }) => !isHeld);
     if (oldest >= 0) this.#drop(this.#waiting.splice(oldest, 1), 'the queue of writes is full');
   }
 
   #startNext(): void {
-    const { writes } = this.#link;
+    const { writes } = this.#connection;
     // A store gets one save at a time until it has shown that it works.
-    while (this.#running.size < (this.#link.isHealthy ? SAVES_AT_ONCE : 1)) {
+    while (this.#running.size < (this.#connection.isHealthy ? SAVES_AT_ONCE : 1)) {
       const save = this.#waiting.shift();
       if (save === undefined) return;
       if (writes.isOpen && !writes.claimTrial()) this.#drop([save], 'the store is down');
@@ -126,50 +137,54 @@ export class SaveQueue {
   }
 
   async #run(save: Save): Promise<void> {
-    const link = this.#link;
-    const records = new Records(link);
+    const connection = this.#connection;
+    const records = new Records(connection);
     this.#running.add(save);
     try {
       const shortfall = await this.#write(save, records);
       if (shortfall !== undefined) {
-        link.stats.incomplete++;
-        this.#lose(shortfall);
+        connection.stats.incomplete++;
+        this.#countLoss(shortfall);
       }
     } catch (error) {
-      this.#lose(error instanceof Error ? error.message : String(error));
-      link.report('dropped', error);
+      this.#countLoss(error instanceof Error ? error.message : String(error));
+      connection.report('dropped', error);
     }
-    link.writes.report(!records.failed);
+    connection.writes.report(!records.failed);
     this.#running.delete(save);
     this.#end(save);
-    // Each would otherwise wait for its own timeout. One fault alone may have been chance.
-    if (records.failed && link.faultsInARow > 1)
+    // Each waiting save would otherwise run into its own timeout. A single fault may be chance, so it takes
+    // two.
+    if (records.failed && connection.faultsInARow > 1)
       this.#drop(this.#waiting.splice(0), 'the store has just failed');
     this.#startNext();
   }
 
   /** Resolves to why the store does not have all of the sequence, if it does not. */
-  async #write({ scope, keys, transfer, checkpoint }: Save, records: Records): Promise<string | undefined> {
-    const room = LARGEST_SHARE * (this.#link.store.maxBytes ?? Number.POSITIVE_INFINITY);
-    const { length, checkpointRoom } = planSave(this.#format, transfer, keys.length, room);
-    const path = new StoredPath(this.#format, records, scope, keys.subarray(0, length));
-    const attempt = () => new Saver(this.#link, path, transfer, checkpointRoom).run(checkpoint);
+  async #write(
+    { scope, identities, transfer, checkpoint }: Save,
+    records: Records,
+  ): Promise<string | undefined> {
+    const room = MAX_STORE_SHARE * (this.#connection.store.maxBytes ?? Number.POSITIVE_INFINITY);
+    const { length, checkpointRoom } = planSave(this.#format, transfer, identities.length, room);
+    const path = new StoredPath(this.#format, records, scope, identities.subarray(0, length));
+    const attempt = () => new Saver(this.#connection, path, transfer, checkpointRoom).run(checkpoint);
     let outcome = await attempt();
     if (outcome === 'stale') outcome = await attempt();
     if (records.failure !== undefined) return `the store failed: ${records.failure}`;
-    if (length < keys.length) return 'the store is too small';
+    if (length < identities.length) return 'the store is too small';
     return outcome === 'whole' ? undefined : 'the cache or the store evicted a part first';
   }
 
   #drop(saves: Save[], reason: string): void {
     for (const save of saves) {
-      this.#lose(reason);
-      this.#link.report('dropped', new Error(`a sequence was not saved: ${reason}`));
+      this.#countLoss(reason);
+      this.#connection.report('dropped', new Error(`a sequence was not saved: ${reason}`));
       this.#end(save);
     }
   }
 
-  #lose(reason: string): void {
+  #countLoss(reason: string): void {
     this.#losses++;
     this.#lastLoss = reason;
   }

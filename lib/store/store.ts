@@ -11,7 +11,10 @@ export interface Store {
   /** Counts as a use of the record. */
   has(key: string): Promise<boolean>;
   delete(key: string): Promise<void>;
-  /** If it is known, one sequence never writes so much that it pushes out its own start. */
+  /**
+   * The store's capacity. If it is given, a long sequence is cut short, so that its end does not evict its
+   * start.
+   */
   readonly maxBytes?: number;
 }
 

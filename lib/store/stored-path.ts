@@ -1,27 +1,33 @@
 import type { NativeGroup } from '../../binding.js';
-import { Addresses, bytesOf, type Format, KEY_BYTES } from './format.js';
+import { bytesOf, type Format, IDENTITY_BYTES, RecordKeys } from './format.js';
 import type { Records } from './records.js';
 
-/** Tokens that were saved together. They lie within one chunk, and may go on differently from the path. */
-export interface Segment {
+/**
+ * An edge of the stored radix tree: a run of tokens, within one chunk, that were saved together. It may go on
+ * past the point where it stops matching the path. The stored format names its record `edge`.
+ */
+export interface Edge {
   begin: number;
-  keys: BigUint64Array;
-  /** Where they and the path part, or either ends. */
+  identities: BigUint64Array;
+  /** The position at which the edge stops matching the path, or at which either ends. */
   end: number;
 }
 
-/** What a store has along one path of tokens. Segments are the edges of a radix tree, found by their first token. */
+/**
+ * What a store has along one path of tokens. It holds a radix tree, whose edges are looked up by their first
+ * token.
+ */
 export class StoredPath {
   readonly format: Format;
   readonly records: Records;
-  readonly addresses: Addresses;
+  readonly recordKeys: RecordKeys;
   readonly length: number;
 
-  constructor(format: Format, records: Records, scope: string, keys: BigUint64Array) {
+  constructor(format: Format, records: Records, scope: string, identities: BigUint64Array) {
     this.format = format;
     this.records = records;
-    this.addresses = new Addresses(format, scope, keys);
-    this.length = keys.length;
+    this.recordKeys = new RecordKeys(format, scope, identities);
+    this.length = identities.length;
   }
 
   chunkStart(position: number): number {
@@ -32,48 +38,50 @@ export class StoredPath {
     return Math.min(this.length, this.chunkStart(position) + this.format.chunkTokens);
   }
 
-  segmentKey(begin: number): string {
-    return this.addresses.at(begin, 'segment', this.addresses.keys.subarray(begin, begin + 1));
+  edgeKey(begin: number): string {
+    return this.recordKeys.at(begin, 'segment', this.recordKeys.identities.subarray(begin, begin + 1));
   }
 
-  tokensKey({ begin, keys }: Segment, group: NativeGroup): string {
-    return this.addresses.at(begin, `tokens ${group.index} ${begin}`, keys);
+  tokensKey({ begin, identities }: Edge, group: NativeGroup): string {
+    return this.recordKeys.at(begin, `tokens ${group.index} ${begin}`, identities);
   }
 
   checkpointsKey(start: number): string {
-    return this.addresses.at(start, 'checkpoints');
+    return this.recordKeys.at(start, 'checkpoints');
   }
 
-  async segmentAt(begin: number): Promise<Segment | undefined> {
-    const most = (this.chunkStart(begin) + this.format.chunkTokens - begin) * KEY_BYTES;
+  async edgeAt(begin: number): Promise<Edge | undefined> {
+    const most = (this.chunkStart(begin) + this.format.chunkTokens - begin) * IDENTITY_BYTES;
     const payload = await this.records.get(
-      this.segmentKey(begin),
-      (bytes) => bytes % KEY_BYTES === 0 && bytes <= most,
+      this.edgeKey(begin),
+      (bytes) => bytes % IDENTITY_BYTES === 0 && bytes <= most,
     );
-    return payload && this.toSegment(begin, payload);
+    return payload && this.toEdge(begin, payload);
   }
 
   /** Undefined if the record's tokens are not the path's. */
-  toSegment(begin: number, payload: Uint8Array): Segment | undefined {
-    const keys = new BigUint64Array(payload.length / KEY_BYTES);
-    bytesOf(keys).set(payload);
-    const differs = keys.findIndex((key, i) => key !== this.addresses.keys[begin + i]);
-    return differs === 0 ? undefined : { begin, keys, end: begin + (differs < 0 ? keys.length : differs) };
+  toEdge(begin: number, payload: Uint8Array): Edge | undefined {
+    const identities = new BigUint64Array(payload.length / IDENTITY_BYTES);
+    bytesOf(identities).set(payload);
+    const differs = identities.findIndex((identity, i) => identity !== this.recordKeys.identities[begin + i]);
+    return differs === 0
+      ? undefined
+      : { begin, identities, end: begin + (differs < 0 ? identities.length : differs) };
   }
 
-  /** The segments that follow the path from a chunk's start, as far as they go within it. */
-  async segmentsFrom(start: number): Promise<Segment[]> {
-    const segments: Segment[] = [];
+  /** The edges that match the path from a chunk's start, as far as they go within that chunk. */
+  async edgesFrom(start: number): Promise<Edge[]> {
+    const edges: Edge[] = [];
     for (let begin = start; begin < this.chunkEnd(start); ) {
-      const segment = await this.segmentAt(begin);
-      if (segment === undefined) break;
-      segments.push(segment);
-      begin = segment.end;
+      const edge = await this.edgeAt(begin);
+      if (edge === undefined) break;
+      edges.push(edge);
+      begin = edge.end;
     }
-    return segments;
+    return edges;
   }
 
-  /** A bit for each length in a chunk at which this path, or one that parts from it there, has a checkpoint. */
+  /** A bit for each position in a chunk, set if a path with the same earlier chunks has a checkpoint there. */
   async checkpointBits(start: number): Promise<Uint8Array> {
     const size = this.format.chunkTokens / 8;
     const stored = await this.records.get(this.checkpointsKey(start), (bytes) => bytes === size);

@@ -7,12 +7,15 @@ import type { Store, StoreFault, StoreStats } from './store.js';
 
 // At most 16 small records, or 16 MiB of large ones, are copied out of the cache and not yet written.
 const WRITE_BUFFER_BYTES = 2 ** 24;
-const LEAST_WRITE_BYTES = 2 ** 20;
+const MIN_WRITE_BYTES = 2 ** 20;
 
 export type Publish = (fault: StoreFault, error: unknown) => void;
 
-/** What all the saves and prefetches of one cache share of its store. */
-export class Link {
+/**
+ * The state that all of one cache's saves and prefetches share: the store, its health, and what it is known to
+ * hold.
+ */
+export class StoreConnection {
   readonly store: Store;
   readonly timeoutMs: number;
   readonly stats: Omit<StoreStats, 'queued'> = {
@@ -27,15 +30,15 @@ export class Link {
     skipped: 0,
   };
   readonly known = new KnownRecords();
-  /** For the records that a save reads and then replaces. */
+  /** By key, for the records that a save reads and then replaces. */
   readonly locks = new KeyedMutex();
-  // Apart, since a store that is full or read-only still serves.
+  // Reads and writes have separate breakers, since a store that is full or read-only can still be read.
   readonly reads: Breaker;
   readonly writes: Breaker;
   readonly #publish: Publish;
   readonly #writeBuffer = new Semaphore(WRITE_BUFFER_BYTES);
-  #nextTurn: Promise<void> | undefined;
-  #lastWriteTurn: Promise<void> = Promise.resolve();
+  #nextIteration: Promise<void> | undefined;
+  #lastWriteStart: Promise<void> = Promise.resolve();
   #hasAnswered = false;
   #faultsInARow = 0;
 
@@ -68,19 +71,22 @@ export class Link {
     this.#publish(fault, error);
   }
 
-  /** Reads wait for this, or a store that answers at once would keep the event loop from turning. */
-  nextTurn(): Promise<void> {
-    this.#nextTurn ??= setImmediate().then(() => {
-      this.#nextTurn = undefined;
+  /** Every read waits for this first. Otherwise a store that answers at once would starve the event loop. */
+  nextIteration(): Promise<void> {
+    this.#nextIteration ??= setImmediate().then(() => {
+      this.#nextIteration = undefined;
     });
-    return this.#nextTurn;
+    return this.#nextIteration;
   }
 
-  /** Runs `write` once there is room for its record. Copying that blocks the event loop, so each gets its own turn. */
+  /**
+   * Runs `write` once the write buffer has room for its record. Copying a record out of the cache blocks the
+   * event loop, so each write starts in a separate iteration of it.
+   */
   buffered<Result>(bytes: number, write: () => Promise<Result>): Promise<Result> {
-    return this.#writeBuffer.run(Math.max(bytes, LEAST_WRITE_BYTES), async () => {
-      this.#lastWriteTurn = this.#lastWriteTurn.then(() => setImmediate());
-      await this.#lastWriteTurn;
+    return this.#writeBuffer.run(Math.max(bytes, MIN_WRITE_BYTES), async () => {
+      this.#lastWriteStart = this.#lastWriteStart.then(() => setImmediate());
+      await this.#lastWriteStart;
       return write();
     });
   }
