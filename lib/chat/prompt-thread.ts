@@ -2,7 +2,12 @@
 import type { Worker } from 'node:worker_threads';
 import { PagewiseError } from '../errors.js';
 import { entryOf, newWorker } from '../model/entry.js';
-import { receiveError, type SentError, sendError, type Vocabulary } from '../model/protocol.js';
+import {
+  deserializeError,
+  type SerializedError,
+  serializeError,
+  type Vocabulary,
+} from '../model/protocol.js';
 import { Tokenizer } from '../model/tokenizer.js';
 import { PromptTooLongError } from './errors.js';
 import type { Prompt, PromptBuilder, Reply } from './prompt.js';
@@ -21,7 +26,7 @@ export interface Answer {
   kind: 'answer';
   id: number;
   result?: unknown;
-  error?: SentError & { tokens?: number };
+  error?: SerializedError & { tokens?: number };
 }
 
 export type ToThread =
@@ -50,7 +55,7 @@ export class PromptThread {
       try {
         this.#send({ kind: 'answer', id, result: await tokenizer.encode(message.text) });
       } catch (error) {
-        this.#send({ kind: 'answer', id, error: sendError(error) });
+        this.#send({ kind: 'answer', id, error: serializeError(error) });
       }
     });
   }
@@ -85,7 +90,7 @@ export class PromptThread {
     this.#waiting.delete(message.id);
     // An idle chat does not keep the process alive.
     if (this.#waiting.size === 0 && !this.#closed) this.#worker.unref();
-    if (error) throw error.tokens && tooLong ? tooLong(error.tokens) : receiveError(error);
+    if (error) throw error.tokens && tooLong ? tooLong(error.tokens) : deserializeError(error);
     return result as Result;
   }
 
@@ -95,6 +100,7 @@ export class PromptThread {
 
   #end(error: PagewiseError): void {
     this.#closed ??= error;
-    for (const [id, answer] of this.#waiting) answer({ kind: 'answer', id, error: sendError(this.#closed) });
+    for (const [id, answer] of this.#waiting)
+      answer({ kind: 'answer', id, error: serializeError(this.#closed) });
   }
 }

@@ -1,6 +1,6 @@
 // The thread that builds prompts. The tokenizer is with the model, so its calls go back through the caller.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import { receiveError, sendError } from '../model/protocol.js';
+import { deserializeError, serializeError } from '../model/protocol.js';
 import { Tokenizer } from '../model/tokenizer.js';
 import { PromptTooLongError } from './errors.js';
 import { PromptBuilder } from './prompt.js';
@@ -17,7 +17,7 @@ const tokenizer = new Tokenizer(vocabulary, async (text) => {
   post({ kind: 'encode', id, text });
   const { result, error } = await new Promise<Answer>((resolve) => waiting.set(id, resolve));
   waiting.delete(id);
-  if (error) throw receiveError(error);
+  if (error) throw deserializeError(error);
   return result as Int32Array;
 });
 
@@ -39,6 +39,6 @@ port.on('message', async (message: ToThread) => {
     post({ kind: 'answer', id, result });
   } catch (error) {
     const tokens = error instanceof PromptTooLongError ? error.tokens : undefined;
-    post({ kind: 'answer', id, error: { ...sendError(error), tokens } });
+    post({ kind: 'answer', id, error: { ...serializeError(error), tokens } });
   }
 });

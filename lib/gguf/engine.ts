@@ -3,7 +3,7 @@ import type { EngineTokenizer, LoadEngine } from '../model/engine.js';
 import { checkModelFile } from './file.js';
 import { Forward } from './forward.js';
 import { findLibraries } from './libraries.js';
-import { type EngineFacts, type EngineHandle, native } from './native.js';
+import { type EngineHandle, type EngineInfo, native } from './native.js';
 
 function tokenizerOf(engine: EngineHandle): EngineTokenizer | undefined {
   const info = native.tokenizerInfo(engine);
@@ -27,7 +27,7 @@ function tokenizerOf(engine: EngineHandle): EngineTokenizer | undefined {
  * What stored bytes depend on beside the weights. Conversion to GGUF reorders the columns of some models' keys,
  * and the layout of a recurrent state is llama.cpp's own.
  */
-function storedFormat({ layers, llamaVersion }: EngineFacts): string {
+function storedFormat({ layers, llamaVersion }: EngineInfo): string {
   return layers.some((layer) => 'stateBytes' in layer) ? `gguf, llama.cpp ${llamaVersion}` : 'gguf';
 }
 
@@ -43,16 +43,16 @@ export const loadEngine: LoadEngine = async (settings, makeCache) => {
     threads,
   );
   try {
-    const facts = native.describeEngine(engine);
-    const cache = makeCache(facts.layers, storedFormat(facts));
-    const forward = new Forward(engine, facts, cache);
+    const engineInfo = native.describeEngine(engine);
+    const cache = makeCache(engineInfo.layers, storedFormat(engineInfo));
+    const forward = new Forward(engine, engineInfo, cache);
     return {
       cache,
-      vocabSize: facts.vocabSize,
-      contextLength: facts.contextLength,
-      stepTokens: facts.stepTokens,
-      maxSequences: facts.maxSequences,
-      unpackedBecause: facts.unpackedBecause,
+      vocabSize: engineInfo.vocabSize,
+      contextLength: engineInfo.contextLength,
+      stepTokens: engineInfo.stepTokens,
+      maxSequences: engineInfo.maxSequences,
+      unpackedBecause: engineInfo.unpackedBecause,
       tokenizer: tokenizerOf(engine),
       run: async (rows, abandoned) => (abandoned() ? new Map() : forward.run(rows)),
       close: () => native.closeEngine(engine),

@@ -2,28 +2,31 @@
 import type { KvCache } from '../index.js';
 import type { ForwardRow } from '../model/engine.js';
 import { Step } from '../step.js';
-import { type EngineFacts, type EngineHandle, native } from './native.js';
+import { type EngineHandle, type EngineInfo, native } from './native.js';
 
-/** From this length on, the layers that a row skips by itself save more than another read of the weights costs. */
-const ALONE_TOKENS = 32;
+/**
+ * A row with a graph to itself may skip some layers (see `skipsLayersAlone`). From this many tokens on, that
+ * saves more than the extra graph's read of the weights costs.
+ */
+const MIN_OWN_GRAPH_TOKENS = 32;
 
 export class Forward {
   readonly #engine: EngineHandle;
-  readonly #facts: EngineFacts;
+  readonly #info: EngineInfo;
   readonly #cache: KvCache;
   readonly #hasState: boolean;
   /** Kept from pass to pass, since fresh memory for a large vocabulary costs a decode about 1%. */
   #logits = new Float32Array();
 
-  constructor(engine: EngineHandle, facts: EngineFacts, cache: KvCache) {
+  constructor(engine: EngineHandle, info: EngineInfo, cache: KvCache) {
     this.#engine = engine;
-    this.#facts = facts;
+    this.#info = info;
     this.#cache = cache;
-    this.#hasState = facts.layers.some((layer) => 'stateBytes' in layer);
+    this.#hasState = info.layers.some((layer) => 'stateBytes' in layer);
   }
 
   run(rows: readonly ForwardRow[]): Map<ForwardRow, Float32Array> {
-    const { vocabSize } = this.#facts;
+    const { vocabSize } = this.#info;
     const groups = this.#group(rows);
     const wanting = groups.flat().filter((row) => row.wantsLogits);
     if (this.#logits.length < wanting.length * vocabSize)
@@ -52,14 +55,14 @@ export class Forward {
   }
 
   /**
-   * The rows that share a graph. llama.cpp's recurrent operators take rows of one length, and it would cut and
-   * reorder any others, so that a graph no longer matched a step.
+   * Groups the rows into llama.cpp graphs. Its recurrent operators need rows of equal length. Given any others
+   * it would split and reorder them, and the graph would no longer match the cache's step.
    */
   #group(rows: readonly ForwardRow[]): ForwardRow[][] {
     const groups = new Map<ForwardRow | number, ForwardRow[]>();
     for (const row of rows) {
       const { length } = row.tokens;
-      const runsAlone = this.#facts.skipsLayersAlone && length >= ALONE_TOKENS;
+      const runsAlone = this.#info.skipsLayersAlone && length >= MIN_OWN_GRAPH_TOKENS;
       const key = runsAlone ? row : this.#hasState ? length : 0;
       groups.set(key, [...(groups.get(key) ?? []), row]);
     }

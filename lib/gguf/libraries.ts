@@ -18,7 +18,10 @@ const platform = PLATFORMS[host] ?? host;
 
 export const PACKAGE_NAME = `@node-llama-cpp/${platform}`;
 
-/** Each needs those before it. Some have llama.cpp's release in their names. */
+/**
+ * In loading order, since each depends on those before it. Some file names also have llama.cpp's release in
+ * them.
+ */
 const LIBRARY_NAMES = [/^(lib)?ggml-base\./, /^(lib)?ggml\./, /^(lib)?llama\./];
 
 /** The package's folder, or undefined if npm has not installed it. */

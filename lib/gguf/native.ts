@@ -7,7 +7,7 @@ declare const kind: unique symbol;
 
 export type EngineHandle = { readonly [kind]: 'engine' };
 
-export interface EngineFacts {
+export interface EngineInfo {
   layers: Layer[];
   vocabSize: number;
   contextLength: number;
@@ -35,11 +35,11 @@ interface NativeTokenizerInfo {
 }
 
 interface LlamaBinding {
-  /** Comes before the others. */
+  /** Must be called before any of the others. */
   loadLlama(folder: string, files: string[]): void;
   openEngine(path: string, stepTokens: number, maxSequences: number, threads: number): EngineHandle;
   closeEngine(engine: EngineHandle): void;
-  describeEngine(engine: EngineHandle): EngineFacts;
+  describeEngine(engine: EngineHandle): EngineInfo;
   /** Writes the logits of the rows that want them one after another, and commits nothing. */
   runPass(engine: EngineHandle, graphs: Graph[], logits: Float32Array): void;
   tokenizerInfo(engine: EngineHandle): NativeTokenizerInfo | undefined;

@@ -1,5 +1,5 @@
 // The thread that owns a GGUF model, in a process of its own.
-import { serve } from '../model/serve.js';
+import { runWorker } from '../model/worker-main.js';
 import { loadEngine } from './engine.js';
 
-await serve(loadEngine);
+await runWorker(loadEngine);

@@ -35,7 +35,7 @@ export interface EngineTokenizer {
 }
 
 export interface Engine {
-  /** The one from `makeCache`. */
+  /** The cache that `makeCache` returned. */
   readonly cache: KvCache;
   readonly vocabSize: number;
   readonly contextLength: number;
@@ -45,9 +45,9 @@ export interface Engine {
   readonly maxSequences: number;
   /** Why each pass must have a single row, if it must. */
   readonly unpackedBecause: string | undefined;
-  /** Whether `run` lets the event loop turn. Otherwise the scheduler does, between passes. */
+  /** Whether `run` yields to the event loop while it works. If not, the scheduler yields between passes. */
   readonly yields?: boolean;
-  /** The one in the model's file. The caller may put another in its place. */
+  /** The tokenizer in the model's file. The option `tokenizer` replaces it. */
   tokenizer?: EngineTokenizer;
   /**
    * Commits the rows' tokens, and returns the last token's logits for each row that wants them, which need
@@ -62,9 +62,9 @@ export interface Engine {
 export interface EngineSettings {
   /** Absolute. */
   path: string;
-  /** The caller's, not checked until `makeCache`. */
+  /** The caller's cache options, which are not checked until `makeCache`. */
   cache: Omit<CacheOptions, 'layers' | 'store'>;
-  /** How many the dense layers may use. */
+  /** How many threads the dense layers may use. */
   threads: number;
   chunkTokens: number;
   maxSequences: number;

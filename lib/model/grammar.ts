@@ -5,33 +5,35 @@
 import type { CompiledGrammar, GrammarCompiler, GrammarMatcher } from '@mlc-ai/web-xgrammar';
 import { LRUCache } from 'lru-cache';
 import { PagewiseError } from '../errors.js';
-import { spellBytes } from './byte-level.js';
+import { toByteLevel } from './byte-level.js';
 import type { Vocabulary } from './protocol.js';
 import { type Library, loadXGrammar, parseGrammar } from './xgrammar.js';
 
 /** Clients send the same few schemas again and again. */
 const COMPILED_GRAMMARS = 16;
-/** What XGrammar takes for the end of the text. It follows the bytes. */
+/** XGrammar's end-of-text token, whose id comes after those of the 256 bytes. */
 const END = 256;
 
 /**
  * XGrammar's character classes look only at the form of UTF-8, so they also take overlong encodings, surrogates and
  * values past U+10FFFF. Each of those shows in a character's first byte or its first two.
  */
-function startsNoCharacter(previous: number, byte: number): boolean {
+function isInvalidUtf8(previous: number, byte: number): boolean {
   if (byte === 0xc0 || byte === 0xc1 || (byte > 0xf4 && byte !== END)) return true;
   if (previous === 0xe0 || previous === 0xed) return byte < 0xa0 === (previous === 0xe0);
   return (previous === 0xf0 || previous === 0xf4) && byte < 0x90 === (previous === 0xf0);
 }
 
-/** What is known of the bytes that may come next, and of those after them. Null is a refusal. */
-type Known = Map<number, Known | null>;
+/**
+ * A trie of the byte strings that have been tried at the current position. Null marks a byte that was refused.
+ */
+type ByteTrie = Map<number, ByteTrie | null>;
 
 /** One request's place in its grammar. */
 export class Matcher {
   readonly #matcher: GrammarMatcher;
   readonly #bytesOf: (token: number) => ArrayLike<number>;
-  #known: Known = new Map();
+  #known: ByteTrie = new Map();
   #lastByte = 0;
 
   constructor(matcher: GrammarMatcher, bytesOf: (token: number) => ArrayLike<number>) {
@@ -41,11 +43,11 @@ export class Matcher {
 
   allows(token: number): boolean {
     const bytes = this.#bytesOf(token);
-    let known: Known | null | undefined = this.#known;
+    let known: ByteTrie | null | undefined = this.#known;
     let fed = 0;
     for (let at = 0; known && at < bytes.length; at++) {
       const byte = bytes[at] as number;
-      if (startsNoCharacter(bytes[at - 1] ?? this.#lastByte, byte)) known.set(byte, null);
+      if (isInvalidUtf8(bytes[at - 1] ?? this.#lastByte, byte)) known.set(byte, null);
       if (!known.has(byte)) {
         while (fed <= at && this.#matcher.acceptToken(bytes[fed] as number)) fed++;
         known.set(byte, fed > at ? new Map() : null);
@@ -103,7 +105,8 @@ export class Grammars {
       this.#compiled.set(text, compiled);
       return compiled;
     } catch {
-      // The library throws a bare address, and does not unwind its stack. Running matchers keep the old instance.
+      // XGrammar throws a raw WebAssembly pointer and does not unwind its stack, so the instance is not safe to
+      // compile with again. Running matchers keep it, and the next grammar loads a new one.
       this.#compiled.clear();
       this.#loaded = undefined;
       throw new RangeError('grammar must be EBNF that XGrammar can compile, with a rule named root');
@@ -113,7 +116,7 @@ export class Grammars {
 
 async function load() {
   const library = loadXGrammar();
-  const pieces = [...Array.from({ length: END }, (_, byte) => spellBytes(Uint8Array.of(byte))), '</s>'];
+  const pieces = [...Array.from({ length: END }, (_, byte) => toByteLevel(Uint8Array.of(byte))), '</s>'];
   const info = await library.TokenizerInfo.createTokenizerInfo(
     pieces,
     'byte_level',

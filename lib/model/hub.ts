@@ -67,7 +67,7 @@ async function save(
 ) {
   const { path, size, oid = '', lfs } = file;
   const hub = hubWith(signal);
-  // The listing has said all that the library would otherwise ask for, file by file.
+  // `downloadInfo` comes from the listing, which saves the library one request for each file.
   const url = `${hub.hubUrl}/${repo}/resolve/main/${path.split('/').map(encodeURIComponent).join('/')}`;
   const blob = (await downloadFile({ ...hub, repo, path, downloadInfo: { url, size, etag: oid } })) as Blob;
   const output = createWriteStream(join(folder, basename(path)), { flush: true, highWaterMark: 2 ** 22 });

@@ -3,7 +3,10 @@ import type { Grammars, Matcher } from './grammar.js';
 import type { Event, Request } from './protocol.js';
 import { logprobsOf, Sampler } from './sampler.js';
 
-/** A request inside the worker. It outlives its sequence, which preemption closes. */
+/**
+ * A request's state inside the worker. It outlives its sequence, since preemption closes that and opens
+ * another.
+ */
 export class Job {
   readonly request: Request;
   /** The prompt, and then the output so far. */
@@ -23,19 +26,19 @@ export class Job {
   /** How many leading tokens the cache could share between the two. */
   commonLength(other: Job): number {
     if (this.request.open.scope !== other.request.open.scope) return 0;
-    const most = Math.min(this.tokens.length, other.tokens.length);
+    const maxTokens = Math.min(this.tokens.length, other.tokens.length);
     let length = 0;
-    while (length < most && this.tokens[length] === other.tokens[length]) length++;
+    while (length < maxTokens && this.tokens[length] === other.tokens[length]) length++;
     return length;
   }
 
-  /** At most `most` of the tokens that `sequence` lacks. */
-  nextTokens(sequence: Sequence, most: number): Int32Array {
-    const chunk = sequence.nextChunk(most);
+  /** The next tokens to compute: up to `maxTokens` of the prompt, or else the token that was sampled last. */
+  nextTokens(sequence: Sequence, maxTokens: number): Int32Array {
+    const chunk = sequence.nextChunk(maxTokens);
     return chunk.length > 0 ? chunk : Int32Array.from(this.tokens.slice(-1));
   }
 
-  /** Takes the logits of the last token, and says what follows. The last event may be the end. */
+  /** Samples from the last token's logits, and returns the events to report. The last one may end the request. */
   async advance(logits: Float32Array): Promise<Event[]> {
     const { id, prompt, generation } = this.request;
     if (!generation) return [{ kind: 'ended', id, logits: logits.slice() }];

@@ -2,15 +2,15 @@ import { PagewiseError, type Reuse, type Tokens } from '../index.js';
 import { type FlushOptions, toFlushOptions } from '../store/options.js';
 import {
   type Command,
+  deserializeError,
   type Event,
   type FinishReason,
   type Host,
   type Loaded,
+  type LoadFailed,
   type ModelInfo,
   type ModelStats,
-  type Refused,
   type Report,
-  receiveError,
 } from './protocol.js';
 import {
   type CheckedRequest,
@@ -21,7 +21,7 @@ import {
 } from './requests.js';
 import type { Logprobs } from './sampler.js';
 import type { CheckedOptions } from './settings.js';
-import { offerStore } from './store-bridge.js';
+import { answerStoreCalls } from './store-bridge.js';
 import { Tokenizer } from './tokenizer.js';
 
 /** Token ids as they are generated. The request starts, or is refused, with the first `next`. */
@@ -37,7 +37,7 @@ export interface Generation extends AsyncIterableIterator<number> {
 /** A request's events that have not been read yet. */
 class Inbox {
   readonly events: Event[] = [];
-  /** Otherwise it is a flush or a text to encode, which takes no place in the queue. */
+  /** False for a flush or a text to encode, which do not count against the queue's limit. */
   isRequest = true;
   wake = (): void => {};
 
@@ -51,7 +51,7 @@ class Inbox {
 /** A decoder with its cache, on a thread or in a process of its own. Its calls may overlap. */
 export class Model implements AsyncDisposable {
   readonly info: ModelInfo;
-  /** The one in the model's file. An ONNX file has none, so it takes the option `tokenizer`. */
+  /** The tokenizer in the model's file. An ONNX file has none, so it needs the option `tokenizer`. */
   readonly tokenizer: Tokenizer | undefined;
   readonly #host: Host;
   readonly #exited: Promise<unknown>;
@@ -75,12 +75,12 @@ export class Model implements AsyncDisposable {
     this.#stats = stats;
     this.#maxPending = maxPending;
     host.listen((message) => message.kind === 'report' && this.#receive(message));
-    this.#exited = host.gone.then((error) => {
+    this.#exited = host.exited.then((error) => {
       this.#closed ??= error;
       for (const inbox of this.#pending.values()) inbox.wake();
       this.#pending.clear();
     });
-    this.#holdProcess();
+    this.#updateKeepAlive();
   }
 
   /** Continues the tokens. Leaving the loop, or aborting `signal`, frees the request. */
@@ -130,7 +130,7 @@ export class Model implements AsyncDisposable {
   async close(): Promise<void> {
     if (!this.#closed) this.#send({ kind: 'close' });
     this.#closed ??= new PagewiseError('CLOSED', 'the model is closed');
-    this.#holdProcess();
+    this.#updateKeepAlive();
     await this.#exited;
   }
 
@@ -138,7 +138,10 @@ export class Model implements AsyncDisposable {
     return this.close();
   }
 
-  /** However it ends, the worker has freed the request by then. */
+  /**
+   * Submits a request and yields its events. However the generator ends, it waits until the worker has freed
+   * the request.
+   */
   async *#run({ signal, ...request }: CheckedRequest): AsyncGenerator<Event> {
     const throwIfAborted = (): void => {
       if (!signal?.aborted) return;
@@ -160,8 +163,8 @@ export class Model implements AsyncDisposable {
         while (inbox.events.length === 0 && this.#pending.has(id)) await inbox.changed();
         throwIfAborted();
         const event = inbox.events.shift();
-        if (event?.kind === 'ended' && event.error) throw receiveError(event.error);
-        // An end without a result that nobody here asked for comes from closing.
+        if (event?.kind === 'ended' && event.error) throw deserializeError(event.error);
+        // The request ended with no result and was not aborted, so the model has closed.
         if (!event || (event.kind === 'ended' && !event.reason && !event.logits)) throw this.#closed;
         yield event;
         if (event.kind === 'ended') return;
@@ -182,14 +185,14 @@ export class Model implements AsyncDisposable {
     while (this.#pending.has(id)) await inbox.changed();
     const [event] = inbox.events;
     if (event?.kind !== 'ended') throw this.#closed;
-    if (event.error) throw receiveError(event.error);
+    if (event.error) throw deserializeError(event.error);
     return event;
   }
 
   #expectEvents(): { id: number; inbox: Inbox } {
     const [id, inbox] = [this.#nextId++, new Inbox()];
     this.#pending.set(id, inbox);
-    this.#holdProcess();
+    this.#updateKeepAlive();
     return { id, inbox };
   }
 
@@ -201,7 +204,7 @@ export class Model implements AsyncDisposable {
       inbox?.wake();
       if (event.kind === 'ended') this.#pending.delete(event.id);
     }
-    this.#holdProcess();
+    this.#updateKeepAlive();
   }
 
   #send(command: Command): void {
@@ -209,23 +212,23 @@ export class Model implements AsyncDisposable {
   }
 
   /** An idle model does not keep the process alive. */
-  #holdProcess(): void {
-    this.#host.hold(Boolean(this.#pending.size > 0 || this.#stats.store?.queued || this.#closed));
+  #updateKeepAlive(): void {
+    this.#host.keepAlive(Boolean(this.#pending.size > 0 || this.#stats.store?.queued || this.#closed));
   }
 }
 
 /** Has the host's worker load the file. If that fails, the worker has gone by the time this rejects. */
 export async function startModel(host: Host, path: string, options: CheckedOptions): Promise<Model> {
   const { maxQueue, store, ...settings } = options;
-  if (store) offerStore(store, host);
+  if (store) answerStoreCalls(store, host);
   host.send({ ...settings, path, store: store && { maxBytes: store.maxBytes } });
-  const answer = new Promise<Loaded | Refused>((resolve) => {
+  const answer = new Promise<Loaded | LoadFailed>((resolve) => {
     // Under `node --watch`, Node sends messages of its own on a child's channel.
     host.listen((message) => (message.kind === 'loaded' || message.kind === 'refused') && resolve(message));
   });
-  const first = await Promise.race([answer, host.gone]);
+  const first = await Promise.race([answer, host.exited]);
   if (first instanceof Error) throw first;
   if (first.kind === 'loaded') return new Model(host, first, settings.maxSequences + maxQueue);
-  await host.gone;
-  throw receiveError(first.error);
+  await host.exited;
+  throw deserializeError(first.error);
 }

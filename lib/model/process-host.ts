@@ -5,7 +5,7 @@ import { entryOf, flagsFor } from './entry.js';
 import type { Host, Message } from './protocol.js';
 
 /** How much of the end of the child's stderr goes into the error. */
-const LAST_WORDS_LENGTH = 2000;
+const STDERR_TAIL_LENGTH = 2000;
 
 /**
  * Runs an engine's worker file in a child process, for an engine that may abort, or whose libraries must not
@@ -23,26 +23,26 @@ export function processHost(entry: URL, env: NodeJS.ProcessEnv = {}): Host {
   });
   // A child that could not be started may have no streams.
   const stderr = child.stderr as Socket | undefined;
-  let lastWords = '';
+  let stderrTail = '';
   stderr?.setEncoding('utf8').on('data', (text: string) => {
-    lastWords = (lastWords + text).slice(-LAST_WORDS_LENGTH);
+    stderrTail = (stderrTail + text).slice(-STDERR_TAIL_LENGTH);
   });
 
-  const gone = new Promise<PagewiseError>((resolve) => {
+  const exited = new Promise<PagewiseError>((resolve) => {
     const fail = (what: string) => resolve(new PagewiseError('MODEL_FAILED', `the model's process ${what}`));
     child.on('error', (error) => fail(`did not start: ${error.message}`));
     child.once('close', (status, signal) => {
       const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
-      fail(lastWords.trim() ? `${how}: ${lastWords.trim()}` : how);
+      fail(stderrTail.trim() ? `${how}: ${stderrTail.trim()}` : how);
     });
   });
   return {
-    // A message that is lost was for a child that has died, which `gone` reports.
+    // A send fails only if the child has died, and `exited` reports that.
     send: (message) => child.connected && child.send(message, () => {}),
     listen: (listener) => child.on('message', (message) => listener(message as Message)),
-    hold: (held) => {
-      for (const handle of [child, child.channel, stderr]) handle?.[held ? 'ref' : 'unref']();
+    keepAlive: (isKept) => {
+      for (const handle of [child, child.channel, stderr]) handle?.[isKept ? 'ref' : 'unref']();
     },
-    gone,
+    exited,
   };
 }

@@ -71,7 +71,7 @@ export type Event =
       reason?: FinishReason;
       logits?: Float32Array;
       encoded?: Int32Array;
-      error?: SentError;
+      error?: SerializedError;
     };
 
 export interface StoreCall {
@@ -86,7 +86,7 @@ export interface StoreAnswer {
   kind: 'answer';
   id: number;
   result?: unknown;
-  error?: SentError;
+  error?: SerializedError;
 }
 
 export type Command =
@@ -117,38 +117,40 @@ export interface Loaded {
   vocabulary: Vocabulary | undefined;
 }
 
-export interface Refused {
+export interface LoadFailed {
   kind: 'refused';
-  error: SentError;
+  error: SerializedError;
 }
 
 /** From the worker. The first is `loaded` or `refused`. */
-export type Message = Loaded | Refused | Report | StoreCall;
+export type Message = Loaded | LoadFailed | Report | StoreCall;
 
 /** The caller's end of a worker, which runs in this process or in a child. */
 export interface Host {
   /** Does nothing once the worker has gone. */
   send(message: Settings | Command): void;
   listen(listener: (message: Message) => void): void;
-  /** Whether the worker keeps this process alive. */
-  hold(held: boolean): void;
-  /** Resolves after the last message, with the error for whatever is still pending. */
-  readonly gone: Promise<PagewiseError>;
+  /** Sets whether the worker keeps this process alive, as `ref` and `unref` do. */
+  keepAlive(isKept: boolean): void;
+  /**
+   * Resolves once the worker has exited and its last message is in, with the error for requests still pending.
+   */
+  readonly exited: Promise<PagewiseError>;
 }
 
-/** Cloning an error would lose its code. */
-export interface SentError {
+/** An error as plain data, since structured cloning would lose its `code`. */
+export interface SerializedError {
   name: string;
   message: string;
   code?: string;
 }
 
-export function sendError(error: unknown): SentError {
-  const { name = 'Error', message = String(error), code } = error as Partial<SentError>;
+export function serializeError(error: unknown): SerializedError {
+  const { name = 'Error', message = String(error), code } = error as Partial<SerializedError>;
   return { name, message, code };
 }
 
-export function receiveError({ name, message, code }: SentError): Error {
+export function deserializeError({ name, message, code }: SerializedError): Error {
   if (name === 'PagewiseError' && code) return new PagewiseError(code, message);
   if (name === 'TypeError') return new TypeError(message);
   if (name === 'RangeError') return new RangeError(message);

@@ -36,7 +36,10 @@ export function objectsIn(fields: Fields, name: string): Fields[] {
   return items.map((item, index) => new Fields(item, `${fields.pathOf(name)}[${index}]`));
 }
 
-/** A file of its own takes the place of the field, which is a template or a list of named ones. */
+/**
+ * The chat template: chat_template.jinja if it exists, or else the `chat_template` field of
+ * tokenizer_config.json, which is one template or a list of named ones.
+ */
 export async function readTemplate(folder: string, settings: Fields): Promise<string | undefined> {
   const field = settings.value('chat_template');
   const file = await readOptionalText(folder, 'chat_template.jinja');

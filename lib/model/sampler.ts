@@ -23,32 +23,33 @@ export interface Logprobs {
 
 export function logprobsOf(logits: Float32Array, chosen: number, count: number): Logprobs {
   const logit = (token: number) => logits[token] as number;
-  const most = logit(best(logits));
+  const maxLogit = logit(argmax(logits));
   const top: number[] = [];
   let total = 0;
-  let bar = count > 0 ? -Infinity : Infinity;
+  let threshold = count > 0 ? -Infinity : Infinity;
   for (let token = 0; token < logits.length; token++) {
-    total += Math.exp(logit(token) - most);
-    if (logit(token) <= bar) continue;
+    total += Math.exp(logit(token) - maxLogit);
+    if (logit(token) <= threshold) continue;
     top.splice(top.findLastIndex((other) => logit(other) >= logit(token)) + 1, 0, token);
     if (top.length > count) top.pop();
-    if (top.length === count) bar = logit(top.at(-1) as number);
+    if (top.length === count) threshold = logit(top.at(-1) as number);
   }
-  const logprob = (token: number) => logit(token) - most - Math.log(total);
+  const logprob = (token: number) => logit(token) - maxLogit - Math.log(total);
   return { logprob: logprob(chosen), top: top.map((token) => ({ token, logprob: logprob(token) })) };
 }
 
-// How far the bar drops each time too few tokens clear it. Sorting a whole vocabulary takes milliseconds.
-const BAR_STEP = 1 / 64;
+// Sorting a whole vocabulary takes milliseconds, so only tokens above a threshold are sorted. The threshold is
+// multiplied by this until enough tokens pass it.
+const THRESHOLD_STEP = 1 / 64;
 
-function best(logits: Float32Array): number {
+function argmax(logits: Float32Array): number {
   let found = 0;
-  let most = -Infinity;
+  let maxLogit = -Infinity;
   for (let token = 0; token < logits.length; token++) {
     const logit = logits[token] as number;
-    if (logit > most) {
+    if (logit > maxLogit) {
       found = token;
-      most = logit;
+      maxLogit = logit;
     } else if (Number.isNaN(logit)) {
       return token;
     }
@@ -60,17 +61,17 @@ export interface Constraint {
   allows(token: number): boolean;
 }
 
-/** Asking about a token is dear, so a constrained draw is among at most this many. */
+/** Checking a token against a grammar is slow, so constrained sampling draws from at most this many tokens. */
 const MAX_ALLOWED = 64;
-/** Tokens are tried in bands of logits, of which one is e⁸ times as likely as the next. */
+/** Tokens are checked from the likeliest down, in bands of logits this wide: a factor of e⁸ in probability. */
 const BAND = 8;
 
 /** Rules out all but the likeliest tokens that are allowed. */
 function keepAllowed(logits: Float32Array, constraint: Constraint): void {
   const logit = (token: number) => logits[token] as number;
   const kept = new Map<number, number>();
-  let top = logit(best(logits));
-  // One more band follows the first that has an allowed token.
+  let top = logit(argmax(logits));
+  // Stops one band after the first that has an allowed token.
   for (let more = 2; more > 0 && top > -Infinity; more -= Number(kept.size > 0)) {
     const band: number[] = [];
     let next = -Infinity;
@@ -104,7 +105,7 @@ export class Sampler {
   /** Overwrites `logits`. */
   next(logits: Float32Array, constraint?: Constraint): number {
     this.#adjust(logits);
-    // A model mostly keeps to the grammar by itself, and then one question is enough.
+    // A model mostly follows the grammar by itself, so sample first and check only that token.
     let token = this.#choose(constraint ? logits.slice() : logits);
     if (constraint && !constraint.allows(token)) {
       keepAllowed(logits, constraint);
@@ -116,11 +117,11 @@ export class Sampler {
   }
 
   #choose(logits: Float32Array): number {
-    const top = best(logits);
-    const most = logits[top] as number;
-    if (!Number.isFinite(most))
-      throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${most} for token ${top}`);
-    return this.#options.temperature === 0 ? top : this.#draw(logits, most);
+    const top = argmax(logits);
+    const maxLogit = logits[top] as number;
+    if (!Number.isFinite(maxLogit))
+      throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${maxLogit} for token ${top}`);
+    return this.#options.temperature === 0 ? top : this.#draw(logits, maxLogit);
   }
 
   #adjust(logits: Float32Array): void {
@@ -137,11 +138,11 @@ export class Sampler {
     for (const [token, bias] of logitBias) change(token, (logit) => logit + bias);
   }
 
-  #draw(weights: Float32Array, most: number): number {
+  #draw(weights: Float32Array, maxLogit: number): number {
     const { temperature, seed } = this.#options;
     let total = 0;
     for (let token = 0; token < weights.length; token++) {
-      weights[token] = Math.exp(((weights[token] as number) - most) / temperature);
+      weights[token] = Math.exp(((weights[token] as number) - maxLogit) / temperature);
       total += weights[token] as number;
     }
     const weight = (token: number) => weights[token] as number;
@@ -154,24 +155,29 @@ export class Sampler {
       left -= weight(token);
       if (left < 0) return token;
     }
-    return best(weights);
+    return argmax(weights);
   }
 
-  /** What passes top-k, then top-p, then min-p. The best token weighs 1. */
+  /** The tokens that pass top-k, then top-p, then min-p. The likeliest token has weight 1. */
   #candidates(weights: Float32Array, total: number): number[] {
     const { topK, topP, minP } = this.#options;
     const weight = (token: number) => weights[token] as number;
     const mass = (tokens: number[]) => tokens.reduce((sum, token) => sum + weight(token), 0);
-    const atLeast = (bar: number) => {
+    const atLeast = (threshold: number) => {
       const tokens: number[] = [];
-      for (let token = 0; token < weights.length; token++) if (weight(token) >= bar) tokens.push(token);
+      for (let token = 0; token < weights.length; token++) if (weight(token) >= threshold) tokens.push(token);
       return tokens;
     };
     if (topK === 0 && topP === 1) return atLeast(minP);
 
     const enough = (tokens: number[]) => (topK > 0 ? tokens.length >= topK : mass(tokens) >= topP * total);
     let tokens: number[] = [];
-    for (let bar = BAR_STEP; !enough(tokens) && Math.fround(bar) > 0; bar *= BAR_STEP) tokens = atLeast(bar);
+    for (
+      let threshold = THRESHOLD_STEP;
+      !enough(tokens) && Math.fround(threshold) > 0;
+      threshold *= THRESHOLD_STEP
+    )
+      tokens = atLeast(threshold);
     tokens = tokens.sort((a, b) => weight(b) - weight(a)).slice(0, topK || undefined);
     let left = topP * (topK > 0 ? mass(tokens) : total);
     return tokens.filter((token, rank) => {

@@ -1,25 +1,29 @@
-// Continuous batching: before each forward pass, admits, preempts and deals out the prompt tokens.
+// Continuous batching with chunked prefill. Before each forward pass it admits waiting requests, divides the
+// token budget among the running ones, and preempts if the cache has no room.
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
 import type { Engine, ForwardRow } from './engine.js';
 import type { Grammars } from './grammar.js';
 import { Job } from './job.js';
-import { type Event, type ModelStats, type Report, type Request, sendError } from './protocol.js';
+import { type Event, type ModelStats, type Report, type Request, serializeError } from './protocol.js';
 
-/** A request is admitted only if all that run would have room for this many more tokens. */
+/** A request is admitted only if it and every running one would have room for this many more tokens. */
 const HEADROOM_TOKENS = 16;
-/** A shorter prefix is quicker to compute twice than to wait a pass for. */
-const WORTH_SHARING_TOKENS = 16;
+/**
+ * A request waits for another to compute a shared prefix of this length. A shorter one is quicker to compute
+ * twice.
+ */
+const MIN_SHARED_TOKENS = 16;
 /** After a pass that blocked the event loop, a busy store gets this share of the pass's time for its calls. */
 const STORE_SHARE = 0.1;
-/** No request is admitted while this many saves are pending for each that may run. */
+/** Admission stops once the pending saves number this many times `maxSequences`. */
 const SAVES_PER_SEQUENCE = 2;
 
 interface Limits {
   chunkTokens: number;
   maxSequences: number;
   hasState: boolean;
-  /** What one sequence of this length needs. */
+  /** The cache bytes that one sequence of this length needs. */
   bytesFor(tokens: number): number;
 }
 
@@ -34,8 +38,8 @@ export class Scheduler {
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
   readonly #hasStore: boolean;
-  /** Their prompts are to come back from the store, and say whether that has started. */
-  readonly #fetching = new Map<Job, boolean>();
+  /** Jobs whose prompts are to be prefetched from the store, each with whether its prefetch has started. */
+  readonly #prefetching = new Map<Job, boolean>();
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
@@ -43,8 +47,10 @@ export class Scheduler {
   readonly #saving = new Set<Promise<void>>();
   #events: Event[] = [];
   #working: Promise<void> | undefined;
-  /** Set from a preemption until a request ends: admitting sooner would only bring on the next. */
-  #crowded = false;
+  /**
+   * Set from a preemption until a request ends, since admitting one sooner would only cause another preemption.
+   */
+  #admissionPaused = false;
   readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0 };
 
   constructor(engine: Engine, grammars: Grammars, limits: Limits, report: (report: Report) => void) {
@@ -61,56 +67,63 @@ export class Scheduler {
       ...this.#cache.stats(),
       ...this.#counts,
       running: this.#running.size,
-      waiting: this.#fetching.size + this.#waiting.length,
+      waiting: this.#prefetching.size + this.#waiting.length,
     };
   }
 
   submit(request: Request): void {
     const job = new Job(request, this.#grammars);
-    if (this.#hasStore) this.#fetching.set(job, false);
+    if (this.#hasStore) this.#prefetching.set(job, false);
     else this.#enqueue(job);
-    this.#flush();
+    this.#sendReport();
   }
 
-  /** Reports once the store has what has ended so far, with an event if there is an `id`. */
+  /** Waits for the pending saves and then sends a report. With an `id`, that report answers a `flush` command. */
   async flushStore(id?: number, strict = false): Promise<void> {
-    const error = await this.#cache.flush({ strict }).then(() => undefined, sendError);
+    const error = await this.#cache.flush({ strict }).then(() => undefined, serializeError);
     if (id !== undefined) this.#events.push({ kind: 'ended', id, error });
-    this.#flush();
+    this.#sendReport();
   }
 
-  /** A running request ends with the pass that it is in, since closing its sequence would abort the others. */
+  /**
+   * A running request ends after the current pass, since closing its sequence would abort the step for the
+   * whole batch.
+   */
   cancel(id: number): void {
-    const job = [...this.#fetching.keys(), ...this.#waiting, ...this.#running.keys()].find(
+    const job = [...this.#prefetching.keys(), ...this.#waiting, ...this.#running.keys()].find(
       ({ request }) => request.id === id,
     );
     if (!job) return;
     job.cancelled = true;
     if (this.#running.has(job)) return;
     this.#end(job, { kind: 'ended', id });
-    this.#flush();
+    this.#sendReport();
   }
 
   /** Cancels everything, and resolves once nothing runs. */
   async drain(): Promise<void> {
-    for (const job of [...this.#fetching.keys(), ...this.#waiting, ...this.#running.keys()])
+    for (const job of [...this.#prefetching.keys(), ...this.#waiting, ...this.#running.keys()])
       this.cancel(job.request.id);
     await this.#working;
   }
 
-  /** Only for those that are next in line: more would evict each other before they open. */
-  #fetchNext(): void {
+  /**
+   * Starts prefetches only for the jobs that are next in line. More would evict each other's pages before they
+   * open.
+   */
+  #prefetchNext(): void {
     const room = Math.max(0, this.#limits.maxSequences - this.#waiting.length);
-    for (const [job, started] of [...this.#fetching].slice(0, room)) if (!started) void this.#fetch(job);
+    for (const [job, started] of [...this.#prefetching].slice(0, room))
+      if (!started) void this.#prefetch(job);
   }
 
-  async #fetch(job: Job): Promise<void> {
-    this.#fetching.set(job, true);
-    // The prompt cannot come back into room that saves still hold.
+  async #prefetch(job: Job): Promise<void> {
+    this.#prefetching.set(job, true);
+    // Pending saves hold pages, so wait for them if the prefetched prompt would not fit otherwise.
     if (this.#saving.size > 0 && !this.#hasRoom(job, 0)) await Promise.all(this.#saving);
-    // It rejects only for what `open` will refuse again.
+    // `prefetch` rejects only for bad arguments, and `open` will report those.
     await this.#cache.prefetch(job.tokens, job.request.open).catch(() => 0);
-    if (this.#fetching.delete(job)) this.#enqueue(job);
+    if (this.#prefetching.delete(job)) this.#enqueue(job);
   }
 
   #enqueue(job: Job): void {
@@ -124,14 +137,14 @@ export class Scheduler {
     while (this.#waiting.length + this.#running.size > 0) {
       this.#endCancelled();
       this.#admit();
-      const rows = this.#fit(this.#deal());
-      if (this.#events.length > 0) this.#flush();
+      const rows = this.#buildBatch(this.#budgetTokens());
+      if (this.#events.length > 0) this.#sendReport();
       const isHeldUp = rows.length === 0 && this.#waiting.length + this.#running.size > 0;
       if (isHeldUp && this.#saving.size > 0) await Promise.race(this.#saving);
       const started = performance.now();
       await this.#pass(rows);
       this.#endCancelled();
-      this.#flush();
+      this.#sendReport();
       if (!this.#engine.yields) await this.#yieldAfter(performance.now() - started);
     }
     this.#working = undefined;
@@ -143,21 +156,25 @@ export class Scheduler {
     }
   }
 
-  /** Lets commands in. A prefetch or a save is many calls in a row, and each would otherwise wait a pass. */
+  /**
+   * Yields to the event loop, so that commands arrive. A prefetch or a save is many store calls in a row, and
+   * each would otherwise wait for a whole pass, so a busy store gets some more time.
+   */
   async #yieldAfter(passMs: number): Promise<void> {
     await setImmediate();
     const until = performance.now() + STORE_SHARE * passMs;
-    const storeIsBusy = () => this.#fetching.size > 0 || this.#cache.stats().store?.queued;
+    const storeIsBusy = () => this.#prefetching.size > 0 || this.#cache.stats().store?.queued;
     while (this.#hasStore && performance.now() + 1 < until && storeIsBusy()) await setTimeout(1);
   }
 
-  /** The one place where a request meets the cache: at first, and again after each preemption. */
+  /** Opens the job's sequence, when it is first admitted and again after each preemption. */
   #open(job: Job): void {
     const { open } = job.request;
-    // Those that wait for this one's prefix can resume only where it leaves a checkpoint.
+    // A recurrent model resumes only at a checkpoint, so ask for one wherever a waiting prompt branches off
+    // this one.
     const branches = this.#waiting
       .map((other) => (other === job ? 0 : job.commonLength(other)))
-      .filter((common) => common >= WORTH_SHARING_TOKENS && common < job.tokens.length);
+      .filter((common) => common >= MIN_SHARED_TOKENS && common < job.tokens.length);
     const checkpoints = [...Array.from(open.checkpoints ?? []), ...branches];
     const sequence = this.#cache.open(job.tokens, this.#limits.hasState ? { ...open, checkpoints } : open);
     this.#waiting = this.#waiting.filter((other) => other !== job);
@@ -168,18 +185,18 @@ export class Scheduler {
 
   #admit(): void {
     for (const job of this.#waiting) {
-      if (this.#crowded || this.#running.size >= this.#limits.maxSequences) return;
+      if (this.#admissionPaused || this.#running.size >= this.#limits.maxSequences) return;
       if (this.#saving.size >= SAVES_PER_SEQUENCE * this.#limits.maxSequences) return;
       let shared = 0;
-      let comingSoon = false;
+      let isBeingComputed = false;
       for (const [other, sequence] of this.#running) {
         const common = job.commonLength(other);
         shared = Math.max(shared, common);
-        comingSoon ||= common >= WORTH_SHARING_TOKENS && common > sequence.length;
+        isBeingComputed ||= common >= MIN_SHARED_TOKENS && common > sequence.length;
       }
       // Another request is computing this one's prefix, such as a system prompt.
-      if (comingSoon) continue;
-      // Nothing overtakes a request that waits for room, or a long one would wait for ever.
+      if (isBeingComputed) continue;
+      // Later requests may not overtake one that waits for room, or a long prompt could wait for ever.
       if (this.#running.size + this.#saving.size > 0 && !this.#hasRoom(job, shared)) return;
       try {
         this.#open(job);
@@ -200,38 +217,39 @@ export class Scheduler {
   }
 
   /**
-   * How many tokens each request may add. Decoding ones get theirs. The shortest prompts go first, so that
-   * none waits behind a long one, but half of the chunk is kept for the oldest.
+   * How many tokens each request may add in the next pass. A decoding request always gets its one token.
+   * Prefills share the chunk, shortest first so that none waits behind a long one, but half of it is reserved
+   * for the oldest so that it cannot starve.
    */
-  #deal(): Map<Job, number> {
+  #budgetTokens(): Map<Job, number> {
     const lacking = Array.from(this.#running, ([job, { length }]) => ({
       job,
       count: job.tokens.length - length,
     }));
-    const shares = new Map(lacking.filter(({ count }) => count === 1).map(({ job }) => [job, 1]));
+    const budgets = new Map(lacking.filter(({ count }) => count === 1).map(({ job }) => [job, 1]));
     const prompts = lacking.filter(({ count }) => count > 1);
-    let left = Math.min(this.#limits.chunkTokens, this.#engine.stepTokens - shares.size);
+    let left = Math.min(this.#limits.chunkTokens, this.#engine.stepTokens - budgets.size);
     const [oldest] = prompts;
-    let kept = Math.min(Math.ceil(left / 2), oldest?.count ?? 0);
+    let reserved = Math.min(Math.ceil(left / 2), oldest?.count ?? 0);
     for (const prompt of prompts.sort((a, b) => a.count - b.count)) {
-      if (prompt === oldest) kept = 0;
-      const share = Math.min(prompt.count, left - kept);
-      if (share > 0) shares.set(prompt.job, share);
-      left -= share;
+      if (prompt === oldest) reserved = 0;
+      const budget = Math.min(prompt.count, left - reserved);
+      if (budget > 0) budgets.set(prompt.job, budget);
+      left -= budget;
     }
-    return shares;
+    return budgets;
   }
 
   /**
-   * Rows that the cache has room for. Chunks shrink first, and then the newest request is preempted, unless a
-   * save is about to free room: then there are no rows.
+   * Builds a batch that the cache has room for. First the chunks shrink, and then the newest request is
+   * preempted. If a pending save is about to free room, it returns an empty batch instead of preempting.
    */
-  #fit(shares: Map<Job, number>): Row[] {
-    for (let most = this.#limits.chunkTokens; ; ) {
+  #buildBatch(budgets: Map<Job, number>): Row[] {
+    for (let maxTokens = this.#limits.chunkTokens; ; ) {
       const rows = [...this.#running].flatMap(([job, sequence]) => {
-        const share = shares.get(job);
-        if (share === undefined) return [];
-        const tokens = job.nextTokens(sequence, Math.min(share, most));
+        const budget = budgets.get(job);
+        if (budget === undefined) return [];
+        const tokens = job.nextTokens(sequence, Math.min(budget, maxTokens));
         return [
           { job, sequence, tokens, wantsLogits: sequence.length + tokens.length === job.tokens.length },
         ];
@@ -240,12 +258,12 @@ export class Scheduler {
       if (this.#cache.fits(rows.map(({ sequence, tokens }) => ({ sequence, tokens })))) return rows;
       const longest = Math.max(...rows.map(({ tokens }) => tokens.length));
       if (longest > 1) {
-        most = longest >> 1;
+        maxTokens = longest >> 1;
       } else if (this.#saving.size > 0) {
         return [];
       } else {
         this.#preemptNewest();
-        most = this.#limits.chunkTokens;
+        maxTokens = this.#limits.chunkTokens;
       }
     }
   }
@@ -262,7 +280,7 @@ export class Scheduler {
     }
     this.#release(job);
     this.#waiting.unshift(job);
-    this.#crowded = true;
+    this.#admissionPaused = true;
     this.#counts.preemptions++;
   }
 
@@ -279,7 +297,8 @@ export class Scheduler {
         if (!second) return this.#fail(first.job, error);
       }
     }
-    // After a failure too, so that one request's overflow does not end the others.
+    // One row at a time: either the engine cannot batch, or the batch failed and only the request at fault
+    // should.
     for (const row of rows) await this.#pass([row]);
   }
 
@@ -300,11 +319,11 @@ export class Scheduler {
   }
 
   #release(job: Job): void {
-    this.#fetching.delete(job);
+    this.#prefetching.delete(job);
     const sequence = this.#running.get(job);
     if (sequence && this.#hasStore) this.#save(sequence);
     else sequence?.close();
-    if (this.#running.delete(job)) this.#crowded = false;
+    if (this.#running.delete(job)) this.#admissionPaused = false;
     else this.#waiting = this.#waiting.filter((other) => other !== job);
   }
 
@@ -327,11 +346,11 @@ export class Scheduler {
   }
 
   #fail(job: Job, error: unknown): void {
-    this.#end(job, { kind: 'ended', id: job.request.id, error: sendError(error) });
+    this.#end(job, { kind: 'ended', id: job.request.id, error: serializeError(error) });
   }
 
-  #flush(): void {
-    this.#fetchNext();
+  #sendReport(): void {
+    this.#prefetchNext();
     this.#report({ kind: 'report', events: this.#events, stats: this.stats() });
     this.#events = [];
   }

@@ -25,7 +25,9 @@ const MODEL_FIELDS = [
   'tokenizer',
 ] as const;
 
-/** The cache checks these when the worker makes it, but they have to get there. */
+/**
+ * The worker's cache checks these options. Here they only have to be cloneable, so that they can be sent to it.
+ */
 function toSendable(options: object): Settings['cache'] {
   for (const [name, value] of Object.entries(options)) {
     try {

@@ -3,15 +3,15 @@ import type { MessagePort } from 'node:worker_threads';
 import type { Store } from '../store/store.js';
 import {
   type Command,
+  deserializeError,
   type Host,
-  receiveError,
   type StoreAnswer,
   type StoreCall,
-  sendError,
+  serializeError,
 } from './protocol.js';
 
-/** On the caller's side. */
-export function offerStore(store: Store, host: Host): void {
+/** On the caller's side: runs the worker's calls on the real store. */
+export function answerStoreCalls(store: Store, host: Host): void {
   host.listen(async (message) => {
     if (message.kind !== 'call') return;
     const { id, method, key, record } = message;
@@ -19,13 +19,13 @@ export function offerStore(store: Store, host: Host): void {
       const result = await (method === 'set' ? store.set(key, record as Uint8Array) : store[method](key));
       host.send({ kind: 'answer', id, result: method === 'get' || method === 'has' ? result : undefined });
     } catch (error) {
-      host.send({ kind: 'answer', id, error: sendError(Object(error)) });
+      host.send({ kind: 'answer', id, error: serializeError(Object(error)) });
     }
   });
 }
 
-/** On the worker. */
-export function reachStore(port: MessagePort, maxBytes: number | undefined): Store {
+/** On the worker: a `Store` that forwards each call to the caller. */
+export function storeProxy(port: MessagePort, maxBytes: number | undefined): Store {
   const waiting = new Map<number, (answer: StoreAnswer) => void>();
   let nextId = 0;
   port.on('message', (command: Command) => command.kind === 'answer' && waiting.get(command.id)?.(command));
@@ -38,7 +38,7 @@ export function reachStore(port: MessagePort, maxBytes: number | undefined): Sto
     port.postMessage({ kind: 'call', id, method, key, record } satisfies StoreCall);
     const { result, error } = await new Promise<StoreAnswer>((resolve) => waiting.set(id, resolve));
     waiting.delete(id);
-    if (error) throw receiveError(error);
+    if (error) throw deserializeError(error);
     return result as Result;
   };
   return {

@@ -12,8 +12,8 @@ export function threadHost(entry: URL, workerData: unknown): Host {
   return {
     send: (message) => worker.postMessage(message),
     listen: (listener) => worker.on('message', listener),
-    hold: (held) => (held ? worker.ref() : worker.unref()),
-    gone: new Promise((resolve) => {
+    keepAlive: (isKept) => (isKept ? worker.ref() : worker.unref()),
+    exited: new Promise((resolve) => {
       worker.once('exit', () =>
         resolve(failure ?? new PagewiseError('CLOSED', "the model's thread has exited")),
       );

@@ -3,7 +3,7 @@ import { Tokenizer } from '@huggingface/tokenizers';
 import * as check from '../checks.js';
 import type { Fields } from '../config/fields.js';
 import { PagewiseError } from '../errors.js';
-import { readSpelling } from './byte-level.js';
+import { fromByteLevel } from './byte-level.js';
 import type { EngineTokenizer } from './engine.js';
 import { objectsIn, readObject, readOptionalObject, readTemplate } from './repository-files.js';
 
@@ -17,8 +17,11 @@ function sentencePieceBytes(text: string): Uint8Array {
 const plain = (fields: Fields) =>
   Object.fromEntries(fields.names().map((name) => [name, fields.value(name) ?? null]));
 
-/** A repository has the first of these files, and ONNX Runtime's model builder writes the second. */
-async function readEndings(folder: string): Promise<number[]> {
+/**
+ * The tokens that end a reply. A repository lists them in generation_config.json, and an export by ONNX
+ * Runtime's model builder in genai_config.json.
+ */
+async function readStopTokens(folder: string): Promise<number[]> {
   const generation = await readOptionalObject(folder, 'generation_config.json');
   const builder = await readOptionalObject(folder, 'genai_config.json');
   return [generation, ...(builder.has('model') ? [builder.section('model')] : [])].flatMap((fields) =>
@@ -60,7 +63,7 @@ export async function readTokenizer(folder: string): Promise<EngineTokenizer> {
       bosToken,
       eosToken,
       addsBos: bosToken !== undefined && whole.encode('').ids[0] === bosToken,
-      stopTokens: [...new Set((await readEndings(folder)).concat(eosToken ?? []))],
+      stopTokens: [...new Set((await readStopTokens(folder)).concat(eosToken ?? []))],
       controlTokens: [...added].filter(([, { special }]) => special).map(([id]) => id),
     },
     encode(text, { parseSpecial, addSpecial }) {
@@ -72,7 +75,7 @@ export async function readTokenizer(folder: string): Promise<EngineTokenizer> {
       // The embeddings may have rows that no token uses.
       const text = added.get(token)?.content ?? whole.id_to_token(token) ?? '';
       if (!isByteLevel) return sentencePieceBytes(text);
-      return added.has(token) ? Buffer.from(text) : readSpelling(text);
+      return added.has(token) ? Buffer.from(text) : fromByteLevel(text);
     },
   };
 }

@@ -41,7 +41,7 @@ export async function parseGrammar(library: Library, text: string): Promise<XGra
     );
     const body = size === 1 ? terms : groups.map(ruleFor);
     const name = `pagewise-${rules.length}`;
-    // A rule that refers to another is not inlined again.
+    // XGrammar inlines a rule unless it refers to another, so each one starts with the empty rule.
     rules.push(`${name} ::= pagewise-empty ${body.join(' ')}`);
     return name;
   }
@@ -50,7 +50,7 @@ export async function parseGrammar(library: Library, text: string): Promise<XGra
   const cut = given.toString().replace(RULE, (whole, name: string, choices: string) => {
     const isSimple =
       (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MAX_TERMS;
-    // JSON's own rules are sound, and a long string needs them as they are, with their recursion last.
+    // The built-in JSON rules do not have the bug, and must stay tail-recursive for the sake of long strings.
     if (isSimple || name.includes('basic_')) return whole;
     return `${name} ::= (${choices.replace(CHOICE, (choice) => ruleFor(choice.match(TERM) ?? ['""']))})`;
   });

@@ -1,4 +1,4 @@
-// One forward pass: ONNX Runtime and the cache take turns over the plan's stages.
+// One forward pass: the plan's stages in order, dense ones in ONNX Runtime and attention in the cache.
 import type { KvCache, Step } from '../index.js';
 import type { ForwardRow } from '../model/engine.js';
 import { LOGITS, OWN_POSITIONS, POSITIONS, TOKENS } from './graph/names.js';
@@ -67,14 +67,18 @@ function stateOf(step: Step, state: StateSlot, row: number) {
   };
 }
 
-/** For each stage, the values that nothing reads after it. A long chunk's would add up to gigabytes. */
+/**
+ * For each stage, the values to free after it, since nothing later reads them. Kept to the end, a long chunk's
+ * would take gigabytes.
+ */
 function lastUses(plan: Plan): string[][] {
   const last = new Map<string, number>();
   for (const [index, stage] of plan.stages.entries()) {
-    const reads = stage.kind === 'attention' ? stage.qkv : (plan.segments[stage.segment]?.inputs ?? []);
+    const reads = stage.kind === 'attention' ? stage.qkv : (plan.subgraphs[stage.subgraph]?.inputs ?? []);
     for (const name of reads) last.set(name, index);
   }
-  for (const name of [plan.head.hidden, ...plan.denseStates.map(({ present }) => present)]) last.delete(name);
+  for (const name of [plan.head.hidden, ...plan.unfusedStates.map(({ present }) => present)])
+    last.delete(name);
   return plan.stages.map((_, index) => [...last].filter(([, at]) => at === index).map(([name]) => name));
 }
 
@@ -101,15 +105,15 @@ export class Forward {
     });
     const step = this.#cache.begin(rows.map(({ sequence, tokens }) => ({ sequence, tokens })));
     try {
-      // A plan that has these is never given a second row.
-      const denseStates = this.#plan.denseStates.map((slot) => ({ slot, ...stateOf(step, slot, 0) }));
-      for (const { slot, past } of denseStates) values.set(slot.past, past);
+      // Row 0 is the only row: a plan with unfused states runs one sequence at a time.
+      const unfusedStates = this.#plan.unfusedStates.map((slot) => ({ slot, ...stateOf(step, slot, 0) }));
+      for (const { slot, past } of unfusedStates) values.set(slot.past, past);
       for (const [index, stage] of this.#plan.stages.entries()) {
         if (abandoned()) return new Map();
         for (const [name, value] of await this.#stage(stage, step, values, spans)) values.set(name, value);
         for (const name of this.#lastUses[index] ?? []) values.delete(name);
       }
-      for (const { keep } of denseStates) keep(values);
+      for (const { keep } of unfusedStates) keep(values);
       const logits = await this.#head(values, spans);
       step.commit();
       return logits;
@@ -119,7 +123,7 @@ export class Forward {
   }
 
   async #stage(stage: Stage, step: Step, values: Values, spans: readonly Span[]): Promise<Values> {
-    if (stage.kind === 'dense') return this.#session.run(stage.segment, (name) => need(values, name));
+    if (stage.kind === 'dense') return this.#session.run(stage.subgraph, (name) => need(values, name));
     if (stage.kind === 'attention') {
       const [q, k, v] = [need(values, stage.qkv[0]), need(values, stage.qkv[1]), need(values, stage.qkv[2])];
       // This thread has nothing else to do meanwhile, and the blocking call copies nothing.
@@ -128,11 +132,11 @@ export class Forward {
     }
 
     // A recurrent node would carry one sequence's state into the next, so each runs by itself.
-    const { segment, state, tokenAxis, output } = stage;
+    const { subgraph, state, tokenAxis, output } = stage;
     const parts = [];
     for (const [row, { start, end }] of spans.entries()) {
       const { past, keep } = stateOf(step, state, row);
-      const outputs = await this.#session.run(segment, (name) => {
+      const outputs = await this.#session.run(subgraph, (name) => {
         if (name === state.past) return past;
         const value = need(values, name);
         return spans.length === 1 ? value : join([{ value, start, end }], tokenAxis);
@@ -150,7 +154,7 @@ export class Forward {
     const { head, vocabSize } = this.#plan;
     const value = need(values, head.hidden);
     const lastTokens = wanting.map(({ end }) => ({ value, start: end - 1, end }));
-    const logits = floats(need(await this.#session.run(head.segment, () => join(lastTokens, 1)), LOGITS));
+    const logits = floats(need(await this.#session.run(head.subgraph, () => join(lastTokens, 1)), LOGITS));
     const width = logits.length / wanting.length;
     return new Map(wanting.map(({ row }, i) => [row, logits.subarray(i * width, i * width + vocabSize)]));
   }

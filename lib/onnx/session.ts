@@ -35,7 +35,7 @@ function messageOf(error: unknown): string {
   );
 }
 
-/** Runs a cut model's segments in ONNX Runtime. */
+/** Runs a partitioned model's subgraphs in ONNX Runtime. */
 export class Session {
   readonly #runtime: typeof Ort;
   readonly #session: Ort.InferenceSession;
@@ -71,7 +71,7 @@ export class Session {
       extra: {
         session: {
           model_external_initializers_file_folder_path: weightsFolder,
-          // Its threads must leave the cores to attention between segments.
+          // Its threads must stop spinning after each call, to leave the cores to attention.
           force_spinning_stop: '1',
         },
       },
@@ -85,10 +85,10 @@ export class Session {
     }
   }
 
-  /** Reads a segment's inputs with `read`, and returns its outputs. */
-  async run(segment: number, read: (name: string) => Value): Promise<Values> {
-    const call = this.#calls[segment];
-    if (!call) throw new RangeError(`there is no segment ${segment}`);
+  /** Runs a subgraph on the inputs that `read` gives, and returns its outputs. */
+  async run(subgraph: number, read: (name: string) => Value): Promise<Values> {
+    const call = this.#calls[subgraph];
+    if (!call) throw new RangeError(`there is no subgraph ${subgraph}`);
     const feeds = { ...call.feeds };
     for (const { slot, value, type } of call.inputs) {
       const { data, dims } = read(value);

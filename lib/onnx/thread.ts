@@ -15,7 +15,7 @@ export function startWorker(): Host {
   const host = threadHost(entryOf('worker', import.meta.url), gate.flags);
   if (gates.size === 0) process.on('exit', shutGates);
   gates.add(gate);
-  void host.gone.then(() => {
+  void host.exited.then(() => {
     gates.delete(gate);
     if (gates.size === 0) process.off('exit', shutGates);
   });

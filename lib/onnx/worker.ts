@@ -1,7 +1,7 @@
 // The thread that owns the model. ONNX Runtime blocks whichever thread calls it.
 import { workerData } from 'node:worker_threads';
 import { estimateBytes, KvCache } from '../index.js';
-import { serve } from '../model/serve.js';
+import { runWorker } from '../model/worker-main.js';
 import { Forward } from './forward.js';
 import { Gate } from './gate.js';
 import { assemble } from './graph/assemble.js';
@@ -25,7 +25,7 @@ async function tryOneToken(plan: Plan, session: Session): Promise<void> {
   }
 }
 
-await serve(async ({ path, threads }, makeCache) => {
+await runWorker(async ({ path, threads }, makeCache) => {
   const file = new ModelFile(path);
   const plan = planModel(file);
   const cache = makeCache(plan.layers);

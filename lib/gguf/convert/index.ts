@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { readObject } from '../../model/repository-files.js';
 import { convertWeights, readArchitecture } from './llama.js';
-import { openSafetensors, type StoredTensor } from './safetensors.js';
+import { openSafetensors, type SourceTensor } from './safetensors.js';
 import { readVocabulary } from './vocabulary.js';
 import { writeGguf } from './writer.js';
 
@@ -18,14 +18,14 @@ export async function planConversion(folder: string): Promise<Convert> {
   const architecture = readArchitecture(config);
   const vocabulary = await readVocabulary(folder, config, architecture.vocabSize);
   return async (weights, target, signal) => {
-    const stored = new Map<string, StoredTensor>();
+    const sources = new Map<string, SourceTensor>();
     for (const file of weights) {
-      for (const [name, tensor] of await openSafetensors(join(folder, file))) stored.set(name, tensor);
+      for (const [name, tensor] of await openSafetensors(join(folder, file))) sources.set(name, tensor);
     }
     await writeGguf(
       target,
       { ...architecture.metadata, ...vocabulary },
-      convertWeights(architecture, stored),
+      convertWeights(architecture, sources),
       signal,
     );
   };

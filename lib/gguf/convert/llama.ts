@@ -6,18 +6,18 @@ import { FULL, readAttention } from '../../config/model.js';
 import { commonRopeSource, readRope } from '../../config/rope.js';
 import { PagewiseError } from '../../errors.js';
 import { quantizeQ8 } from './quantize.js';
-import type { StoredTensor } from './safetensors.js';
+import type { SourceTensor } from './safetensors.js';
 import { bytesOf, F32, type Metadata, Q8_0, type Tensor } from './writer.js';
 
 const FAMILIES = new Map([
   ['llama', llama],
   ['mistral', mistral],
 ]);
-/** These only rescale frequencies, which one tensor can say. YaRN also scales the scores. */
+/** These only rescale frequencies, which the `rope_freqs` tensor can express. YaRN also scales the scores. */
 const ROPE_TYPES = ['default', 'linear', 'llama3'];
 /** llama.cpp's number for a file that is mostly Q8_0. */
 const FILE_TYPE = 7;
-/** Values converted at a time. The event loop turns between pieces. */
+/** Values converted at a time, so that the event loop is never blocked for long. */
 const PIECE_VALUES = 2 ** 19;
 
 interface Weight {
@@ -25,7 +25,7 @@ interface Weight {
   target: string;
   /** Rows, and then columns for a matrix. */
   shape: [number] | [number, number];
-  /** Set if the rows are heads that RoPE turns. */
+  /** Set for the q and k projections, whose rows must be reordered within each head for llama.cpp's RoPE. */
   headDim?: number;
 }
 
@@ -124,7 +124,7 @@ export function readArchitecture(given: Fields): Architecture {
   return { vocabSize, metadata, weights, ropeFactors };
 }
 
-/** transformers turns row i of a head together with row i + half, and llama.cpp turns neighbours. */
+/** transformers' RoPE pairs row i of a head with row i + half, and llama.cpp's pairs neighbouring rows. */
 function interleave(head: Float32Array, rows: number): Float32Array {
   const columns = head.length / rows;
   const result = new Float32Array(head.length);
@@ -135,14 +135,14 @@ function interleave(head: Float32Array, rows: number): Float32Array {
   return result;
 }
 
-function convert({ source, target, shape, headDim }: Weight, stored: StoredTensor): Tensor {
+function convert({ source, target, shape, headDim }: Weight, input: SourceTensor): Tensor {
   const [rows, columns = 1] = shape;
   // Vectors stay in f32, as does a matrix whose rows are not whole blocks.
   const type = columns % Q8_0.blockValues === 0 ? Q8_0 : F32;
   const step = headDim ?? Math.ceil(PIECE_VALUES / columns);
   async function* data() {
     for (let row = 0; row < rows; row += step) {
-      const read = await stored.read(row * columns, Math.min(step, rows - row) * columns);
+      const read = await input.read(row * columns, Math.min(step, rows - row) * columns);
       const values = headDim ? interleave(read, headDim) : read;
       yield type === F32 ? bytesOf(values) : quantizeQ8(values, source);
     }
@@ -153,19 +153,19 @@ function convert({ source, target, shape, headDim }: Weight, stored: StoredTenso
 /** The weights must be just those that the config calls for. */
 export function convertWeights(
   { weights, ropeFactors }: Architecture,
-  stored: Map<string, StoredTensor>,
+  sources: Map<string, SourceTensor>,
 ): Tensor[] {
   const known = new Set(weights.map(({ source }) => source));
   // transformers ignores these too: a tied head's copy, and the frequencies that old versions saved.
   const isSpare = (name: string) => name === 'lm_head.weight' || name.endsWith('.rotary_emb.inv_freq');
-  const unknown = [...stored.keys()].find((name) => !known.has(name) && !isSpare(name));
+  const unknown = [...sources.keys()].find((name) => !known.has(name) && !isSpare(name));
   if (unknown)
     throw new PagewiseError(
       'UNSUPPORTED',
       `the weight ${show(unknown)} is no part of the Llama in config.json`,
     );
   const tensors = weights.map((weight) => {
-    const tensor = stored.get(weight.source);
+    const tensor = sources.get(weight.source);
     if (!tensor) throw new RangeError(`the weight ${weight.source} is missing`);
     if (tensor.shape.join() === weight.shape.join()) return convert(weight, tensor);
     throw new RangeError(`${weight.source} must have the shape [${weight.shape}], got [${tensor.shape}]`);

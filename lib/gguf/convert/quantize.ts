@@ -32,7 +32,7 @@ export function quantizeQ8(values: Float32Array, name: string): Uint8Array {
     const inverse = scale === 0 ? 0 : Math.fround(1 / scale);
     for (let i = 0; i < blockValues; i++) {
       const scaled = Math.fround((values[from + i] as number) * inverse);
-      // Halves go away from zero. Twice the value, cut to an integer, finds them with no branch.
+      // Rounds half away from zero, as C's roundf does, with no branch: trunc(2x) - trunc(x).
       bytes[to + 2 + i] = ((2 * scaled) | 0) - (scaled | 0);
     }
   }

@@ -10,7 +10,7 @@ const LENGTH_BYTES = 8;
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100_000_000;
 
-export interface StoredTensor {
+export interface SourceTensor {
   shape: number[];
   /** `count` values from the `first`, as f32. */
   read(first: number, count: number): Promise<Float32Array>;
@@ -55,7 +55,7 @@ async function readBytes(path: string, position: number, length: number): Promis
   }
 }
 
-function toTensor(path: string, dataStart: number, entry: Fields): StoredTensor {
+function toTensor(path: string, dataStart: number, entry: Fields): SourceTensor {
   const dtype = DTYPES.get(entry.string('dtype'));
   if (!dtype) throw entry.unsupported('dtype', `but only ${[...DTYPES.keys()].join(', ')} can be converted`);
   const shape = entry.counts('shape', MAX_INT32);
@@ -71,7 +71,7 @@ function toTensor(path: string, dataStart: number, entry: Fields): StoredTensor 
 }
 
 /** Reads only the header. */
-export async function openSafetensors(path: string): Promise<Map<string, StoredTensor>> {
+export async function openSafetensors(path: string): Promise<Map<string, SourceTensor>> {
   const prefix = new BigUint64Array(await readBytes(path, 0, LENGTH_BYTES));
   const length = Number(prefix[0]);
   if (length > MAX_HEADER_BYTES) {

@@ -2,12 +2,15 @@
 import * as check from '../../checks.js';
 import type { Fields } from '../../config/fields.js';
 import { objectsIn, readObject, readOptionalObject, readTemplate } from '../../model/repository-files.js';
-import { byteLevelSplitting, SPACE, sentencePieceSplitting, stepsOf } from './splitting.js';
+import { byteLevelPreTokenizer, SPACE, sentencePiecePreTokenizer, stepsOf } from './pre-tokenizer.js';
 import type { Metadata } from './writer.js';
 
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 };
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
-/** Some tokenizers do not call their turn markers special, which would let any text spell one. */
+/**
+ * Some tokenizers do not mark turn markers such as `<|user|>` as special. They become control tokens here, or
+ * any message could forge a turn.
+ */
 const MARKER = /^<[|｜].+[|｜]>$/;
 
 function readTokens(tokenizer: Fields, size: number, isSentencePiece: boolean) {
@@ -72,7 +75,9 @@ export async function readVocabulary(folder: string, config: Fields, size: numbe
   if (model.has('type') && model.string('type') !== 'BPE')
     throw model.unsupported('type', 'but only BPE is converted');
   const isSentencePiece = model.flag('byte_fallback');
-  const splitting = isSentencePiece ? sentencePieceSplitting(tokenizer) : byteLevelSplitting(tokenizer);
+  const preTokenizer = isSentencePiece
+    ? sentencePiecePreTokenizer(tokenizer)
+    : byteLevelPreTokenizer(tokenizer);
   const { texts, types, ids } = readTokens(tokenizer, size, isSentencePiece);
   const merges = readMerges(model);
 
@@ -88,7 +93,7 @@ export async function readVocabulary(folder: string, config: Fields, size: numbe
   // GGUF has three places for tokens that end a reply.
   const [eos, eot, eom] = new Set(idsOf('eos'));
   return {
-    ...splitting,
+    ...preTokenizer,
     ...readAffixes(tokenizer, settings),
     'tokenizer.ggml.tokens': texts,
     'tokenizer.ggml.token_type': types,

@@ -35,10 +35,11 @@ function candidatesIn(files: readonly HubFile[]): Candidate[] {
   return [...found.values()].filter(({ stem, parts }) => parts === 1 || !found.has(`1 ${stem}`));
 }
 
-/** Q4_K is not Q4_K_M, and F16 is not BF16. */
+/** The candidates whose names have the tag as a whole word: Q4_K must not match Q4_K_M, nor F16 match BF16. */
 function matching(candidates: readonly Candidate[], tag: string): Candidate[] {
   const text = tag.replace(/\.gguf$/, '').replaceAll('.', '\\.');
-  // From the closest match. Unsloth's UD-Q4_K_M is another quantisation, and may lie beside the plain one.
+  // Strictest pattern first. Unsloth's UD-Q4_K_M is a different quantisation, so a plain Q4_K_M is preferred to
+  // it.
   for (const pattern of [`(^|/)${text}$`, `(^|[-._/])(?<!UD-)${text}($|[-./])`, `[-._/]${text}($|[-./])`]) {
     const found = candidates.filter(({ stem }) => new RegExp(pattern, 'i').test(stem));
     if (found.length > 0) return found;

@@ -13,7 +13,10 @@ export function parseName(text: string): ModelName | undefined {
   return repo === undefined ? undefined : { repo, tag };
 }
 
-/** A file comes first, and a mistyped `models/llama.gguf` is reported as missing, not asked of the hub. */
+/**
+ * Whether the text names a repository. An existing file wins over one, and a mistyped path such as
+ * `models/llama.gguf` is reported as a missing file, not looked up on the hub.
+ */
 export function isName(text: string): boolean {
   const name = parseName(text);
   return name !== undefined && !existsSync(text) && (name.tag !== undefined || !/\.gguf$/i.test(text));

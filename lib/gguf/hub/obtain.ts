@@ -4,13 +4,13 @@ import { PagewiseError } from '../../errors.js';
 import { defaultModelsDir, download, filesOf, type HubFile, type TransferOptions } from '../../model/hub.js';
 import { NEEDED_FILES, OPTIONAL_FILES, planConversion } from '../convert/index.js';
 import { chooseGguf, chooseWeights } from './choose.js';
+import { Downloads } from './downloads.js';
 import type { ModelName } from './name.js';
-import { Shelf } from './shelf.js';
 
 const CONVERTED_TAG = 'Q8_0';
 
 function keepConverted(
-  shelf: Shelf,
+  downloads: Downloads,
   { repo, tag }: ModelName,
   files: readonly HubFile[],
   options: TransferOptions,
@@ -29,7 +29,7 @@ function keepConverted(
   }
   const name = `${basename(repo)}-${CONVERTED_TAG}`;
   const file = `${name}.gguf`;
-  return shelf.keep({ name, file, tags: [undefined, CONVERTED_TAG] }, async (folder, scratch) => {
+  return downloads.keep({ name, file, tags: [undefined, CONVERTED_TAG] }, async (folder, scratch) => {
     const small = files.filter(({ path }) => [...NEEDED_FILES, ...OPTIONAL_FILES].includes(path));
     await download(repo, small, scratch, { ...options, progress: false });
     const convert = await planConversion(scratch);
@@ -48,14 +48,14 @@ export async function obtain(
   modelsDir = defaultModelsDir(),
   options: TransferOptions,
 ): Promise<string> {
-  const shelf = new Shelf(resolve(modelsDir, name.repo, 'gguf'));
-  const kept = await shelf.find(name.tag);
+  const downloads = new Downloads(resolve(modelsDir, name.repo, 'gguf'));
+  const kept = await downloads.find(name.tag);
   if (kept) return kept;
   const files = await filesOf(name.repo, options.signal);
   const choice = chooseGguf(name, files);
-  if (!choice) return keepConverted(shelf, name, files, options);
+  if (!choice) return keepConverted(downloads, name, files, options);
   const file = basename((choice.files[0] as HubFile).path);
-  return shelf.keep({ name: choice.stem, file, tags: [name.tag, choice.tag] }, (folder) =>
+  return downloads.keep({ name: choice.stem, file, tags: [name.tag, choice.tag] }, (folder) =>
     download(name.repo, choice.files, folder, options),
   );
 }

@@ -1,6 +1,6 @@
-// Puts all segments into one model, behind a tree of If nodes. A session for each would mean a thread pool
-// and an arena for each. The segments share a few inputs and outputs, called slots, since every call must
-// feed all of a model's inputs.
+// Puts all subgraphs into one model, behind a tree of If nodes that selects one for each call. A session for
+// each would need a thread pool and an arena for each. Every call must feed all of a model's inputs, so the
+// subgraphs share a few inputs and outputs, called slots.
 import { create, toBinary } from '@bufbuild/protobuf';
 import {
   AttributeProto_AttributeType as AttributeType,
@@ -28,17 +28,17 @@ const SLOT_TYPES = { float32: DataType.FLOAT, int64: DataType.INT64 } as const;
 
 type SlotType = keyof typeof SLOT_TYPES;
 
-export interface Binding {
+export interface SlotBinding {
   value: string;
   slot: string;
   type: SlotType;
 }
 
 export interface Route {
-  /** The value of each boolean input that leads to this segment. */
+  /** The value of each boolean input that selects this subgraph. */
   choices: Record<string, boolean>;
-  inputs: Binding[];
-  outputs: Binding[];
+  inputs: SlotBinding[];
+  outputs: SlotBinding[];
 }
 
 export interface Assembly {
@@ -51,19 +51,19 @@ function declare(name: string, elemType: number) {
   return create(ValueInfoProtoSchema, { name, type: { value: { case: 'tensorType', value: { elemType } } } });
 }
 
-function bind(file: ModelFile, plan: Plan, values: readonly string[], side: 'in' | 'out'): Binding[] {
+function bind(file: ModelFile, plan: Plan, values: readonly string[], side: 'in' | 'out'): SlotBinding[] {
   const used = { float32: 0, int64: 0 };
   return values.map((value) => {
     const type = CARRIED_AS[plan.typeOf(value)];
     if (!type) {
-      const reason = `makes a ${DataType[plan.typeOf(value)]} tensor, which cannot pass between segments`;
+      const reason = `makes a ${DataType[plan.typeOf(value)]} tensor, which cannot pass between subgraphs`;
       throw refusal(file.graph.producer(value) ?? value, reason);
     }
     return { value, type, slot: `pagewise/${side}/${type}/${used[type]++}` };
   });
 }
 
-function slotsOf(bindings: readonly Binding[]): Map<string, SlotType> {
+function slotsOf(bindings: readonly SlotBinding[]): Map<string, SlotType> {
   return new Map(bindings.map(({ slot, type }) => [slot, type]));
 }
 
@@ -74,22 +74,23 @@ function convert(from: string, to: string, fromType: number, toType: number): No
 }
 
 export function assemble(file: ModelFile, plan: Plan): Assembly {
-  const depth = Math.ceil(Math.log2(plan.segments.length));
+  const depth = Math.ceil(Math.log2(plan.subgraphs.length));
   const choices = Array.from({ length: depth }, (_, bit) => `pagewise/choice/${bit}`);
-  const parts = plan.segments.map((segment, index) => {
+  const parts = plan.subgraphs.map((subgraph, index) => {
     const route: Route = {
       choices: Object.fromEntries(choices.map((name, bit) => [name, ((index >> bit) & 1) === 1])),
-      inputs: bind(file, plan, segment.inputs, 'in'),
-      outputs: bind(file, plan, segment.outputs, 'out'),
+      inputs: bind(file, plan, subgraph.inputs, 'in'),
+      outputs: bind(file, plan, subgraph.outputs, 'out'),
     };
-    return { segment, route, reads: new Set(segment.nodes.flatMap(({ input }) => input)) };
+    return { subgraph, route, reads: new Set(subgraph.nodes.flatMap(({ input }) => input)) };
   });
   const inputSlots = slotsOf(parts.flatMap(({ route }) => route.inputs));
   const outputSlots = [...slotsOf(parts.flatMap(({ route }) => route.outputs))];
 
   const weights = Array.from(file.graph.initializers.values());
   const shared = weights.filter(({ name }) => {
-    // ONNX Runtime packs a quantised matrix only inside the branch that uses it, and is far slower without.
+    // ONNX Runtime prepacks a quantised matrix only if it is inside the branch that uses it, and is far slower
+    // without that. So such weights are never shared between branches.
     const multiplied = file.graph.readers(name).some(({ opType }) => /MatMul|MoE/.test(opType));
     return !multiplied && parts.filter(({ reads }) => reads.has(name)).length > 1;
   });
@@ -101,7 +102,7 @@ export function assemble(file: ModelFile, plan: Plan): Assembly {
       output: outputSlots.map(([slot, type]) => declare(slot + suffix, SLOT_TYPES[type])),
     });
 
-  const leaf = ({ segment, route, reads }: (typeof parts)[number], suffix: string): GraphProto => {
+  const leaf = ({ subgraph, route, reads }: (typeof parts)[number], suffix: string): GraphProto => {
     const entry = route.inputs.map(({ slot, value, type }) =>
       convert(slot, value, SLOT_TYPES[type], plan.typeOf(value)),
     );
@@ -111,13 +112,13 @@ export function assemble(file: ModelFile, plan: Plan): Assembly {
         ? makeConstant(slot + suffix, { dataType: SLOT_TYPES[type], dims: [0n] })
         : convert(value, slot + suffix, plan.typeOf(value), SLOT_TYPES[type]);
     });
-    return graphOf(`segment${suffix}`, suffix, {
-      node: [...entry, ...segment.nodes, ...exit],
+    return graphOf(`subgraph${suffix}`, suffix, {
+      node: [...entry, ...subgraph.nodes, ...exit],
       initializer: weights.filter((tensor) => reads.has(tensor.name) && !shared.includes(tensor)),
     });
   };
 
-  // The segments whose indices agree with `first` above `bit`.
+  // The If tree over the subgraphs whose indices agree with `first` above `bit`.
   const tree = (first: number, bit: number, suffix: string): GraphProto => {
     const part = parts[first];
     if (part && bit < 0) return leaf(part, suffix);

@@ -32,7 +32,7 @@ function isInside(folder: string, path: string): boolean {
  * Where a model's weights may lie: beside it, or beside its target if it is a link. In a Hugging Face cache
  * every file is a link, either to its repository's `blobs` or to a `blobs/xx` that all repositories share.
  */
-function homesOf(path: string): string[] {
+function weightFoldersOf(path: string): string[] {
   const own = realpathSync(dirname(path));
   const cache = /^(.+)[\\/]models--[^\\/]+[\\/]snapshots[\\/]/.exec(own)?.[1];
   const target = dirname(realpathSync(path));
@@ -44,7 +44,7 @@ function homesOf(path: string): string[] {
 function resolveWeights(path: string, tensors: readonly TensorProto[]): string {
   const locations = tensors.flatMap((tensor) => external(tensor, 'location') ?? []);
   for (const location of locations) location.value = realpathSync(join(dirname(path), location.value));
-  const folder = homesOf(path).find((home) => locations.every(({ value }) => isInside(home, value)));
+  const folder = weightFoldersOf(path).find((home) => locations.every(({ value }) => isInside(home, value)));
   if (folder === undefined) throw refusal(JSON.stringify(path), 'has weights outside its own folder');
   for (const location of locations) location.value = relative(folder, location.value);
   return folder;

@@ -24,7 +24,10 @@ function offsetFromLength(file: ModelFile, reader: NodeProto, input: number): nu
   throw refusal(node, `computes a sequence length, but not as the length of ${MASK}`);
 }
 
-/** The cache knows each sequence's length. That may replace a node's own only if they mean the same. */
+/**
+ * pagewise drops the node's length inputs and uses the cache's lengths, which is right only if those inputs are
+ * the plain length of the mask.
+ */
 export function checkLengths(file: ModelFile, attention: NodeProto): void {
   if (offsetFromLength(file, attention, 5) !== -1 || offsetFromLength(file, attention, 6) !== 0) {
     throw refusal(attention, `does not attend over exactly the length of ${MASK}`);

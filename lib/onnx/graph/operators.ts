@@ -4,7 +4,7 @@ import type { ModelFile } from './file.js';
 import { attribute, intAttribute, MICROSOFT, operatorOf, refusal } from './graph.js';
 
 const words = (text: string) => text.trim().split(/\s+/);
-const contributed = (text: string) => words(text).map((name) => `${MICROSOFT}.${name}`);
+const contribOps = (text: string) => words(text).map((name) => `${MICROSOFT}.${name}`);
 
 const PER_TOKEN = new Set([
   ...words(`
@@ -12,15 +12,15 @@ const PER_TOKEN = new Set([
     Flatten Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less
     LessOrEqual Log Max Min Mod Mul Neg Not Or Pow QuantizeLinear Range Reciprocal Relu Reshape RotaryEmbedding
     Round Shape Sigmoid Sign Sin Softplus Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose Unsqueeze Where`),
-  ...contributed(`
+  ...contribOps(`
     BiasGelu FastGelu GatedAdd GatedRMSNorm GatherBlockQuantized Gelu LinearAttentionGate MatMulBnb4 MatMulNBits
     MoE MRotaryEmbedding QMoE QuickGelu RotaryEmbedding SkipLayerNormalization SkipSimplifiedLayerNormalization`),
 ]);
 
-const PRODUCTS = new Set(['MatMul', 'MatMulInteger', ...contributed('FusedMatMul MatMulIntegerToFloat')]);
+const PRODUCTS = new Set(['MatMul', 'MatMulInteger', ...contribOps('FusedMatMul MatMulIntegerToFloat')]);
 
 /** One scale serves a whole tensor, so each sequence would change the others' results. */
-const SHARE_A_SCALE = new Set(['DynamicQuantizeLinear', ...contributed('DynamicQuantizeMatMul')]);
+const SHARE_A_SCALE = new Set(['DynamicQuantizeLinear', ...contribOps('DynamicQuantizeMatMul')]);
 
 /** These look across tokens, and are right only where the graph's own state supplies the earlier ones. */
 const NEED_STATE = new Set(['Conv', 'CumSum', 'Pad']);

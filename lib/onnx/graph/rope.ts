@@ -19,8 +19,9 @@ export function tableSize(file: ModelFile, node: NodeProto, input: number) {
 }
 
 /**
- * Recovers the frequencies from a node's tables, unless their angles are not in proportion to the position.
- * Each doubling of the position halves the error, and the estimate before it says how many turns were made.
+ * Recovers the RoPE frequencies from a node's tables, or returns undefined if their angles are not proportional
+ * to the position. It reads positions 1, 2, 4 and so on. Each doubling halves the error, and the estimate so
+ * far says how many whole turns the angle has made.
  */
 export function ropeOf(
   file: ModelFile,

@@ -8,11 +8,11 @@ export interface State {
   present: string;
   /** For one sequence. */
   dims: number[];
-  /** The one operator that carries the state, unless the graph spells the recurrence out. */
-  carrier?: Carrier;
+  /** The single operator that updates the state. Undefined if the recurrence is written in plain operators. */
+  fused?: FusedOperator;
 }
 
-interface Carrier {
+interface FusedOperator {
   node: NodeProto;
   /** Where the tokens lie in its output, and in each input that has them. */
   tokenAxis: number;
@@ -28,7 +28,7 @@ export function isRecurrent(node: NodeProto): boolean {
   return TOKEN_AXES[operatorOf(node)] !== undefined;
 }
 
-function carrierOf(graph: Graph, past: string, node: NodeProto): Carrier | undefined {
+function fusedOperatorOf(graph: Graph, past: string, node: NodeProto): FusedOperator | undefined {
   const tokenAxis = TOKEN_AXES[operatorOf(node)]?.(node);
   if (tokenAxis === undefined || node.input[3] !== past || graph.readers(past).length > 1) return undefined;
   if (intAttribute(node, 'ndim', 1) !== 1) throw refusal(node, 'convolves over more than the tokens');
@@ -38,7 +38,7 @@ function carrierOf(graph: Graph, past: string, node: NodeProto): Carrier | undef
 
 function readState(graph: Graph, past: string, reader: NodeProto): State {
   const named = `reads ${JSON.stringify(past)}`;
-  const carrier = carrierOf(graph, past, reader);
+  const fused = fusedOperatorOf(graph, past, reader);
   const [, ...sizes] = graph.shape(past) ?? [];
   if (sizes.length === 0 || !sizes.every((size) => size !== undefined)) {
     throw refusal(reader, `${named}, which has no fixed size; only ${ATTENTION} may keep a past that grows`);
@@ -47,11 +47,11 @@ function readState(graph: Graph, past: string, reader: NodeProto): State {
   if (type !== DataType.FLOAT && type !== DataType.FLOAT16) {
     throw refusal(reader, `${named}, which is neither f32 nor f16`);
   }
-  const present = carrier?.node.output[1] ?? past.replace(/^past(_key_values)?/, 'present');
+  const present = fused?.node.output[1] ?? past.replace(/^past(_key_values)?/, 'present');
   if (!graph.outputs.has(present)) {
     throw refusal(reader, `${named}, but the graph has no output ${JSON.stringify(present)}`);
   }
-  return { past, present, dims: [1, ...sizes], carrier };
+  return { past, present, dims: [1, ...sizes], fused };
 }
 
 export function findStates(graph: Graph): State[] {

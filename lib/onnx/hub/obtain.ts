@@ -11,7 +11,7 @@ export interface OnnxSource {
   repo: string;
   precision: keyof typeof PUBLISHED;
   modelsDir: string;
-  /** One that has the builder. Otherwise it is installed in `modelsDir`. */
+  /** A Python that has the model builder installed. Without it, one is set up in `modelsDir`. */
   python?: string;
 }
 
@@ -24,7 +24,7 @@ const useGguf = (reason: string) =>
   new PagewiseError('UNSUPPORTED', `${reason}; serve a GGUF file of it instead, with pagewise serve --model`);
 
 /** Why the folder's model does not load, if it does not. */
-async function obstacleIn(folder: string): Promise<string | undefined> {
+async function whyNotLoadable(folder: string): Promise<string | undefined> {
   try {
     await (await loadModel(folder)).close();
   } catch (error) {
@@ -41,9 +41,9 @@ async function downloadPublished({ repo, precision }: OnnxSource, files: HubFile
   await mkdir(folder);
   await download(repo, wanted, folder);
   await rename(join(folder, basename(graph)), join(folder, 'model.onnx'));
-  const obstacle = await obstacleIn(folder);
-  if (obstacle) await rm(folder, { recursive: true });
-  return obstacle;
+  const problem = await whyNotLoadable(folder);
+  if (problem) await rm(folder, { recursive: true });
+  return problem;
 }
 
 async function exportFromWeights(from: OnnxSource, files: HubFile[], source: string, target: string) {
@@ -62,8 +62,8 @@ async function exportFromWeights(from: OnnxSource, files: HubFile[], source: str
   // The builder saves the tokenizer as transformers rebuilds it, which loses steps such as SmolLM2's `Digits`.
   for (const { path } of small.filter(({ path }) => path === 'tokenizer.json'))
     await copyFile(join(source, path), join(target, path));
-  const obstacle = await obstacleIn(target);
-  if (obstacle) throw useGguf(`the export of ${repo} was not kept: ${obstacle}`);
+  const problem = await whyNotLoadable(target);
+  if (problem) throw useGguf(`the export of ${repo} was not kept: ${problem}`);
 }
 
 export function folderOf({ repo, precision, modelsDir }: OnnxSource): string {
@@ -80,9 +80,9 @@ export async function obtainOnnx(from: OnnxSource): Promise<string> {
   const scratch = await mkdtemp(`${folder}.partial-`);
   try {
     const target = join(scratch, 'model');
-    const obstacle = await downloadPublished(from, files, target);
-    if (obstacle) {
-      console.error(`Exporting ${from.repo} from its weights, because ${obstacle}.`);
+    const problem = await downloadPublished(from, files, target);
+    if (problem) {
+      console.error(`Exporting ${from.repo} from its weights, because ${problem}.`);
       await exportFromWeights(from, files, join(scratch, 'source'), target);
     }
     await rename(target, folder);

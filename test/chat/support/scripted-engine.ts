@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { workerData } from 'node:worker_threads';
 import type { Sequence } from '../../../lib/index.js';
-import { serve } from '../../../lib/model/serve.js';
+import { runWorker } from '../../../lib/model/worker-main.js';
 import type { EngineScript } from './scripted.js';
 import { scriptedTokenizer } from './scripted-tokenizer.js';
 
@@ -25,7 +25,7 @@ function nextLogits(sequence: Sequence): Float32Array {
   return logits;
 }
 
-await serve(async (_, makeCache) => {
+await runWorker(async (_, makeCache) => {
   const attention = { queryHeads: 1, kvHeads: 1, keyDim: DIM };
   const cache = makeCache(script.recurrent ? [attention, { stateBytes: 64 }] : [attention]);
   return {

@@ -4,7 +4,7 @@
 // column to the next piece. Each `when` is a token too. Attention looks for the last-listed one in the prompt, and
 // sets the column that starts its reply.
 import { bytesOf, F32, type Tensor, writeGguf } from '../../../lib/gguf/convert/writer.js';
-import { spellBytes } from '../../../lib/model/byte-level.js';
+import { toByteLevel } from '../../../lib/model/byte-level.js';
 import { markersOf, type Script } from './script.js';
 
 const [NORMAL, CONTROL, USER_DEFINED] = [1, 3, 4];
@@ -37,13 +37,13 @@ export async function writeScriptedGguf(path: string, script: Script): Promise<s
   const cues = script.replies.slice(1).map(({ when }) => when);
   const taken = new Set([...controls, ...added, ...cues, 'ab']);
   const replies = script.replies.map(({ say }) => cut(say, taken));
-  const bytes = Array.from({ length: 256 }, (_, byte) => spellBytes(Uint8Array.of(byte)));
+  const bytes = Array.from({ length: 256 }, (_, byte) => toByteLevel(Uint8Array.of(byte)));
   const groups: [string[], number][] = [
     [bytes, NORMAL],
     [controls, CONTROL],
     [[...added, ...cues], USER_DEFINED],
     // llama.cpp wants at least one merge.
-    [['ab', ...replies.flat().map((piece) => spellBytes(Buffer.from(piece)))], NORMAL],
+    [['ab', ...replies.flat().map((piece) => toByteLevel(Buffer.from(piece)))], NORMAL],
   ];
   const tokens = groups.flatMap(([texts]) => texts);
   const firstCue = 256 + controls.length + added.length;

@@ -1,7 +1,7 @@
 // An engine whose next token is the last one plus 1, and which blocks its thread as a native pass does.
 import { writeFileSync, writeSync } from 'node:fs';
 import type { ForwardRow } from '../../../lib/model/engine.js';
-import { serve } from '../../../lib/model/serve.js';
+import { runWorker } from '../../../lib/model/worker-main.js';
 import { ABORT, DIM, HANG, THROW, VOCAB_SIZE } from './script.js';
 
 function abort(words: string): never {
@@ -28,7 +28,7 @@ function misbehave({ tokens }: ForwardRow): void {
   }
 }
 
-await serve(async ({ path }, makeCache) => {
+await runWorker(async ({ path }, makeCache) => {
   if (path === 'aborts') abort('assertion failed at load');
   const cache = makeCache([{ queryHeads: 1, kvHeads: 1, keyDim: DIM }], path);
   return {

@@ -4,7 +4,7 @@ import { intAttribute, refusal } from './graph.js';
 import { checkKnown, checkPerToken } from './operators.js';
 
 /** A part of the graph that ONNX Runtime runs in one call. */
-export interface Segment {
+export interface Subgraph {
   nodes: NodeProto[];
   inputs: string[];
   outputs: string[];
@@ -13,21 +13,27 @@ export interface Segment {
 // The output of any other known operator has the type of its first input.
 const CHANGE_TYPE = /^(Equal|Greater|Less|Is|Shape|Where|TopK|ConstantOf|CastLike)|Quantize|Integer/;
 
-/** Deals a graph's nodes out to segments. Each goes to the first one that needs it, and the rest to none. */
-export class Cutter {
-  readonly segments: Segment[] = [];
+/**
+ * Partitions a graph into subgraphs. A node goes to the first that needs it, and nodes that none needs are
+ * dropped.
+ */
+export class Partitioner {
+  readonly subgraphs: Subgraph[] = [];
   readonly #file: ModelFile;
-  readonly #ownState: boolean;
+  readonly #hasUnfusedState: boolean;
   readonly #added = new Map<string, NodeProto>();
   readonly #types = new Map<string, number>();
-  /** What is known at run time by now, and the segment that made it, if one did. */
-  readonly #available = new Map<string, Segment | undefined>();
+  /** The values that will exist at run time by this point, each with the subgraph that makes it, if one does. */
+  readonly #available = new Map<string, Subgraph | undefined>();
   readonly #withTokens = new Set<string>();
 
-  /** With `ownState`, sequences run apart, and the graph's own state lets it look across tokens. */
-  constructor(file: ModelFile, ownState: boolean) {
+  /**
+   * With `hasUnfusedState`, sequences run one at a time and the graph carries its own state, so its nodes may
+   * work across tokens.
+   */
+  constructor(file: ModelFile, hasUnfusedState: boolean) {
     this.#file = file;
-    this.#ownState = ownState;
+    this.#hasUnfusedState = hasUnfusedState;
   }
 
   /** Adds nodes that the file does not have, whose outputs are of this type. */
@@ -47,7 +53,7 @@ export class Cutter {
     this.#types.set(name, type);
   }
 
-  /** The element type of a value that passes between segments. */
+  /** The element type of a value that passes between subgraphs. */
   typeOf(name: string): number {
     const known = this.#types.get(name) ?? this.#file.graph.elementType(name);
     const type = known ?? this.#file.graph.constant(name)?.dataType;
@@ -59,11 +65,11 @@ export class Cutter {
   }
 
   /**
-   * Makes these values available, and returns the index of the segment that does it, if one is needed.
-   * `trusted` is a node that the caller has checked.
+   * Adds the subgraph that computes these values and returns its index, or undefined if they are all available
+   * already. `trusted` is a node that the caller has checked.
    */
-  cut(wanted: readonly string[], trusted?: NodeProto): number | undefined {
-    const segment: Segment = { nodes: [], inputs: [], outputs: [] };
+  addSubgraph(wanted: readonly string[], trusted?: NodeProto): number | undefined {
+    const subgraph: Subgraph = { nodes: [], inputs: [], outputs: [] };
     const made = new Set<string>();
     const varying = new Set<string>();
 
@@ -71,7 +77,7 @@ export class Cutter {
       if (!name || made.has(name) || this.#file.graph.initializers.has(name)) return;
       if (this.#available.has(name)) {
         this.#export(name);
-        if (reader && !segment.inputs.includes(name)) segment.inputs.push(name);
+        if (reader && !subgraph.inputs.includes(name)) subgraph.inputs.push(name);
         return;
       }
       const node = this.#producer(name);
@@ -81,9 +87,10 @@ export class Cutter {
       if (node !== trusted) checkKnown(node);
       for (const input of node.input) visit(input, node);
       const hasTokens = (input: string) => this.#withTokens.has(input);
-      if (!this.#ownState) checkPerToken(this.#file, node, hasTokens);
-      segment.nodes.push(node);
-      // Constants are not passed on: each segment that needs one folds it for itself.
+      if (!this.#hasUnfusedState) checkPerToken(this.#file, node, hasTokens);
+      subgraph.nodes.push(node);
+      // Constants are not passed between subgraphs: each that needs one computes it, and ONNX Runtime folds
+      // that.
       const varies = node.input.some((input) => varying.has(input) || this.#available.has(input));
       for (const output of node.output.filter(Boolean)) {
         made.add(output);
@@ -93,12 +100,12 @@ export class Cutter {
     };
 
     for (const name of wanted) visit(name, undefined);
-    for (const name of varying) this.#available.set(name, segment);
+    for (const name of varying) this.#available.set(name, subgraph);
     for (const name of wanted) {
       if (!this.#available.has(name)) throw refusal(JSON.stringify(name), 'does not depend on the tokens');
       this.#export(name);
     }
-    return segment.nodes.length > 0 ? this.segments.push(segment) - 1 : undefined;
+    return subgraph.nodes.length > 0 ? this.subgraphs.push(subgraph) - 1 : undefined;
   }
 
   #export(name: string): void {

@@ -1,4 +1,5 @@
-// llama.cpp has each way of splitting text into words built in, under a name. This finds tokenizer.json's.
+// llama.cpp has a fixed set of pre-tokenizers, each with a name. This finds the one that matches
+// tokenizer.json.
 import { type Fields, unsupported } from '../../config/fields.js';
 import { objectsIn } from '../../model/repository-files.js';
 import type { Metadata } from './writer.js';
@@ -8,7 +9,7 @@ const DIGIT = String.raw`\p{N}`;
 const LLAMA3 = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
 const TEKKEN = String.raw`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
 
-/** By the patterns that are applied in turn. */
+/** llama.cpp's names, by the pre-tokenizer's regular expressions in order, joined with line breaks. */
 const NAMES = new Map([
   [GPT2, 'gpt-2'],
   [`${DIGIT}\n${GPT2}`, 'smollm'],
@@ -42,7 +43,7 @@ function patternsOf(step: Fields): string[] {
 }
 
 /** For BPE over bytes. */
-export function byteLevelSplitting(tokenizer: Fields): Metadata {
+export function byteLevelPreTokenizer(tokenizer: Fields): Metadata {
   stepsOf(tokenizer, 'normalizer', 'normalizers').forEach(refuse);
   const steps = stepsOf(tokenizer, 'pre_tokenizer', 'pretokenizers');
   const patterns = steps.flatMap(patternsOf);
@@ -58,7 +59,10 @@ export function byteLevelSplitting(tokenizer: Fields): Metadata {
   return { 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': name };
 }
 
-/** Whether a step puts a space before the text. It may do nothing else but respell spaces. */
+/**
+ * Whether a step puts a space before the text. A step that does more than that, or than replace spaces, is
+ * refused.
+ */
 function prependsSpace(step: Fields): boolean {
   const type = step.string('type');
   if (type === 'Prepend' && step.value('prepend') === SPACE) return true;
@@ -73,7 +77,7 @@ function prependsSpace(step: Fields): boolean {
 }
 
 /** For SentencePiece's BPE, which does not split. */
-export function sentencePieceSplitting(tokenizer: Fields): Metadata {
+export function sentencePiecePreTokenizer(tokenizer: Fields): Metadata {
   const steps = [
     ...stepsOf(tokenizer, 'normalizer', 'normalizers'),
     ...stepsOf(tokenizer, 'pre_tokenizer', 'pretokenizers'),

@@ -6,9 +6,16 @@ import { type CacheOptions, capabilities, estimateBytes, KvCache } from '../inde
 import { toMachine } from '../machine.js';
 import type { Engine, LoadEngine } from './engine.js';
 import { Grammars } from './grammar.js';
-import { type Command, type Event, type Loaded, type Message, type Settings, sendError } from './protocol.js';
+import {
+  type Command,
+  type Event,
+  type Loaded,
+  type Message,
+  type Settings,
+  serializeError,
+} from './protocol.js';
 import { Scheduler } from './scheduler.js';
-import { reachStore } from './store-bridge.js';
+import { storeProxy } from './store-bridge.js';
 import { packVocabulary } from './tokenizer.js';
 
 function longestThat(fits: (tokens: number) => boolean): number {
@@ -17,7 +24,10 @@ function longestThat(fits: (tokens: number) => boolean): number {
   return length;
 }
 
-/** What one sequence needs. The scheduler asks on every pass, and an estimate checks all the layers again. */
+/**
+ * `estimateBytes` for one sequence, memoised: the scheduler asks on every pass, and each call checks all the
+ * layers.
+ */
 function estimator(options: CacheOptions): (tokens: number) => number {
   const known = new Map<number, number>();
   return (tokens) => {
@@ -40,7 +50,7 @@ async function load(loadEngine: LoadEngine, port: MessagePort, { store, tokenize
     return new KvCache({
       ...layout,
       modelId: tagged ? JSON.stringify([modelId, stateFormat]) : modelId,
-      store: store && reachStore(port, store.maxBytes),
+      store: store && storeProxy(port, store.maxBytes),
     });
   });
   if (given) engine.tokenizer = given;
@@ -57,7 +67,7 @@ function encode({ tokenizer }: Engine, { id, text, options }: Command & { kind: 
   try {
     return { kind: 'ended', id, encoded: tokenizer?.encode(text, options) };
   } catch (error) {
-    return { kind: 'ended', id, error: sendError(error) };
+    return { kind: 'ended', id, error: serializeError(error) };
   }
 }
 
@@ -89,14 +99,14 @@ async function start(loadEngine: LoadEngine, port: MessagePort, settings: Settin
   return { kind: 'loaded', info, stats, vocabulary };
 }
 
-/** The whole of an engine's worker file. */
-export async function serve(loadEngine: LoadEngine): Promise<void> {
+/** The main function of an engine's worker file. */
+export async function runWorker(loadEngine: LoadEngine): Promise<void> {
   const port = parentPort as MessagePort;
   const [settings] = await once(port, 'message');
   try {
     port.postMessage(await start(loadEngine, port, settings));
   } catch (error) {
-    port.postMessage({ kind: 'refused', error: sendError(error) } satisfies Message);
+    port.postMessage({ kind: 'refused', error: serializeError(error) } satisfies Message);
     port.close();
   }
 }

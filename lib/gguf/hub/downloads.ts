@@ -12,7 +12,7 @@ const PARTIAL = /^partial-(\d+)-(.*)-\w{6}$/;
 const ABANDONED_MS = 7 * 24 * 3600 * 1000;
 
 const thisHost = () => encodeURIComponent(hostname());
-/** No tag starts with an at sign. */
+/** The name for "no tag" starts with an at sign, which no real tag does. */
 const refName = (tag: string | undefined) => `${tag?.toUpperCase() ?? '@default'}.ref`;
 
 function hasExited(pid: number): boolean {
@@ -23,8 +23,11 @@ function hasExited(pid: number): boolean {
   }
 }
 
-/** Whatever appears on it is whole, even if processes race or are killed. */
-export class Shelf {
+/**
+ * The downloaded models of one repository. Each appears by an atomic rename, so it is complete even if
+ * processes race or are killed.
+ */
+export class Downloads {
   readonly #folder: string;
 
   constructor(folder: string) {
