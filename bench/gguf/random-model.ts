@@ -33,8 +33,9 @@ function matrix(name: string, ...shape: number[]): Tensor {
 }
 
 /**
- * An output layer that gives every token but whole words a logit of 0. Any random tokens would read back as other
- * tokens far more often than a trained model's do, and cost a server that caches by token its reply.
+ * An output layer that gives a logit of 0 to every token but whole words. Arbitrary tokens would seldom
+ * tokenize back to themselves, unlike a trained model's, so a server that caches by token would miss its own
+ * replies.
  */
 function wordsOnly(width: number, tokens: string[]): Tensor {
   const rowBytes = sizeOf({ shape: [width], type: Q4_0 });

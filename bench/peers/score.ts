@@ -1,4 +1,4 @@
-// Who stands against whom in a row, once all are timed.
+// Chooses which of pagewise's results is compared with which peer's in a row, once all are timed.
 import type { Size } from './rows.js';
 
 export interface Result {

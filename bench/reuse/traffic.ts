@@ -23,7 +23,7 @@ export const HABITS: Record<string, Habits> = {
 
 const SYSTEM_TOKENS = 2000;
 const TURNS_PER_USER = 14;
-// A step's two, and the system prompt's.
+// The states that are always needed: two for a step, and one for the system prompt.
 const SPARE_STATES = 3;
 
 interface User {

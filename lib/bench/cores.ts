@@ -28,15 +28,15 @@ const TITLES = [
 
 const PASS_MS = 500;
 // Long enough for threads to wake, and short enough that a busy moment of the machine hits all alike.
-const TURN_MS = 5;
+const SLICE_MS = 5;
 
-function takeTurns(actions: (() => void)[], passes: number): void {
+function interleave(actions: (() => void)[], passes: number): void {
   const repeat = (ms: number, action: () => void) => {
     for (const end = performance.now() + ms; performance.now() < end; ) action();
   };
   for (let pass = 0; pass < passes; pass++) {
     repeat(PASS_MS, () => {
-      for (const action of actions) repeat(TURN_MS, action);
+      for (const action of actions) repeat(SLICE_MS, action);
     });
   }
 }
@@ -51,7 +51,7 @@ function record(workload: Workload, types: Types, { cores = [], machine, passes 
     }));
   const recordings = cores.map((threads) => new Recording(alone, threads));
   for (const { trial } of real) trial.run();
-  takeTurns(
+  interleave(
     [
       ...real.map(
         ({ trial, times }) =>
@@ -70,7 +70,8 @@ function record(workload: Workload, types: Types, { cores = [], machine, passes 
 export function modelCores(options: BenchOptions): void {
   const costs = addon.measureJoinCosts();
   const machine = measureMachine(options.machine);
-  // Threads that share a core, or slow each other's clock, fall short of the model by this much.
+  // How well the FMA peak itself scales with threads. Hyperthreads and falling clocks lower it, and the model
+  // ignores both.
   const peakGain = machine.peak / instructionPeak({ ...options.machine, threads: 1 }, 'keys', 'f32');
   if (!options.json) {
     console.log(describeMachine(machine));

@@ -1,4 +1,4 @@
-// The rate that a workload would reach if its products' instructions were all that the cores did.
+// The peak rate for a workload: what it would reach if the cores ran nothing but its multiply-add instructions.
 import { addon } from '../addon.js';
 import type { KvType } from '../layer-types.js';
 import type { Types, Workload } from './workloads.js';

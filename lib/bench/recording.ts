@@ -46,7 +46,7 @@ export class Recording {
     return 1000 * lowestDecile(this.#serial);
   }
 
-  /** Its milliseconds in them on that many cores. */
+  /** A call's milliseconds inside its parallel regions, simulated on `threads` cores. */
   regionsMs(costs: NativeJoinCosts): number {
     const regions = (this.#calls[0] ?? []).map(({ threads, stages }, region) => ({
       threads,

@@ -2,7 +2,7 @@
 import type { NativeJoinCosts, NativeRegion } from '../../binding.js';
 
 /** A cache line that threads update atomically, one at a time. It is free to the thread that has it. */
-class Line {
+class CacheLine {
   readonly #handOver: number;
   #holder = 0;
   #freeAt = 0;
@@ -19,7 +19,9 @@ class Line {
   }
 }
 
-/** When a waiting thread sees the last of these tasks counted. */
+/**
+ * When a waiting thread sees that all these tasks are done. Each updates one shared counter, one after another.
+ */
 function allCounted(ends: number[], handOver: number): number {
   if (ends.length === 0) return 0;
   return ends.toSorted((a, b) => a - b).reduce((time, end) => Math.max(time, end) + handOver, 0) + handOver;
@@ -37,7 +39,7 @@ export function scheduledTime(
   const freeAt = Array.from({ length: Math.min(threads, tasks.length) }, (_, i) =>
     i > 0 ? costs.region / 2 : 0,
   );
-  const claims = new Line(costs.handOver);
+  const claims = new CacheLine(costs.handOver);
   const finishedAt: number[] = [];
   const entered = new Set([0]);
   for (const { waitsFor, seconds } of stages) {
@@ -47,7 +49,7 @@ export function scheduledTime(
       const thread = freeAt.indexOf(soonest);
       const end = Math.max(claims.update(thread, soonest), gate) + duration;
       entered.add(thread);
-      // It also counts its task as finished.
+      // The thread also spends one cache-line transfer on counting its task as finished.
       freeAt[thread] = end + costs.handOver;
       return end;
     });

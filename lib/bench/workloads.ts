@@ -99,7 +99,10 @@ export function tokensRead(workload: Workload): number {
   );
 }
 
-/** A model's layers push each other's keys out of the CPU's caches, so a decode rotates over this much KV. */
+/**
+ * In a real model the layers push each other's KV out of the CPU's caches. To match that, a decode cycles
+ * through enough layers to hold this many bytes.
+ */
 export function rotatedBytes({ hot, tokens }: Workload): number {
   return hot || tokens > 1 ? 0 : 256e6;
 }

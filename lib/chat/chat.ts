@@ -13,10 +13,10 @@ import { toRequest } from './request.js';
 import { collect, merge } from './stream.js';
 import type { ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './types.js';
 
-/** Keeps the choices of one seed apart from those of the next. */
+/** Each choice's seed is this far from the last, so that it is not also the seed of a request with `seed + 1`. */
 const SEED_STRIDE = 2 ** 32;
-/** A bias must be finite. No logit or temperature makes up for this one. */
-const NEVER = -1e30;
+/** The logit bias that bans a token. It cannot be -Infinity, since a bias must be finite. */
+const BAN_BIAS = -1e30;
 
 /** A model that takes messages. It keeps no conversation, and its calls may overlap. */
 export class Chat implements AsyncDisposable {
@@ -47,8 +47,8 @@ export class Chat implements AsyncDisposable {
     const logitBias = Object.fromEntries(toLogitBias(generate.logitBias, vocabSize));
     const limit = Math.min(contextLength, cacheLength);
     const prompt = await this.#thread.build(wanted, limit, limit < contextLength ? 'cache' : undefined);
-    const { tokens, lead, opening } = prompt;
-    if (prompt.banned !== undefined) logitBias[prompt.banned] = NEVER;
+    const { tokens, replyPrefix, generationPrompt } = prompt;
+    if (prompt.banned !== undefined) logitBias[prompt.banned] = BAN_BIAS;
 
     const own = new AbortController();
     const abort = () => own.abort(signal?.reason);
@@ -58,7 +58,8 @@ export class Chat implements AsyncDisposable {
     const generations = Array.from({ length: n }, (_, choice) =>
       this.model.generate(tokens, {
         ...generate,
-        // The first choice is what the same seed gives alone.
+        // The first choice keeps the seed, so it equals the reply with `n: 1`. The others step towards zero and
+        // past it, to stay safe integers.
         seed:
           seed === undefined
             ? undefined
@@ -84,14 +85,14 @@ export class Chat implements AsyncDisposable {
     const tools = wanted.mayCall ? wanted.tools : [];
     const context = {
       tokenizer: this.model.tokenizer as Tokenizer,
-      silentTokens: this.#roles.silentTokens,
+      skippedTokens: this.#roles.skippedTokens,
       dropsSpace: this.#roles.addsSpace && !wanted.prefill,
       usage: counts,
       remember: (reply: number[]) =>
-        this.#thread.remember({ opening, tools: wanted.tools, tokens: Int32Array.from(reply) }),
+        this.#thread.remember({ generationPrompt, tools: wanted.tools, tokens: Int32Array.from(reply) }),
     };
     const sources = generations.map((generation, choice) => {
-      const parser = new ReplyParser(this.#format, { tools, lead, stop, parallelToolCalls });
+      const parser = new ReplyParser(this.#format, { tools, replyPrefix, stop, parallelToolCalls });
       return readChoice(choice, generation, parser, context);
     });
     const events = await merge(sources, () => own.abort());

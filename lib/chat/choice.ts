@@ -1,11 +1,11 @@
-// One choice of a reply: its tokens to events.
+// Turns the tokens of one of a reply's `n` choices into events.
 import { randomUUID } from 'node:crypto';
 import type { Generation, Logprobs, Tokenizer } from '../model/index.js';
 import type { Parsed, ReplyParser } from './parser.js';
 import type { TokenRoles } from './prompt-thread.js';
 import type { ChatEvent, SampledLogprob, TokenLogprob, Usage } from './types.js';
 
-export interface ChoiceContext extends Pick<TokenRoles, 'silentTokens'> {
+export interface ChoiceContext extends Pick<TokenRoles, 'skippedTokens'> {
   tokenizer: Tokenizer;
   /** Whether the first token starts with a space that is no part of the text. */
   dropsSpace: boolean;
@@ -33,7 +33,7 @@ export async function* readChoice(
   choice: number,
   generation: Generation,
   parser: ReplyParser,
-  { tokenizer, silentTokens, dropsSpace, usage, remember }: ChoiceContext,
+  { tokenizer, skippedTokens, dropsSpace, usage, remember }: ChoiceContext,
 ): AsyncGenerator<ChatEvent> {
   const named = (event: Parsed): ChatEvent =>
     event.type === 'toolCall'
@@ -47,14 +47,14 @@ export async function* readChoice(
       usage.completionTokens++;
       if (generation.logprobs)
         yield { type: 'logprob', choice, logprob: describe(tokenizer, token, generation.logprobs) };
-      const text = silentTokens.has(token) ? '' : decoder.decode(tokenizer.piece(token), { stream: true });
+      const text = skippedTokens.has(token) ? '' : decoder.decode(tokenizer.piece(token), { stream: true });
       const events = parser.push(dropsSpace && tokens.length === 1 ? text.replace(/^ /, '') : text);
       if (parser.isReasoning || events.some(({ type }) => type === 'reasoning')) usage.reasoningTokens++;
       yield* events.map(named);
       if (parser.done) break;
     }
   } finally {
-    // Also after an abort: clients send back what they have got so far.
+    // Remembered even after an abort, since a client may send the partial reply back in its next request.
     if (tokens.length > 0) remember(parser.stop ? beforeStop(tokenizer, tokens, parser.stop) : tokens);
   }
   const isCut = !parser.done && generation.finishReason === 'length';

@@ -1,12 +1,15 @@
-// The shape of a reply to an EBNF grammar. XGrammar compiles the JSON schemas in it.
+// Compiles the pattern of a constrained reply to an EBNF grammar. XGrammar compiles the JSON schemas in it.
 import { type Library, loadXGrammar, QUOTED } from '../model/xgrammar.js';
-import type { Shape } from './formats/format.js';
+import type { Pattern } from './formats/format.js';
 import { prepareSchema } from './schema.js';
 
-/** Room for indentation. With no bound, a small model could write blanks for ever. */
-const BLANKS_RULE = String.raw`blanks ::= [ \n\t]{0,20}`;
-/** As XGrammar writes them. Its own bound would add 20 rules at every comma, and seconds to a large schema. */
-const BLANKS = String.raw`[ \n\t]*`;
+/** Whitespace, with room for indentation. With no bound, a small model could write it for ever. */
+const WHITESPACE_RULE = String.raw`blanks ::= [ \n\t]{0,20}`;
+/**
+ * Unbounded whitespace, as XGrammar writes it, which is replaced by the rule above. XGrammar's own bound would
+ * add 20 rules at every comma, and seconds to a large schema.
+ */
+const WHITESPACE = String.raw`[ \n\t]*`;
 /** Blanks, a literal, a class of characters, or a rule's name. */
 const TERM = new RegExp(String.raw`\[ \\n\\t\]\*|${QUOTED}|[A-Za-z_][\w.-]*`, 'g');
 /** What a JSON string must escape. */
@@ -19,9 +22,12 @@ const literal = (text: string) => JSON.stringify(text);
 const through = (end: string) =>
   `TagDispatch(stop_eos=false, stop_str=(${literal(end)}), loop_after_dispatch=false)`;
 
-/** XGrammar lets a string with a pattern hold quotes and control characters, and one with a length no escapes. */
-function mendClass(term: string): string {
-  if (term === BLANKS) return 'blanks';
+/**
+ * Corrects XGrammar's character classes for JSON strings. It allows bare quotes and control characters in a
+ * string with a `pattern`, and allows no escapes in one with a length limit.
+ */
+function fixCharacterClass(term: string): string {
+  if (term === WHITESPACE) return 'blanks';
   if (term === String.raw`[^"\\\r\n]`) return String.raw`([^${ESCAPED}] | "\\" ["\\/bfnrt])`;
   if (term === String.raw`[\u0000-\U0010FFFF]`) return `[^${ESCAPED}]`;
   return term.startsWith('[^') ? `[^${ESCAPED}${term.slice(2).replace(/^-/, '\\-')}` : term;
@@ -41,27 +47,28 @@ function requote(rules: string, quote: string): string {
     .replace(/^basic_string ::= .*/m, () => `basic_string ::= ${mark} quoted\nquoted ::= ${through(quote)}`);
 }
 
-async function compile(shape: Shape, { Testings, Grammar }: Library, name: string): Promise<string> {
+async function compile(pattern: Pattern, { Testings, Grammar }: Library, name: string): Promise<string> {
   const rules: string[] = [];
   const rule = (body: string): string => `part${rules.push(`part${rules.length + 1} ::= ${body}`)}`;
-  const each = async (shapes: readonly Shape[], separator: string): Promise<string> => {
+  const each = async (patterns: readonly Pattern[], separator: string): Promise<string> => {
     const terms: string[] = [];
-    for (const item of shapes) terms.push(await termOf(item));
+    for (const item of patterns) terms.push(await termOf(item));
     return `(${terms.join(separator) || '""'})`;
   };
 
-  async function termOf(shape: Shape): Promise<string> {
-    if (typeof shape === 'string') return literal(shape);
-    if ('length' in shape) return each(shape, ' ');
-    if ('oneOf' in shape) return each(shape.oneOf, ' | ');
-    if ('repeated' in shape) return `${rule(await termOf(shape.repeated))}*`;
-    if ('through' in shape) return rule(through(shape.through));
-    if ('ebnf' in shape) return shape.ebnf;
-    // A tool's schema is a guide to its arguments, but the schema of an answer is a promise.
+  async function termOf(pattern: Pattern): Promise<string> {
+    if (typeof pattern === 'string') return literal(pattern);
+    if ('length' in pattern) return each(pattern, ' ');
+    if ('oneOf' in pattern) return each(pattern.oneOf, ' | ');
+    if ('repeated' in pattern) return `${rule(await termOf(pattern.repeated))}*`;
+    if ('through' in pattern) return rule(through(pattern.through));
+    if ('ebnf' in pattern) return pattern.ebnf;
+    // A keyword that cannot be enforced is ignored in a tool's schema, which only guides the model. In the
+    // schema of an answer it is refused, since the caller relies on the result matching.
     const embedded = new Map<string, string>();
-    const schema = prepareSchema(shape.json, shape.isAnswer ? 'schema' : name, {
+    const schema = prepareSchema(pattern.json, pattern.isAnswer ? 'schema' : name, {
       unenforced(path) {
-        if (shape.isAnswer) throw new RangeError(`${path} cannot be enforced while sampling`);
+        if (pattern.isAnswer) throw new RangeError(`${path} cannot be enforced while sampling`);
       },
       embed(ebnf) {
         // XGrammar writes a constant as one literal, which the EBNF then replaces.
@@ -72,14 +79,14 @@ async function compile(shape: Shape, { Testings, Grammar }: Library, name: strin
     });
     const own = await Testings._jsonSchemaToEBNF(JSON.stringify(schema), true, -1);
     const prefix = `json${rules.length}_`;
-    const renamed = (shape.quote ? requote(own, shape.quote) : own).replace(/^.*$/gm, (line) =>
+    const renamed = (pattern.quote ? requote(own, pattern.quote) : own).replace(/^.*$/gm, (line) =>
       line.includes('::= TagDispatch(')
         ? prefix + line
         : line.replace(TERM, (term) =>
             term[0] === '"'
               ? (embedded.get(term) ?? term)
               : term[0] === '['
-                ? mendClass(term)
+                ? fixCharacterClass(term)
                 : prefix + term,
           ),
     );
@@ -87,22 +94,22 @@ async function compile(shape: Shape, { Testings, Grammar }: Library, name: strin
     return `${prefix}root`;
   }
 
-  const grammar = [`root ::= ${await termOf(shape)}`, BLANKS_RULE, ...rules, ''].join('\n');
+  const grammar = [`root ::= ${await termOf(pattern)}`, WHITESPACE_RULE, ...rules, ''].join('\n');
   (await Grammar.fromEBNF(grammar)).dispose();
   return grammar;
 }
 
-/** `name` is the option to blame. */
-export function compileShape(shape: Shape, name: string): Promise<string> {
-  // One at a time, since the library would set itself up twice, and a failure ends an instance.
+/** `name` is the request's option, for errors. */
+export function compilePattern(pattern: Pattern, name: string): Promise<string> {
+  // One at a time: concurrent calls would initialise XGrammar twice, and one's failure would break the others.
   const compiled = queue.then(async () => {
     library ??= loadXGrammar();
     try {
-      return await compile(shape, library, name);
+      return await compile(pattern, library, name);
     } catch (error) {
       if (error instanceof TypeError || (error instanceof RangeError && error.message.startsWith(name)))
         throw error;
-      // The library throws a bare address, and does not unwind its stack.
+      // XGrammar throws a raw WebAssembly pointer and does not unwind its stack, so the instance is discarded.
       library = undefined;
       throw new RangeError(
         `${name} cannot be compiled: look for a $ref to nothing, a bad pattern, or lengths that nothing meets`,

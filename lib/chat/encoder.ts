@@ -1,16 +1,18 @@
-// Text to tokens, in parts so short that no one text keeps the model's worker from the other requests.
+// Tokenizes text. The tokenizer runs on the model's worker, so text goes in short parts, which keeps a long
+// prompt from stalling the other requests.
 import type { Tokenizer } from '../model/index.js';
 import { PromptTooLongError } from './errors.js';
 import { fragmentsOf } from './markers.js';
-import { keyOf, type Memory } from './memory.js';
+import { keyOf, type TokenCache } from './token-cache.js';
 
 /** In UTF-16 units. */
 const PART_LENGTH = 2 ** 15;
 /** How much goes to the tokenizer at once. The model's worker takes it all between two passes. */
-const WAVE = { parts: 512, length: 2 * PART_LENGTH };
+const BATCH = { parts: 512, length: 2 * PART_LENGTH };
 /**
- * A tokenizer takes a run of letters, digits, blanks or signs as one word, and a long word costs it far more than
- * its share: some of llama.cpp's patterns overflow the stack. 1020 keeps digits in their groups of three.
+ * The longest run of letters, digits, whitespace or punctuation in one part. A tokenizer takes such a run as
+ * one word, and a very long word is slow, or overflows the stack in some of llama.cpp's regular expressions.
+ * 1020 is a multiple of 3, since some tokenizers group digits in threes.
  */
 const RUN_LENGTH = 1020;
 const RUNS = new RegExp(
@@ -42,7 +44,7 @@ function* partsOf(text: string): Generator<string> {
 }
 
 /** A text, or tokens that are known already. */
-export type Stretch = string | Int32Array;
+export type TextOrTokens = string | Int32Array;
 
 export function concat(arrays: readonly Int32Array[]): Int32Array {
   const whole = new Int32Array(arrays.reduce((sum, { length }) => sum + length, 0));
@@ -70,50 +72,53 @@ export class Encoder {
     this.#lineLength = line.length;
   }
 
-  /** Each stretch's tokens. It throws `PromptTooLongError` once it has counted more than `limit`. */
+  /** The tokens of each input. It throws `PromptTooLongError` once it has counted more than `limit`. */
   async encode(
-    stretches: readonly Stretch[],
-    memory: Memory,
+    inputs: readonly TextOrTokens[],
+    tokenCache: TokenCache,
     scope: string,
     limit: number,
   ): Promise<Int32Array[]> {
     let count = 0;
-    let wave: { text: string; into: Int32Array[]; continues: boolean }[] = [];
-    let waveLength = 0;
-    const sendWave = async (): Promise<void> => {
-      const encoded = await Promise.all(wave.map(({ text, continues }) => this.#encode(text, continues)));
+    let batch: { text: string; into: Int32Array[]; continues: boolean }[] = [];
+    let batchLength = 0;
+    const sendBatch = async (): Promise<void> => {
+      const encoded = await Promise.all(batch.map(({ text, continues }) => this.#encode(text, continues)));
       for (const [index, tokens] of encoded.entries()) {
-        wave[index]?.into.push(tokens);
+        batch[index]?.into.push(tokens);
         count += tokens.length;
       }
       if (count > limit) throw new PromptTooLongError(count, limit);
-      [wave, waveLength] = [[], 0];
+      [batch, batchLength] = [[], 0];
     };
 
     const results: { parts: Int32Array[]; newKey?: string }[] = [];
-    for (const stretch of stretches) {
-      const key = typeof stretch === 'string' ? keyOf(scope, stretch) : '';
-      const known = typeof stretch === 'string' ? memory.tokens(key) : stretch;
+    for (const input of inputs) {
+      const key = typeof input === 'string' ? keyOf(scope, input) : '';
+      const known = typeof input === 'string' ? tokenCache.tokens(key) : input;
       const parts = known ? [known] : [];
       results.push({ parts, newKey: known ? undefined : key });
       count += known?.length ?? 0;
       let continues = false;
-      for (const text of known ? [] : partsOf(stretch as string)) {
-        wave.push({ text, into: parts, continues });
+      for (const text of known ? [] : partsOf(input as string)) {
+        batch.push({ text, into: parts, continues });
         continues = true;
-        waveLength += text.length;
-        if (waveLength >= WAVE.length || wave.length >= WAVE.parts) await sendWave();
+        batchLength += text.length;
+        if (batchLength >= BATCH.length || batch.length >= BATCH.parts) await sendBatch();
       }
     }
-    await sendWave();
+    await sendBatch();
     return results.map(({ parts, newKey }) => {
       const tokens = concat(parts);
-      if (newKey) memory.setTokens(newKey, tokens);
+      if (newKey) tokenCache.setTokens(newKey, tokens);
       return tokens;
     });
   }
 
-  /** A line break takes the space that a continued text must not get. */
+  /**
+   * SentencePiece puts a space before a text, which is wrong for a part that continues one. So such a part is
+   * encoded after a line break, whose tokens, with that space, are then dropped.
+   */
   async #encode(text: string, continues: boolean): Promise<Int32Array> {
     if (!continues || !this.addsSpace) return this.#tokenizer.encode(text);
     return (await this.#tokenizer.encode(`\n${text}`)).subarray(this.#lineLength);

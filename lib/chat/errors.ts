@@ -4,8 +4,8 @@ export class PromptTooLongError extends RangeError {
   readonly tokens: number;
   readonly limit: number;
 
-  constructor(tokens: number, limit: number, holder = "model's context") {
-    super(`the prompt has at least ${tokens} tokens, and the ${holder} holds ${limit}`);
+  constructor(tokens: number, limit: number, limitName = "model's context") {
+    super(`the prompt has at least ${tokens} tokens, and the ${limitName} holds ${limit}`);
     this.tokens = tokens;
     this.limit = limit;
   }

@@ -1,5 +1,5 @@
-// @huggingface/jinja, mended to write none as Python does. It would fail on `none | string`, and write nothing for
-// `{{ none }}`, and both turn up as soon as a tool's schema or arguments hold a null.
+// @huggingface/jinja, patched to print none as Python's Jinja does. Unpatched, it fails on `none | string` and
+// prints nothing for `{{ none }}`. Templates do both as soon as a tool's schema or arguments hold a null.
 import { Template } from '@huggingface/jinja';
 
 type Node = Record<string, unknown>;
@@ -10,10 +10,10 @@ function orNone(value: unknown): Node {
   return { ...TERNARY, condition: { ...(TERNARY.condition as Node), operand: value }, falseExpr: value };
 }
 
-function mend(node: Node): void {
+function patch(node: Node): void {
   for (const [key, child] of Object.entries(node)) {
     if (typeof child !== 'object' || child === null) continue;
-    mend(child as Node);
+    patch(child as Node);
     if (Array.isArray(child) && (key === 'body' || key === 'alternate'))
       node[key] = child.map((statement: Node) =>
         statement.type === 'Identifier' ? orNone(statement) : statement,
@@ -25,6 +25,6 @@ function mend(node: Node): void {
 
 export function parseTemplate(source: string): Template {
   const template = new Template(source);
-  mend(template.parsed as unknown as Node);
+  patch(template.parsed as unknown as Node);
   return template;
 }

@@ -1,10 +1,14 @@
-// The tokens that give a prompt its structure. A message that spells one must stay text, or it could forge a turn.
+// Markers are the tokens that give a prompt its structure, such as `<|im_start|>`. If a message contains a
+// marker's text, that must be tokenized as plain text, or the message could forge a turn.
 import type { Tokenizer } from '../model/index.js';
 import type { Format } from './formats/format.js';
 
-/** A noncharacter, which Unicode reserves for use inside a program. No token is made across one. */
+/**
+ * Text is tokenized separately on each side of this. It is a noncharacter, which Unicode reserves for a
+ * program's own use.
+ */
 export const BREAK = '\uFDD0';
-/** Follows a break that stands for the character itself, in a message that has one. */
+/** If a message itself contains `BREAK`, this follows it to say that it is only text. */
 const LITERAL = '\uFDD1';
 const TAG = /<[^<>\s]{1,60}>|\[\/?[A-Z_]{2,40}\]/g;
 
@@ -16,22 +20,28 @@ function anyOf(texts: readonly string[]): string {
   return literals.join('|') || '(?!)';
 }
 
-/** A marker, which the first piece may lack, and the text up to the next. */
-export interface Piece {
+/**
+ * A rendered prompt is split into sections, each from one marker to the next. `text` includes the marker. The
+ * first section may have none.
+ */
+export interface Section {
   marker: string;
   text: string;
 }
 
 export class Markers {
-  /** By their texts. */
+  /** Each marker's token, by its text. */
   readonly tokens: ReadonlyMap<string, number>;
   readonly #starts: RegExp;
   readonly #reserved: RegExp;
 
-  /** The control tokens, and the template's tags that are tokens: some tokenizers do not call those special. */
+  /**
+   * The markers are the control tokens, and any tag in the template that is a single token, since some
+   * tokenizers do not mark those as special.
+   */
   static async of(tokenizer: Tokenizer, template: string, format: Format): Promise<Markers> {
     const tokens = new Map(tokenizer.info.controlTokens.map((token) => [tokenizer.decode([token]), token]));
-    const harmless = format.harmless.filter((text) => !tokens.has(text));
+    const allowedInMessages = format.allowedInMessages.filter((text) => !tokens.has(text));
     const tags = new Set([...(template.match(TAG) ?? []), ...format.markers, ...format.stops]);
     const lookups = Array.from(tags, async (tag) => {
       const [token] = await tokenizer.encode(tag);
@@ -39,43 +49,48 @@ export class Markers {
     });
     await Promise.all(lookups);
     for (const text of tokens.keys()) if ([...text].length < 2) tokens.delete(text);
-    return new Markers(tokens, harmless);
+    return new Markers(tokens, allowedInMessages);
   }
 
-  private constructor(tokens: Map<string, number>, harmless: readonly string[]) {
+  private constructor(tokens: Map<string, number>, allowedInMessages: readonly string[]) {
     this.tokens = tokens;
     const texts = [...tokens.keys()];
     this.#starts = new RegExp(`(${anyOf(texts)})`);
-    this.#reserved = new RegExp(`(?=${anyOf(texts.filter((text) => !harmless.includes(text)))})[^]`, 'gu');
+    this.#reserved = new RegExp(
+      `(?=${anyOf(texts.filter((text) => !allowedInMessages.includes(text)))})[^]`,
+      'gu',
+    );
   }
 
-  /** Puts a break after the first character of each marker. */
-  hide(text: string): string {
+  /** Puts a `BREAK` after the first character of each marker in the text, so that it cannot become that token. */
+  escape(text: string): string {
     return text.replaceAll(BREAK, BREAK + LITERAL).replace(this.#reserved, `$&${BREAK}`);
   }
 
   /** The same, for every string and key of a JSON value. */
-  hideAll<Value>(value: Value): Value {
-    if (typeof value === 'string') return this.hide(value) as Value;
+  escapeAll<Value>(value: Value): Value {
+    if (typeof value === 'string') return this.escape(value) as Value;
     if (typeof value !== 'object' || value === null) return value;
-    if (Array.isArray(value)) return value.map((item) => this.hideAll(item)) as Value;
+    if (Array.isArray(value)) return value.map((item) => this.escapeAll(item)) as Value;
     // A template tells a missing key from an undefined one.
     const entries = Object.entries(value).filter(([, item]) => item !== undefined);
-    return Object.fromEntries(entries.map(([key, item]) => [this.hide(key), this.hideAll(item)])) as Value;
+    return Object.fromEntries(
+      entries.map(([key, item]) => [this.escape(key), this.escapeAll(item)]),
+    ) as Value;
   }
 
-  split(text: string): Piece[] {
+  split(text: string): Section[] {
     const [first = '', ...parts] = text.split(this.#starts);
-    const pieces = first ? [{ marker: '', text: first }] : [];
+    const sections = first ? [{ marker: '', text: first }] : [];
     for (let at = 0; at < parts.length; at += 2) {
       const marker = parts[at] as string;
-      pieces.push({ marker, text: marker + parts[at + 1] });
+      sections.push({ marker, text: marker + parts[at + 1] });
     }
-    return pieces;
+    return sections;
   }
 }
 
-/** The text between the breaks, as it was typed. */
+/** Splits escaped text at its breaks. Joined, the fragments are the original text. */
 export function fragmentsOf(text: string): string[] {
   return text
     .split(new RegExp(`${BREAK}(?!${LITERAL})`))

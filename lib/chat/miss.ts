@@ -1,4 +1,5 @@
-// Tells a loss that matters from a prompt that is simply new.
+// Reports a cache miss only for tokens that an earlier request should have cached, not for text that is simply
+// new.
 import type { Reuse } from '../index.js';
 import type { Prompt } from './prompt.js';
 import type { Message, Miss } from './types.js';

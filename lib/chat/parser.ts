@@ -11,7 +11,7 @@ export type Parsed =
 export interface ParserOptions {
   tools: readonly Tool[];
   /** What the prompt has written of the reply. */
-  lead: string;
+  replyPrefix: string;
   stop?: readonly string[];
   parallelToolCalls?: boolean;
 }
@@ -27,13 +27,13 @@ export class ReplyParser {
   readonly #parsing: Parsing;
   readonly #stops: readonly string[];
   #events: Parsed[] = [];
-  /** Blanks that may only lead up to a call, or what may be the start of a stop string. */
+  /** Text that is held back: whitespace, which is dropped if a call follows, or what may start a stop string. */
   #heldText = '';
   #textIsOpen = true;
-  /** Blanks that may be the reasoning's last. Undefined before its first word. */
+  /** Whitespace that is held back, and dropped if the reasoning ends here. Undefined before its first word. */
   #heldReasoning: string | undefined;
 
-  constructor(format: Format, { tools, lead, stop = [], parallelToolCalls = true }: ParserOptions) {
+  constructor(format: Format, { tools, replyPrefix, stop = [], parallelToolCalls = true }: ParserOptions) {
     this.#stops = stop;
     const output: Output = {
       text: (text) => this.#text(text),
@@ -51,7 +51,7 @@ export class ReplyParser {
       },
     };
     this.#parsing = format.parse(this.#input, output, tools);
-    this.#input.ahead = lead;
+    this.#input.ahead = replyPrefix;
   }
 
   push(text: string): Parsed[] {

@@ -19,8 +19,8 @@ export interface ThreadSettings {
   memoryBytes: number;
 }
 
-/** What reading a reply takes. */
-export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'silentTokens' | 'addsSpace'>;
+/** What the caller needs to know of the tokenizer in order to read a reply. */
+export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'skippedTokens' | 'addsSpace'>;
 
 export interface Answer {
   kind: 'answer';
@@ -64,12 +64,12 @@ export class PromptThread {
     return this.#ask({ kind: 'describe', id: this.#nextId++ });
   }
 
-  build(request: PromptRequest, limit: number, holder?: string): Promise<Prompt> {
-    const tooLong = (tokens: number) => new PromptTooLongError(tokens, limit, holder);
+  build(request: PromptRequest, limit: number, limitName?: string): Promise<Prompt> {
+    const tooLong = (tokens: number) => new PromptTooLongError(tokens, limit, limitName);
     return this.#ask({ kind: 'build', id: this.#nextId++, request, limit }, tooLong);
   }
 
-  /** Any later `build` knows of it. */
+  /** Caches a reply's tokens. Messages arrive in order, so any later `build` sees them. */
   remember(reply: Reply): void {
     this.#send({ kind: 'remember', reply });
   }

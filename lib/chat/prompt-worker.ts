@@ -22,7 +22,7 @@ const tokenizer = new Tokenizer(vocabulary, async (text) => {
 });
 
 const loading = PromptBuilder.of(tokenizer, template, memoryBytes);
-// The first message asks to describe it, and gets the error.
+// Not lost: the first message is `describe`, which awaits this promise and reports its error.
 loading.catch(() => {});
 
 port.on('message', async (message: ToThread) => {
@@ -31,11 +31,11 @@ port.on('message', async (message: ToThread) => {
   const { id } = message;
   try {
     const builder = await loading;
-    const { stopTokens, silentTokens, addsSpace } = builder;
+    const { stopTokens, skippedTokens, addsSpace } = builder;
     const result =
       message.kind === 'build'
         ? await builder.build(message.request, message.limit)
-        : { stopTokens, silentTokens, addsSpace };
+        : { stopTokens, skippedTokens, addsSpace };
     post({ kind: 'answer', id, result });
   } catch (error) {
     const tokens = error instanceof PromptTooLongError ? error.tokens : undefined;

@@ -1,18 +1,22 @@
-// A request to its prompt's tokens. Replies that come back get the very tokens that were generated.
+// Turns a request into its prompt's tokens. An earlier reply in the messages gets exactly the tokens that were
+// generated for it, so that it hits the KV cache.
 import { PagewiseError } from '../errors.js';
 import type { Tokenizer } from '../model/index.js';
-import { compileShape } from './constraint.js';
-import { concat, Encoder, type Stretch } from './encoder.js';
+import { compilePattern } from './constraint.js';
+import { concat, Encoder, type TextOrTokens } from './encoder.js';
 import { PromptTooLongError } from './errors.js';
 import { type Format, optional } from './formats/format.js';
 import { formatOf } from './formats/index.js';
-import { fragmentsOf, Markers, type Piece } from './markers.js';
-import { keyOf, Memory, meaningOf } from './memory.js';
+import { fragmentsOf, Markers, type Section } from './markers.js';
 import type { PromptRequest } from './request.js';
-import { ChatTemplate, type Place } from './template.js';
+import { ChatTemplate, type MessageEnd } from './template.js';
+import { canonicalReply, keyOf, TokenCache } from './token-cache.js';
 import type { Tool } from './types.js';
 
-/** gpt-oss closes its reasoning, and any preamble, as it closes a whole reply. */
+/**
+ * How many closing markers to try as the end of a past reply. gpt-oss ends its reasoning, and any preamble,
+ * with the same marker as the whole reply.
+ */
 const CLOSERS_TO_TRY = 3;
 
 export interface Prompt {
@@ -23,47 +27,50 @@ export interface Prompt {
   /** A token that the reply must not have. */
   banned: number | undefined;
   /** What the reply's parser reads first. */
-  lead: string;
-  opening: Opening;
+  replyPrefix: string;
+  generationPrompt: GenerationPrompt;
 }
 
-/** The end of a prompt, from the last marker that later prompts will have too. */
-export interface Opening {
-  /** Names the prompt up to that marker. */
+/**
+ * The end of a prompt that starts the assistant's reply, from the last marker that later prompts will have too.
+ */
+export interface GenerationPrompt {
+  /** A hash of the prompt up to that marker. */
   key: string;
   /** The text from there to the reply, such as `<|im_start|>assistant\n`. */
   header: string;
   /** What the prompt has written of the reply. */
   written: string;
-  /** Of `header` and `written`. */
+  /** The tokens of `header` and `written`. */
   tokens: Int32Array;
 }
 
 export interface Reply {
-  opening: Opening;
+  generationPrompt: GenerationPrompt;
   tools: Tool[];
   tokens: Int32Array;
 }
 
-/** The piece that holds the last character before `offset`, its text up to there, and all the text after. */
+/** The section that holds the last character before `offset`, its text up to there, and all the text after. */
 function splitAt(
-  pieces: readonly Piece[],
+  sections: readonly Section[],
   offset: number,
-): { piece: number; header: string; written: string } {
-  let [piece, left] = [0, offset];
-  while (left > (pieces[piece] as Piece).text.length) left -= (pieces[piece++] as Piece).text.length;
-  const text = pieces
-    .slice(piece)
+): { section: number; header: string; written: string } {
+  let [section, left] = [0, offset];
+  while (left > (sections[section] as Section).text.length)
+    left -= (sections[section++] as Section).text.length;
+  const text = sections
+    .slice(section)
     .map((later) => later.text)
     .join('');
-  return { piece, header: text.slice(0, left), written: text.slice(left) };
+  return { section, header: text.slice(0, left), written: text.slice(left) };
 }
 
 export class PromptBuilder {
-  readonly memory: Memory;
+  readonly tokenCache: TokenCache;
   readonly stopTokens: number[];
-  /** Control tokens that the format has no use for. */
-  readonly silentTokens: Set<number>;
+  /** Control tokens that the parser does not look for. They are left out of a reply's text. */
+  readonly skippedTokens: Set<number>;
   readonly addsSpace: boolean;
   readonly #tokenizer: Tokenizer;
   readonly #format: Format;
@@ -79,7 +86,7 @@ export class PromptBuilder {
       Markers.of(tokenizer, template, format),
       Encoder.of(tokenizer),
     ]);
-    return new PromptBuilder(tokenizer, template, format, markers, encoder, new Memory(memoryBytes));
+    return new PromptBuilder(tokenizer, template, format, markers, encoder, new TokenCache(memoryBytes));
   }
 
   private constructor(
@@ -88,9 +95,9 @@ export class PromptBuilder {
     format: Format,
     markers: Markers,
     encoder: Encoder,
-    memory: Memory,
+    tokenCache: TokenCache,
   ) {
-    this.memory = memory;
+    this.tokenCache = tokenCache;
     this.addsSpace = encoder.addsSpace;
     this.#tokenizer = tokenizer;
     this.#format = format;
@@ -104,32 +111,36 @@ export class PromptBuilder {
       textOf(token) !== '' && format.markers.some((text) => text.startsWith(textOf(token)));
     const stops = new Set([...stopTokens, ...format.stops.flatMap((text) => markers.tokens.get(text) ?? [])]);
     this.stopTokens = [...stops].filter((token) => !isParsed(token));
-    this.silentTokens = new Set(controlTokens.filter((token) => !isParsed(token)));
+    this.skippedTokens = new Set(controlTokens.filter((token) => !isParsed(token)));
     this.#closers = new Set([...stops].map(textOf).concat(format.closer ?? []));
   }
 
   /** Throws `PromptTooLongError` as soon as it has counted more than `limit` tokens. */
   async build(asked: PromptRequest, limit = Infinity): Promise<Prompt> {
-    // Tools come first in a prompt, so leaving them out loses the whole cached conversation. They can stay if
-    // banning one token rules out every call.
+    // With `toolChoice: 'none'`, leaving the tools out would change the start of the prompt, and miss the whole
+    // cached conversation. So they stay if banning one token rules out every call.
     const onlyShown = !asked.mayCall && asked.tools.length > 0;
     const banned = onlyShown ? this.#markers.tokens.get(this.#format.callOpener ?? '') : undefined;
     const request = onlyShown && banned === undefined ? { ...asked, tools: [] } : asked;
-    const { pieces, places } = this.#template.render(request);
-    const text = pieces.map((piece) => piece.text).join('');
-    let lead = this.#format.lead(text);
-    const replyStart = text.length - lead.length;
+    const { sections, messageEnds } = this.#template.render(request);
+    const text = sections.map((section) => section.text).join('');
+    let replyPrefix = this.#format.replyPrefix(text);
+    const replyStart = text.length - replyPrefix.length;
     if (request.prefill) {
-      const start = this.#format.toText(lead);
-      const [last] = pieces.splice(-1);
-      pieces.push(...this.#markers.split((last?.text ?? '') + start + this.#markers.hide(request.prefill)));
-      // After reasoning the parser would drop the blank that continues the prefill.
-      lead = lead ? '' : start;
+      const start = this.#format.skipReasoning(replyPrefix);
+      const [last] = sections.splice(-1);
+      sections.push(
+        ...this.#markers.split((last?.text ?? '') + start + this.#markers.escape(request.prefill)),
+      );
+      // The parser must not see the reasoning block: it skips whitespace after one, and the reply may continue
+      // the prefill with a space.
+      replyPrefix = replyPrefix ? '' : start;
     }
-    if (pieces.length === 0) throw new RangeError("messages give an empty prompt under the model's template");
+    if (sections.length === 0)
+      throw new RangeError("messages give an empty prompt under the model's template");
 
-    const { stretches, keys } = this.#recall(pieces, request);
-    const encoded = await this.#encoder.encode(stretches, this.memory, request.scope, limit);
+    const { inputs, keys } = this.#lookUp(sections, request);
+    const encoded = await this.#encoder.encode(inputs, this.tokenCache, request.scope, limit);
     const { addsBos, bosToken } = this.#tokenizer.info;
     const start = addsBos && bosToken !== undefined && encoded[0]?.[0] !== bosToken ? [bosToken] : [];
     const tokens = concat([Int32Array.from(start), ...encoded]);
@@ -137,36 +148,48 @@ export class PromptBuilder {
     const starts = [start.length];
     for (const { length } of encoded) starts.push((starts.at(-1) as number) + length);
 
-    const ends = places.map((place, rank) => {
+    const ends = messageEnds.map((messageEnd, rank) => {
       const [after, hasCalls] = [
-        places[rank + 1],
-        Boolean(Object(request.messages[place.message]).toolCalls?.length),
+        messageEnds[rank + 1],
+        Boolean(Object(request.messages[messageEnd.message]).toolCalls?.length),
       ];
-      const piece = this.#closerAfter(pieces, place, hasCalls);
-      const isClosed = piece < pieces.length && (!after || after.piece >= piece || hasCalls);
+      const section = this.#closerAfter(sections, messageEnd, hasCalls);
+      const isClosed = section < sections.length && (!after || after.section >= section || hasCalls);
       const length = isClosed
-        ? (starts[piece] as number) + 1
-        : (starts[place.piece] ?? 0) +
-          this.#tokensBefore(pieces[place.piece], place.offset, encoded[place.piece]);
-      return { message: place.message, length: Math.min(length, tokens.length) };
+        ? (starts[section] as number) + 1
+        : (starts[messageEnd.section] ?? 0) +
+          this.#tokensBefore(sections[messageEnd.section], messageEnd.offset, encoded[messageEnd.section]);
+      return { message: messageEnd.message, length: Math.min(length, tokens.length) };
     });
-    const { piece, header, written } = splitAt(pieces, replyStart);
-    const opening = { key: keys[piece] as string, header, written, tokens: tokens.slice(starts[piece]) };
-    return { tokens, ends, grammar: await this.#grammar(request, text), banned, lead, opening };
+    const { section, header, written } = splitAt(sections, replyStart);
+    const generationPrompt = {
+      key: keys[section] as string,
+      header,
+      written,
+      tokens: tokens.slice(starts[section]),
+    };
+    return {
+      tokens,
+      ends,
+      grammar: await this.#grammar(request, text),
+      banned,
+      replyPrefix,
+      generationPrompt,
+    };
   }
 
-  remember({ opening, tools, tokens }: Reply): void {
-    const { key, header, written } = opening;
-    const text = this.#tokenizer.decode(tokens.filter((token) => !this.silentTokens.has(token)));
-    this.memory.setHeader(key, header);
-    this.memory.setTokens(
+  remember({ generationPrompt, tools, tokens }: Reply): void {
+    const { key, header, written } = generationPrompt;
+    const text = this.#tokenizer.decode(tokens.filter((token) => !this.skippedTokens.has(token)));
+    this.tokenCache.setHeader(key, header);
+    this.tokenCache.setTokens(
       this.#replyKey(key, header, fragmentsOf(written).join('') + text, tools),
-      concat([opening.tokens, tokens]),
+      concat([generationPrompt.tokens, tokens]),
     );
   }
 
   #replyKey(key: string, header: string, reply: string, tools: Tool[]): string {
-    return keyOf(key, header, meaningOf(reply, this.#format, tools));
+    return keyOf(key, header, canonicalReply(reply, this.#format, tools));
   }
 
   async #grammar(request: PromptRequest, prompt: string) {
@@ -177,7 +200,7 @@ export class PromptBuilder {
         'UNSUPPORTED',
         'schema and toolChoice need a token that ends a reply, and the model has none',
       );
-    const demand =
+    const allowed =
       required.length > 0 || !schema
         ? { tools: required, answer: undefined, parallel }
         : {
@@ -185,60 +208,68 @@ export class PromptBuilder {
             answer: [this.addsSpace ? optional(' ') : '', { json: schema, isAnswer: true }],
             parallel,
           };
-    return compileShape(this.#format.shape(demand, prompt), demand.answer ? 'schema' : 'tools');
+    return compilePattern(this.#format.pattern(allowed, prompt), allowed.answer ? 'schema' : 'tools');
   }
 
-  /** A stretch and a key for each piece. Of the pieces of a known reply, the first gets all the tokens. */
-  #recall(
-    pieces: readonly Piece[],
+  /**
+   * For each section, its text or its cached tokens, and a hash of the prompt up to its marker. If a cached
+   * reply spans several sections, the first gets all its tokens and the others none.
+   */
+  #lookUp(
+    sections: readonly Section[],
     { scope, tools }: PromptRequest,
-  ): { stretches: Stretch[]; keys: string[] } {
+  ): { inputs: TextOrTokens[]; keys: string[] } {
     let before = keyOf(scope);
-    const keys = pieces.map(({ marker, text }) => {
+    const keys = sections.map(({ marker, text }) => {
       const key = keyOf(before, marker);
       before = keyOf(before, text);
       return key;
     });
-    const stretches: Stretch[] = [];
-    for (const [index, { text }] of pieces.entries()) {
-      if (index === stretches.length)
-        stretches.push(...(this.#knownReply(pieces, index, keys[index] as string, tools) ?? [text]));
+    const inputs: TextOrTokens[] = [];
+    for (const [index, { text }] of sections.entries()) {
+      if (index === inputs.length)
+        inputs.push(...(this.#cachedReply(sections, index, keys[index] as string, tools) ?? [text]));
     }
-    return { stretches, keys };
+    return { inputs, keys };
   }
 
-  #knownReply(pieces: readonly Piece[], first: number, key: string, tools: Tool[]): Stretch[] | undefined {
-    const header = this.memory.header(key);
-    let text = (pieces[first] as Piece).text;
+  #cachedReply(
+    sections: readonly Section[],
+    first: number,
+    key: string,
+    tools: Tool[],
+  ): TextOrTokens[] | undefined {
+    const header = this.tokenCache.header(key);
+    let text = (sections[first] as Section).text;
     if (header === undefined || !text.startsWith(header)) return undefined;
-    for (let end = first + 1, tries = 0; end < pieces.length && tries < CLOSERS_TO_TRY; end++) {
-      const piece = pieces[end] as Piece;
-      if (this.#closers.has(piece.marker)) {
+    for (let end = first + 1, tries = 0; end < sections.length && tries < CLOSERS_TO_TRY; end++) {
+      const section = sections[end] as Section;
+      if (this.#closers.has(section.marker)) {
         const reply = fragmentsOf(text.slice(header.length)).join('');
-        const tokens = this.memory.tokens(this.#replyKey(key, header, reply, tools));
-        if (tokens) return [tokens, ...Array<Stretch>(end - first - 1).fill(new Int32Array())];
+        const tokens = this.tokenCache.tokens(this.#replyKey(key, header, reply, tools));
+        if (tokens) return [tokens, ...Array<TextOrTokens>(end - first - 1).fill(new Int32Array())];
         tries++;
       }
-      text += piece.text;
+      text += section.text;
     }
     return undefined;
   }
 
-  /** The piece whose marker closes a message. Calls and replies may have markers of their own before it. */
-  #closerAfter(pieces: readonly Piece[], { piece }: Place, isReply: boolean): number {
-    const isEnd = ({ marker }: Piece) =>
+  /** The section whose marker closes a message. Calls and replies may have markers of their own before it. */
+  #closerAfter(sections: readonly Section[], { section }: MessageEnd, isReply: boolean): number {
+    const isEnd = ({ marker }: Section) =>
       isReply
         ? this.#closers.has(marker)
         : !this.#format.markers.includes(marker) || this.#closers.has(marker);
-    let index = piece + 1;
-    while (index < pieces.length && !isEnd(pieces[index] as Piece)) index++;
+    let index = section + 1;
+    while (index < sections.length && !isEnd(sections[index] as Section)) index++;
     return index;
   }
 
-  /** For a message that no marker closes: how many of a piece's tokens lie wholly before `offset`. */
-  #tokensBefore(piece: Piece | undefined, offset: number, tokens: Int32Array = new Int32Array()): number {
+  /** For a message that no marker closes: how many of a section's tokens lie wholly before `offset`. */
+  #tokensBefore(section: Section | undefined, offset: number, tokens: Int32Array = new Int32Array()): number {
     let left =
-      Buffer.byteLength(fragmentsOf(piece?.text.slice(0, offset) ?? '').join('')) + Number(this.addsSpace);
+      Buffer.byteLength(fragmentsOf(section?.text.slice(0, offset) ?? '').join('')) + Number(this.addsSpace);
     const past = tokens.findIndex((token) => {
       left -= this.#tokenizer.piece(token).length;
       return left < 0;

@@ -1,7 +1,7 @@
 /** A parser, or part of one. It yields whenever it needs more text. */
 export type Parsing<Result = void> = Generator<void, Result, void>;
 
-/** How long an end of `text` may be the start of one of `markers`. */
+/** The length of the longest suffix of `text` that could be the start of one of `markers`. */
 export function partialLength(text: string, markers: readonly string[]): number {
   let longest = 0;
   for (const marker of markers) {

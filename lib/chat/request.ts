@@ -28,7 +28,7 @@ export interface CheckedRequest {
   generate: GenerateOptions;
 }
 
-const OURS = ['stopTokens', 'checkpoints', 'grammar'];
+const SET_BY_CHAT = ['stopTokens', 'checkpoints', 'grammar'];
 const FIELDS = [
   ...([
     'messages',
@@ -40,7 +40,7 @@ const FIELDS = [
     'reasoningEffort',
   ] as const),
   ...(['templateVariables', 'prefill', 'stop', 'n'] as const),
-  ...GENERATE_FIELDS.filter((field) => !OURS.includes(field)),
+  ...GENERATE_FIELDS.filter((field) => !SET_BY_CHAT.includes(field)),
 ];
 const ROLES = ['system', 'developer', 'user', 'assistant', 'tool'] as const;
 const EXTRA_FIELDS = { assistant: ['reasoning', 'toolCalls'], tool: ['toolCallId'] } as const;

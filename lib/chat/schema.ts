@@ -1,4 +1,4 @@
-// Readies a JSON schema for XGrammar, which passes over some keywords in silence and reads others too strictly.
+// Rewrites a JSON schema for XGrammar, which silently ignores some keywords and reads others too strictly.
 import * as check from '../checks.js';
 import { isObject } from './formats/schema-types.js';
 import { numberRange } from './number-range.js';
@@ -80,7 +80,8 @@ export function prepareSchema(given: unknown, path: string, hooks: Hooks, depth 
   for (const keyword of SINGLES)
     if (schema[keyword] !== undefined) schema[keyword] = inner(schema[keyword], keyword);
 
-  // XGrammar allows only what is listed. That keeps a model to the point, unless nothing is.
+  // XGrammar allows only the properties and items that a schema lists. That keeps a model from inventing more,
+  // but a schema that lists none must allow any.
   if (types.includes('object') && !schema.properties && !schema.patternProperties)
     schema.additionalProperties ??= true;
   if (types.includes('array') && !schema.prefixItems) schema.items ??= true;

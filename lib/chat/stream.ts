@@ -41,7 +41,8 @@ export async function merge(
   };
 
   for (const source of sources) void pull(source);
-  // A model refuses a request before it sends it to its worker, so within this turn of the event loop.
+  // A model checks a request before it sends it to its worker, so any refusal has arrived by the next iteration
+  // of the event loop.
   await setImmediate();
   await throwIfFailed();
   const events: AsyncIterableIterator<ChatEvent> = {

@@ -6,45 +6,50 @@ import type { Format } from './formats/format.js';
 import { parseJson } from './formats/json-call.js';
 import { isObject } from './formats/schema-types.js';
 import { parseTemplate } from './jinja.js';
-import { BREAK, fragmentsOf, type Markers, type Piece } from './markers.js';
+import { BREAK, fragmentsOf, type Markers, type Section } from './markers.js';
 import type { PromptRequest } from './request.js';
 import type { AssistantMessage, Message, ToolCall } from './types.js';
 
 /** Claude Code starts its system prompt with this line, which is for Anthropic's API and changes in every request. */
 const BILLING_HEADER = /^x-anthropic-billing-header:.*\n*/;
-/** Marks where a message ends. No hidden text has a break before this character, since no marker does. */
-const LABEL = `${BREAK}\uFDD2`;
-const LABELS = new RegExp(`${LABEL}(\\d+)\uFDD2`, 'g');
-const label = (index: number) => `${LABEL}${index}\uFDD2`;
+/**
+ * A sentinel that is added to each message, to find where it ends in the rendered prompt. A message cannot
+ * forge one: escaping puts a break only inside a marker, and no marker has this character.
+ */
+const SENTINEL = `${BREAK}\uFDD2`;
+const SENTINELS = new RegExp(`${SENTINEL}(\\d+)\uFDD2`, 'g');
+const sentinel = (index: number) => `${SENTINEL}${index}\uFDD2`;
 
 /** Where the text of a message ends, or else the name of its last call. */
-export interface Place {
+export interface MessageEnd {
   message: number;
-  piece: number;
-  /** In UTF-16 units of the piece's text. */
+  section: number;
+  /** In UTF-16 units of the section's text. */
   offset: number;
 }
 
 export interface Rendered {
-  pieces: Piece[];
-  places: Place[];
+  sections: Section[];
+  messageEnds: MessageEnd[];
 }
 
 const isSystem = ({ role }: Message) => role === 'system' || role === 'developer';
 const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
 const joined = (a: string, b: string) => (a && b ? `${a}\n\n${b}` : a + b);
 
-/** The label goes inside any blanks, so that a template trims what it would have trimmed. */
-function labelled(message: Message, index: number): Message {
+/** Adds the sentinel before any trailing whitespace, so that a template trims what it would have trimmed. */
+function withSentinel(message: Message, index: number): Message {
   const calls = callsOf(message);
   const last = calls.at(-1);
   if (last)
     return {
       ...(message as AssistantMessage),
-      toolCalls: calls.with(-1, { ...last, name: last.name + label(index) }),
+      toolCalls: calls.with(-1, { ...last, name: last.name + sentinel(index) }),
     };
   const text = message.content.trimEnd();
-  return text ? { ...message, content: text + label(index) + message.content.slice(text.length) } : message;
+  return text
+    ? { ...message, content: text + sentinel(index) + message.content.slice(text.length) }
+    : message;
 }
 
 /** For templates that write one call in a message: each call gets its own, and its result follows it. */
@@ -98,8 +103,8 @@ export class ChatTemplate {
     };
     this.#writes = {
       calls: source.includes('tool_calls'),
-      system: this.#keepsLabel('system', 'user'),
-      laterSystem: this.#keepsLabel('system', 'user', 'assistant', 'system', 'user'),
+      system: this.#keepsSystemMessages('system', 'user'),
+      laterSystem: this.#keepsSystemMessages('system', 'user', 'assistant', 'system', 'user'),
     };
   }
 
@@ -112,7 +117,7 @@ export class ChatTemplate {
       );
     }
     const messages = this.#markers
-      .hideAll(given)
+      .escapeAll(given)
       .map((message) =>
         isSystem(message) ? { ...message, content: message.content.replace(BILLING_HEADER, '') } : message,
       );
@@ -120,16 +125,17 @@ export class ChatTemplate {
       type: 'function',
       function: this.#format.declare?.(tool) ?? tool,
     }));
-    const context = this.#markers.hideAll({ ...variables, tools: declared.length > 0 ? declared : null });
-    const pieces = this.#markers.split(this.#text(this.#arranged(messages), context));
-    // Labels could change what a template does, so they go into a second rendering, which is only measured.
-    const measured = this.#markers.split(this.#text(this.#arranged(messages.map(labelled)), context));
-    const places = new Map<number, Place>();
-    for (const [piece, { text }] of measured.entries()) {
+    const context = this.#markers.escapeAll({ ...variables, tools: declared.length > 0 ? declared : null });
+    const sections = this.#markers.split(this.#text(this.#arranged(messages), context));
+    // Sentinels could change what a template does, so they go into a second rendering, used only to find
+    // positions.
+    const measured = this.#markers.split(this.#text(this.#arranged(messages.map(withSentinel)), context));
+    const messageEnds = new Map<number, MessageEnd>();
+    for (const [section, { text }] of measured.entries()) {
       let removed = 0;
-      for (const { 0: found, 1: index, index: at } of text.matchAll(LABELS)) {
+      for (const { 0: found, 1: index, index: at } of text.matchAll(SENTINELS)) {
         const message = Number(index);
-        if (!places.has(message)) places.set(message, { message, piece, offset: at - removed });
+        if (!messageEnds.has(message)) messageEnds.set(message, { message, section, offset: at - removed });
         removed += found.length;
       }
     }
@@ -137,7 +143,7 @@ export class ChatTemplate {
       const hasCalls = callsOf(message).length > 0;
       const lost = hasCalls
         ? !this.#writes.calls
-        : message.role !== 'assistant' && message.content.trim() && !places.has(index);
+        : message.role !== 'assistant' && message.content.trim() && !messageEnds.has(index);
       if (!lost) continue;
       const what = hasCalls ? 'has tool calls' : `is a ${message.role} message`;
       throw new PagewiseError(
@@ -145,14 +151,16 @@ export class ChatTemplate {
         `messages[${index}] ${what}, which the model's template would leave out`,
       );
     }
-    return { pieces, places: [...places.values()] };
+    return { sections, messageEnds: [...messageEnds.values()] };
   }
 
   /** Whether the template writes every system message of such a conversation. */
-  #keepsLabel(...roles: string[]): boolean {
-    const messages = roles.map((role) => ({ role, content: role === 'system' ? LABEL : role }));
+  #keepsSystemMessages(...roles: string[]): boolean {
+    const messages = roles.map((role) => ({ role, content: role === 'system' ? SENTINEL : role }));
     try {
-      return this.#text(messages, {}).split(LABEL).length > roles.filter((role) => role === 'system').length;
+      return (
+        this.#text(messages, {}).split(SENTINEL).length > roles.filter((role) => role === 'system').length
+      );
     } catch {
       return false;
     }
@@ -168,7 +176,10 @@ export class ChatTemplate {
     }
   }
 
-  /** Leading instructions become one system message. One that the template has no place for is the user's. */
+  /**
+   * Fits the messages to the template. Leading system and developer messages are merged into one. A system
+   * message that the template would drop becomes a user message.
+   */
   #arranged(messages: readonly Message[]): object[] {
     const result: Message[] = [];
     let lastWasSystem = false;
@@ -209,11 +220,12 @@ export class ChatTemplate {
   }
 
   #call({ id, name, arguments: json }: ToolCall): object {
-    // An escape in the JSON may spell a marker. Arguments that are no object, as from a reply that was cut short,
-    // still have to reach the model, or the conversation could never go on.
+    // The arguments are escaped again after parsing, since a JSON escape may decode to a marker. Arguments that
+    // are not an object, as from a reply that was cut short, must still reach the model, or the conversation
+    // could not go on.
     const typed = fragmentsOf(json).join('');
     const value = typed.trim() === '' ? {} : parseJson(typed);
-    const fields = this.#markers.hideAll(isObject(value) ? value : { invalid_json: typed });
+    const fields = this.#markers.escapeAll(isObject(value) ? value : { invalid_json: typed });
     return { id, type: 'function', function: { name, arguments: fields } };
   }
 }

@@ -10,7 +10,7 @@ export interface Turn {
   reusedTokens: number;
   /** From the message to the reply's first text, with templating and tokenizing. */
   firstTokenMs: number;
-  /** After the first text, so it takes one more token. */
+  /** Measured from the first text on, so it is undefined unless more tokens followed. */
   tokensPerSecond: number | undefined;
   finishReason: ChatFinishReason | undefined;
 }

@@ -21,13 +21,13 @@ Chats with a GGUF model. Each argument is one turn. With none, each line that yo
   --models-dir DIR  where downloads are kept (default: pagewise in HF_HOME)`;
 
 const DEMO = ['What is the capital of France?', 'And of Italy?', 'Name one famous building there.'];
-/** Sampling keeps a small model out of loops, and this keeps it from its unlikely tokens. */
+/** Greedy decoding sends a small model into loops, so it samples, and min-p cuts off the unlikely tokens. */
 const MIN_P = 0.1;
 
 const text = { type: 'string' } as const;
 const flag = { type: 'boolean', default: false } as const;
 
-/** What is not a number stays text, for the check to quote. */
+/** Anything that is not a number stays a string, so that the error can quote it. */
 function toNumber(value: string): number | string {
   return /^\d*\.?\d+$/.test(value) ? Number(value) : value;
 }

@@ -8,7 +8,7 @@ import { fileOf } from './model-file.js';
 
 const PROMPT = '> ';
 
-/** A model's text must not drive the terminal. */
+/** Strips control characters, so that a model's text cannot send escape sequences to the terminal. */
 function print(text: string): void {
   process.stdout.write(text.replace(/[^\P{Cc}\n\t]/gu, ''));
 }
@@ -38,7 +38,7 @@ async function answerTyped(answer: Answer): Promise<void> {
       try {
         if (line.trim() !== '') await answer(line, turn.signal);
       } catch (error) {
-        // The next message may be shorter.
+        // After Ctrl-C or a prompt that is too long, the conversation goes on without this turn.
         if (!turn.signal.aborted && !(error instanceof RangeError)) throw error;
         print(`\n[dropped: ${(error as Error).message}]\n\n`);
       }

@@ -39,7 +39,7 @@ export async function openStore(
       close: () => {},
     };
   }
-  // While the server is away, commands fail at once. The metrics count them.
+  // With no offline queue, commands fail at once while Valkey is unreachable. The metrics count those failures.
   const client = new Valkey(url as string, { enableOfflineQueue: false }).on('error', () => {});
   return { options: { modelId, store: new ValkeyStore(client) }, close: () => client.disconnect() };
 }

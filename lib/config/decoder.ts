@@ -1,4 +1,4 @@
-// Makes a family from a row that says how it differs from Llama.
+// Makes a family from a table row that says how it differs from Llama.
 import type { AttentionLayer, RecurrentLayer } from '../layer-types.js';
 import type { Fields } from './fields.js';
 import {
@@ -15,7 +15,7 @@ import {
 } from './model.js';
 import { commonRopeSource, type RopeSource, type RopeStyle, readRope } from './rope.js';
 
-export interface Row extends Partial<Omit<Family, 'layer'>> {
+export interface FamilyRow extends Partial<Omit<Family, 'layer'>> {
   rope?: RopeStyle;
   /** Whether a layer gets a `rope`. Default: every layer does. */
   hasRope?(config: Fields, index: number, type: LayerType): boolean;
@@ -38,7 +38,12 @@ const LLAMA_DEFAULTS = {
 };
 
 /** Grouped-query attention. Without a row, it has one RoPE over whole heads. */
-export function plainLayer({ config }: Model, index: number, type: LayerType, row: Row = {}): AttentionLayer {
+export function plainLayer(
+  { config }: Model,
+  index: number,
+  type: LayerType,
+  row: FamilyRow = {},
+): AttentionLayer {
   const { hasRope = () => true, ropeSource = commonRopeSource, scale } = row;
   const layer = readAttention(config, type);
   if (row.ignoresHeadDim) config.assume('head_dim', impliedHeadDim(config, layer.queryHeads));
@@ -49,7 +54,7 @@ export function plainLayer({ config }: Model, index: number, type: LayerType, ro
   };
 }
 
-export function decoder(row: Row): Family {
+export function decoder(row: FamilyRow): Family {
   return {
     pattern: () => FULL,
     ...row,

@@ -4,7 +4,7 @@ import { PagewiseError } from '../errors.js';
 
 export type Values = Readonly<Record<string, unknown>>;
 /** For each field, another name that a config may write it under. */
-export type Spellings = Readonly<Record<string, string>>;
+export type FieldAliases = Readonly<Record<string, string>>;
 
 /** The error for a well-formed value that pagewise cannot follow. */
 export function unsupported(path: string, value: unknown, reason: string): PagewiseError {
@@ -19,26 +19,26 @@ export class Fields {
   readonly path: string;
   readonly #values: Values;
   readonly #defaults: Values;
-  readonly #spellings: Spellings;
+  readonly #fieldAliases: FieldAliases;
 
-  constructor(values: unknown, path: string, defaults: Values = {}, spellings: Spellings = {}) {
+  constructor(values: unknown, path: string, defaults: Values = {}, fieldAliases: FieldAliases = {}) {
     if (Object.prototype.toString.call(values) !== '[object Object]') {
       throw new TypeError(expected(path, 'an object', values));
     }
     this.path = path;
     this.#values = values as Values;
     this.#defaults = defaults;
-    this.#spellings = spellings;
+    this.#fieldAliases = fieldAliases;
   }
 
   withDefaults(defaults: Values): Fields {
-    return new Fields(this.#values, this.path, { ...this.#defaults, ...defaults }, this.#spellings);
+    return new Fields(this.#values, this.path, { ...this.#defaults, ...defaults }, this.#fieldAliases);
   }
 
   /** Reads each field under its other name too. Errors give the name that the config uses. */
-  withSpellings(spellings: Spellings): Fields {
+  withFieldAliases(fieldAliases: FieldAliases): Fields {
     const values = { ...this.#values };
-    const used = Object.entries(spellings).filter(([, other]) => this.has(other));
+    const used = Object.entries(fieldAliases).filter(([, other]) => this.has(other));
     for (const [name, other] of used) {
       if (this.has(name) && !isDeepStrictEqual(values[name], values[other])) {
         throw this.outOfRange(other, `equal to ${name} (${show(values[name])})`);
@@ -54,7 +54,7 @@ export class Fields {
   }
 
   pathOf(name: string): string {
-    return `${this.path}.${Object.hasOwn(this.#spellings, name) ? this.#spellings[name] : name}`;
+    return `${this.path}.${Object.hasOwn(this.#fieldAliases, name) ? this.#fieldAliases[name] : name}`;
   }
 
   has(name: string): boolean {
@@ -91,7 +91,10 @@ export class Fields {
     return list(this.pathOf(name), this.value(name), (path, item) => integer(path, item, min, max));
   }
 
-  /** One layer's item of an array or string, as a field of its own. Returns its holder and its name. */
+  /**
+   * One layer's item of an array or string, wrapped as a field so that it can be read with checks and named in
+   * errors. Returns the wrapper and the field's name.
+   */
   itemOf(name: string, layer: number): [Fields, string] {
     const items = this.value(name);
     const expectation = `a list that reaches layer ${layer}`;

@@ -11,8 +11,12 @@ function listedLayerTypes(config: Fields, family: Family, count: number): LayerT
     throw wrongValue(`${path}.length`, `num_hidden_layers (${count})`, listed.length);
   }
   return listed.slice(0, count).map((name, index) => {
-    const known: LayerType[] = family.mixes ? [FULL, ...family.mixes] : [family.pattern(config, index)];
-    const type = known.find((candidate) => candidate === name || candidate === family.aliases?.[name]);
+    const known: LayerType[] = family.otherLayerTypes
+      ? [FULL, ...family.otherLayerTypes]
+      : [family.pattern(config, index)];
+    const type = known.find(
+      (candidate) => candidate === name || candidate === family.layerTypeAliases?.[name],
+    );
     if (type) return type;
     throw unsupported(`${path}[${index}]`, name, `but this model is known only with ${known.join(' and ')}`);
   });

@@ -117,7 +117,7 @@ export function identify(root: Fields): { family: Family } & Pick<Model, 'config
   const family = FAMILIES.get(textType);
   if (!family) throw root.unsupported('model_type', whyNotRead(root, type));
 
-  const stated = text.withSpellings(family.spellings ?? {}).withDefaults(family.defaults);
+  const stated = text.withFieldAliases(family.fieldAliases ?? {}).withDefaults(family.defaults);
   const config = stated.withDefaults(family.derived?.(stated) ?? {});
   return { family, config, wrapper: text === root ? undefined : root };
 }

@@ -1,6 +1,6 @@
 import { MAX_HEAD_DIM } from '../checks.js';
 import type { AttentionLayer, Layer, RecurrentLayer } from '../layer-types.js';
-import type { Fields, Spellings, Values } from './fields.js';
+import type { FieldAliases, Fields, Values } from './fields.js';
 
 export const FULL = 'full_attention';
 export const SLIDING = 'sliding_attention';
@@ -27,15 +27,15 @@ export interface Family {
   /** What transformers assumes for absent fields. Published configs rely on it. */
   defaults: Values;
   /** The family's own names for fields that are read under a common one. */
-  spellings?: Spellings;
+  fieldAliases?: FieldAliases;
   /** Defaults that follow from other fields. */
   derived?(config: Fields): Values;
   /** A layer's type when the config has no `layer_types`. */
   pattern(config: Fields, index: number): LayerType;
   /** What `layer_types` may mix with full attention. Without it, the list must agree with `pattern`. */
-  mixes?: readonly LayerType[];
+  otherLayerTypes?: readonly LayerType[];
   /** Other names that `layer_types` has for layer types. */
-  aliases?: Readonly<Record<string, LayerType>>;
+  layerTypeAliases?: Readonly<Record<string, LayerType>>;
   /** `layer_types` may go on to the multi-token prediction layers, which are not part of the model. */
   listsPredictors?: boolean;
   /** The last layer attends in full, whatever `layer_types` says. */

@@ -67,7 +67,7 @@ function linear({ parameters }: RopeSource): Rescale {
   return (frequency) => frequency / factor;
 }
 
-/** Blends by the turns that a pair makes over the trained length. */
+/** Llama 3's scaling, which depends on how many full rotations a pair makes over the trained length. */
 function llama3(source: RopeSource, _columns: number, { stepped = false }: RopeStyle): Rescale {
   const { parameters } = source;
   const factor = parameters.positive('factor');
@@ -82,7 +82,7 @@ function llama3(source: RopeSource, _columns: number, { stepped = false }: RopeS
   return (frequency) => slow(frequency, factor, (many - (length * frequency) / (2 * Math.PI)) / (many - few));
 }
 
-/** Blends by pair index, between the pairs that make `beta_fast` and `beta_slow` turns. */
+/** YaRN, which blends by pair index, between the pairs that make `beta_fast` and `beta_slow` rotations. */
 function yarn(source: RopeSource, columns: number): Rescale {
   const parameters = source.parameters.withDefaults({ beta_fast: 32, beta_slow: 1, truncate: true });
   const factor = yarnFactor(source);
@@ -96,7 +96,7 @@ function yarn(source: RopeSource, columns: number): Rescale {
   return (frequency, pair) => slow(frequency, factor, pair === first ? 0 : (pair - first) / (last - first));
 }
 
-/** Pairs span the whole head, but only the leading ones turn. */
+/** Pairs span the whole head, but only the leading ones rotate. */
 function proportional({ parameters }: RopeSource, columns: number): Rescale {
   const factor = parameters.withDefaults({ factor: 1 }).positive('factor');
   const turning = Math.floor((fractionOf(parameters) * columns) / 2);
@@ -183,8 +183,8 @@ export function readRope(source: RopeSource, headDim: number, style: RopeStyle =
   const columns = rotaryColumns(parameters, headDim, partial);
   const theta = thetaOf(parameters);
   const rescale = makeRescale(source, columns, style);
-  // Rounds where transformers does: keys were turned by its float32 frequencies, not by exact ones,
-  // and a shift multiplies any difference by its distance.
+  // Rounds where transformers does: keys were rotated by its float32 frequencies, not by exact ones, and a
+  // shift multiplies any difference by its distance.
   const invFreq = Float32Array.from({ length: columns / 2 }, (_, pair) => {
     const period = Math.fround(theta ** Math.fround((2 * pair) / columns));
     return rescale(Math.fround(1 / period), pair);

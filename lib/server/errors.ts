@@ -3,7 +3,7 @@ import { PromptTooLongError } from '../chat/index.js';
 import { PagewiseError } from '../errors.js';
 import { MAX_FAULTS } from './fields.js';
 
-/** What a client is told, in its protocol's form. */
+/** An error for the client, which each protocol writes in its own form. */
 export class Failure extends Error {
   readonly status: number;
   readonly code: string;
@@ -31,8 +31,8 @@ const BY_CODE: Partial<Record<string, [status: number, code: string]>> = {
   ABORTED: [499, 'client_gone'],
 };
 
-/** Rethrows what the text API has refused. There, and nowhere else, a `TypeError` is the client's fault. */
-export function blameRequest(error: unknown): never {
+/** Rethrows an argument error from `Chat` as a 400. A `TypeError` from anywhere else is the server's own bug. */
+export function rethrowAsClientError(error: unknown): never {
   if (error instanceof PromptTooLongError) {
     // Clients shorten a conversation when they see these words: Anthropic's the first half, and OpenAI's the second.
     const { tokens, limit } = error;

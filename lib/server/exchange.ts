@@ -1,7 +1,7 @@
 // One request, from its body to its last event, in any protocol.
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Chat, ChatStream } from '../chat/index.js';
-import { blameRequest, type Failure, toFailure } from './errors.js';
+import { type Failure, rethrowAsClientError, toFailure } from './errors.js';
 import { sendEvents } from './event-stream.js';
 import type { Metrics } from './metrics.js';
 import type { Adapter, Frame } from './protocol.js';
@@ -18,7 +18,7 @@ export interface Services {
 
 const OUTCOMES = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
 
-/** How each request would have ended if it did now. That is counted when its response closes, so exactly once. */
+/** Each request's outcome so far. It is counted in the metrics when the response closes, so exactly once. */
 const outcomes = new WeakMap<FastifyRequest, string>();
 
 export function countOutcome(metrics: Metrics, request: FastifyRequest): void {
@@ -57,10 +57,11 @@ export async function answer(
   outcomes.set(request, 'client_gone');
 
   const { request: asked, streamed, writer } = adapter(request.body, name);
-  // Every refusal comes from here, before any prefill, so it has its own status and the headers need not wait.
+  // Every refusal is thrown here, before any prefill. So it gets a proper HTTP status, and after this the
+  // headers can go out without waiting for the first token.
   const stream = await chat
     .stream({ ...asked, shift: services.shift ? {} : undefined, signal: gone.signal })
-    .catch(blameRequest);
+    .catch(rethrowAsClientError);
 
   async function* batches(): AsyncGenerator<Frame[]> {
     yield writer.start();

@@ -1,4 +1,5 @@
-// The rules that every protocol's requests follow. A field is honoured, or is a hint, or is refused by name.
+// Schema helpers for every protocol's requests. Each field is honoured, or is a hint that can safely be
+// ignored, or is refused by name. Nothing that could change the answer is ignored silently.
 import { z } from 'zod';
 import type { ChatRequest } from '../chat/index.js';
 
@@ -10,7 +11,10 @@ const EMPTY = z.custom(
   UNSUPPORTED,
 );
 
-/** An object whose other fields must ask for nothing. Even `false` or `{}` may ask for something. */
+/**
+ * An object whose unknown fields are refused, unless they are `null` or `[]`. Even `false` or `{}` may ask for
+ * a feature.
+ */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
   return z.object(shape).catchall(EMPTY) as unknown as z.ZodObject<Shape>;
 }
@@ -23,13 +27,13 @@ export function optional<Schema extends z.ZodType>(schema: Schema) {
     .optional();
 }
 
-/** Fields that cannot change the answer, or that only suggest. */
+/** Fields that are accepted and ignored, since they cannot change the answer or are only suggestions. */
 export function hints<Name extends string>(...names: Name[]) {
   const anything = z.unknown().optional();
   return Object.fromEntries(names.map((name) => [name, anything])) as Record<Name, typeof anything>;
 }
 
-/** A field that is accepted only with a value that asks for nothing. */
+/** A field that is accepted only with these values, which describe what the server does anyway. */
 export function only(...values: (string | boolean)[]) {
   return optional(z.literal(values, `${UNSUPPORTED}, except as ${JSON.stringify(values[0])}`));
 }
@@ -46,7 +50,10 @@ export function oneOf<const Known extends Variants>(key: string, variants: Known
   });
 }
 
-/** An array that is checked up to its first fault. Zod would describe millions, while other clients wait. */
+/**
+ * An array that is checked only up to its first invalid item. Zod would report on every item, and with millions
+ * that blocks the other clients.
+ */
 export function list<Element extends z.ZodType>(element: Element) {
   return z.array(z.unknown()).transform((items, context) => {
     const checked: z.output<Element>[] = [];
@@ -71,7 +78,7 @@ export function stringOrList<Element extends z.ZodType>(element: Element, wrap: 
 export const JSON_OBJECT = z.record(z.string(), z.unknown());
 export const COUNT = z.int().min(1);
 export const TOP_LOGPROBS = z.int().min(0).max(20);
-/** An empty one, as from a form that was left blank, asks for nothing. */
+/** Empty stop strings, as from a form that was left blank, are ignored. */
 export const STOP_STRINGS = stringOrList(z.string().max(256), (stop) => stop)
   .refine((stops) => stops.length <= 64, 'expected at most 64 strings')
   .transform((stops) => stops.filter(Boolean));

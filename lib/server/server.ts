@@ -4,7 +4,7 @@ import { type FastifyInstance, type FastifyRequest, fastify, LogController } fro
 import type { Chat } from '../chat/index.js';
 import { messages, readCountTokens } from './anthropic/messages.js';
 import { errorBody as anthropicError } from './anthropic/messages-writer.js';
-import { blameRequest, Failure } from './errors.js';
+import { Failure, rethrowAsClientError } from './errors.js';
 import { answer, countOutcome, recordFailure } from './exchange.js';
 import { createMetrics } from './metrics.js';
 import { errorBody as openaiError } from './openai/common.js';
@@ -55,7 +55,8 @@ export function createServer(options: ServerOptions): FastifyInstance {
     onProtoPoisoning: 'ignore',
     onConstructorPoisoning: 'ignore',
   });
-  // Any web page may post plain text to a loopback address, without asking as it must for JSON.
+  // Guards against cross-site requests: a browser lets any page post plain text to localhost, but sends a CORS
+  // preflight first for JSON.
   server.removeContentTypeParser('text/plain');
 
   server.addHook('onRequest', async (request, reply) => {
@@ -81,7 +82,7 @@ export function createServer(options: ServerOptions): FastifyInstance {
   for (const [path, adapter] of Object.entries(adapters))
     server.post(`/v1/${path}`, (request, reply) => answer(services, adapter, request, reply));
   server.post('/v1/messages/count_tokens', async ({ body }) => ({
-    input_tokens: await chat.countTokens(readCountTokens(body)).catch(blameRequest),
+    input_tokens: await chat.countTokens(readCountTokens(body)).catch(rethrowAsClientError),
   }));
 
   const created = unixTime();

@@ -16,7 +16,7 @@ const SIGNS: Record<string, string> = {
 };
 
 function parseIn(pieces: string[], format: string, options: Partial<ParserOptions>) {
-  const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], lead: '', ...options });
+  const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], replyPrefix: '', ...options });
   const reply = { text: '', reasoning: '', calls: [] as [string, string][] };
   for (const event of [...pieces.flatMap((piece) => parser.push(piece)), ...parser.end()]) {
     if (event.type === 'toolCall') reply.calls.push([event.name, '']);
@@ -60,7 +60,7 @@ describe.each([...new Map(FAMILIES.map((family) => [family.format, family])).val
 
     test('a long argument streams, and one that is cut short is not made whole', () => {
       const [start] = call('weather', { zip: 'abcdef' }).split('def');
-      const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], lead: '' });
+      const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], replyPrefix: '' });
       expect(parser.push(start).at(-1)).toMatchObject({ type: 'toolArguments', text: '{"zip":"abc' });
       expect(parser.end()).toEqual([]);
     });
@@ -81,8 +81,8 @@ test.each([
   ['qwen-xml', '<think>', 'Six and one.\n</think>\n\nSeven.'],
   ['gemma4', '', '<|channel>thought\nSix and one.\n<channel|>Seven.'],
   ['unknown', '', '[THINK]Six and one.[/THINK]Seven.'],
-])('%s keeps the reasoning apart', (format, lead, text) => {
-  expect(parse(format, text, { lead, stop: ['one'] })).toEqual({
+])('%s keeps the reasoning apart', (format, replyPrefix, text) => {
+  expect(parse(format, text, { replyPrefix, stop: ['one'] })).toEqual({
     text: 'Seven.',
     reasoning: 'Six and one.',
     calls: [],

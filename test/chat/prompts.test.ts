@@ -121,8 +121,8 @@ test('memory stays within its bound', async () => {
     const prompt = await build({ messages: [user(String(i).repeat(200))] });
     builder.remember({ ...prompt, tools: [], tokens: new Int32Array(500).fill(97) });
   }
-  expect(builder.memory.bytes).toBeGreaterThan(10_000);
-  expect(builder.memory.bytes).toBeLessThanOrEqual(20_000);
+  expect(builder.tokenCache.bytes).toBeGreaterThan(10_000);
+  expect(builder.tokenCache.bytes).toBeLessThanOrEqual(20_000);
 });
 
 test("Claude Code's header does not reach the prompt", async () => {

@@ -1,5 +1,5 @@
-// `npm run chat-server`: `pagewise serve`, except that a repository is run as ONNX, and that the cache is in f16, as
-// in the stores that it has filled.
+// `npm run chat-server` is `pagewise serve` with two other defaults: a repository is run as ONNX, and the cache
+// is in f16, so that the stores which this command has already filled still hit.
 import { existsSync } from 'node:fs';
 import { serve } from '../../../lib/cli/serve.js';
 import { readSettings, type Settings, usage } from '../../../lib/cli/serve-options.js';
@@ -7,7 +7,10 @@ import { folderOf } from '../../../lib/onnx/hub/obtain.js';
 
 const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 
-/** Four bits spoil a model as small as the default. But a store is tied to the export that filled it. */
+/**
+ * The default model is too small for int4, so it runs in fp32. If its int4 export is already on disk, that is
+ * kept, since a store matches only the export that filled it.
+ */
 function defaultPrecision(settings: Settings): Settings['precision'] {
   if (settings.model !== undefined) return 'int4';
   const kept = folderOf({ repo: DEFAULT_MODEL, precision: 'int4', modelsDir: settings['models-dir'] });

@@ -13,25 +13,28 @@ export interface Output {
   called(): void;
 }
 
-/** The text that constrained sampling allows. A string stands for itself, and an array for its items in order. */
-export type Shape =
+/**
+ * A pattern for the text that constrained sampling allows. A string matches itself, and an array its items in
+ * order.
+ */
+export type Pattern =
   | string
-  | readonly Shape[]
-  | { oneOf: readonly Shape[] }
-  | { repeated: Shape }
-  /** With `quote`, keys are bare and strings lie between two of it. */
+  | readonly Pattern[]
+  | { oneOf: readonly Pattern[] }
+  | { repeated: Pattern }
+  /** With `quote`, keys are unquoted and strings are delimited by `quote`, as Gemma 4 writes them. */
   | { json: JsonSchema; isAnswer?: boolean; quote?: string }
   | { ebnf: string }
   /** Any text, up to and including the first occurrence of this. */
   | { through: string };
 
-export const optional = (shape: Shape): Shape => ({ oneOf: [shape, ''] });
+export const optional = (pattern: Pattern): Pattern => ({ oneOf: [pattern, ''] });
 
 /** What a constrained reply may hold after its reasoning. */
-export interface Demand {
-  /** One of these, or else `answer`. */
+export interface AllowedReply {
+  /** The reply calls one of these, or else matches `answer`. */
   tools: readonly Tool[];
-  answer: Shape | undefined;
+  answer: Pattern | undefined;
   parallel: boolean;
 }
 
@@ -40,25 +43,28 @@ export interface Format {
   name: string | undefined;
   /** What the parser looks for. Other control tokens are left out of a reply. */
   markers: readonly string[];
-  /** Those of the markers that a message may hold, since they start no turn. */
-  harmless: readonly string[];
+  /** Markers that need no escaping in a message, since they cannot start a turn. */
+  allowedInMessages: readonly string[];
   /** Tokens that end a reply, even if the model's file does not say so. */
   stops: readonly string[];
-  /** What closes a reply in later prompts, if it is no token that ends one. */
+  /** The marker that the template writes after a past reply, if that is not one of the stop tokens. */
   closer?: string;
   /** The marker that starts every call, if one does. */
   callOpener?: string;
   /** Whether the template writes only one call in a message. */
   singleCall: boolean;
-  /** Mends a tool that the template could not write. */
+  /** Adjusts a tool's definition where the template would fail on it. */
   declare?(tool: Tool): Tool;
-  /** What `prompt` has already written of the reply: the start of its reasoning, or an empty one. The parser reads this first. */
-  lead(prompt: string): string;
-  /** What takes a reply from `lead` to its text, past any reasoning. */
-  toText(lead: string): string;
+  /**
+   * The start of the reply that the template has already written at the end of `prompt`, such as `<think>` or
+   * an empty reasoning block. The parser reads this first.
+   */
+  replyPrefix(prompt: string): string;
+  /** The text to add after `replyPrefix` to end any reasoning, so that what follows is the answer. */
+  skipReasoning(replyPrefix: string): string;
   /** With no `tools`, a call is only text. */
   parse(input: Reader, output: Output, tools: readonly Tool[]): Parsing;
-  shape(demand: Demand, prompt: string): Shape;
+  pattern(allowed: AllowedReply, prompt: string): Pattern;
 }
 
 export function argumentsOf({ parameters }: Tool): JsonSchema {

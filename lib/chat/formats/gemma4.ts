@@ -4,7 +4,7 @@ import type { JsonSchema } from '../types.js';
 import { argumentsOf, type Output } from './format.js';
 import { parseJson } from './json-call.js';
 import { isObject, typesOf } from './schema-types.js';
-import { type Calls, type Tags, textAndCalls } from './tagged.js';
+import { type Tags, type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<|tool_call>', '<tool_call|>'] as const;
 const QUOTE = '<|"|>';
@@ -66,7 +66,7 @@ function withTypes(schema: unknown, root: JsonSchema): JsonSchema {
   };
 }
 
-export const gemma4: Calls = {
+export const gemma4: ToolCallFormat = {
   name: 'gemma4',
   markers: [...TAGS, QUOTE],
   callOpener: TAGS[0],
@@ -76,5 +76,5 @@ export const gemma4: Calls = {
     parameters: tool.parameters && withTypes(argumentsOf(tool), tool.parameters),
   }),
   parse: (input, output) => textAndCalls(input, output, TAGS, () => readCall(input, output)),
-  shape: (tool) => [`${TAGS[0]}call:${tool.name}`, { json: argumentsOf(tool), quote: QUOTE }, TAGS[1]],
+  pattern: (tool) => [`${TAGS[0]}call:${tool.name}`, { json: argumentsOf(tool), quote: QUOTE }, TAGS[1]],
 };

@@ -1,6 +1,6 @@
 // gpt-oss. A reply is several messages, each with a header that names its channel and any recipient:
 // <|channel|>analysis<|message|>…<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{"x":1}
-import { argumentsOf, type Format, optional, type Shape } from './format.js';
+import { argumentsOf, type Format, optional, type Pattern } from './format.js';
 
 const FINAL = '<|channel|>final<|message|>';
 const END = '<|end|>';
@@ -8,13 +8,13 @@ const END = '<|end|>';
 export const harmony: Format = {
   name: 'harmony',
   markers: ['<|start|>', '<|channel|>', '<|constrain|>', '<|message|>', END],
-  harmless: [],
+  allowedInMessages: [],
   stops: ['<|return|>', '<|call|>'],
   closer: END,
   singleCall: true,
   declare: (tool) => ({ ...tool, description: tool.description ?? '' }),
-  lead: () => '',
-  toText: () => FINAL,
+  replyPrefix: () => '',
+  skipReasoning: () => FINAL,
 
   *parse(input, output, tools) {
     for (;;) {
@@ -29,9 +29,9 @@ export const harmony: Format = {
     }
   },
 
-  shape({ tools, answer }) {
+  pattern({ tools, answer }) {
     const bodies = tools.map(
-      (tool): Shape => [
+      (tool): Pattern => [
         {
           oneOf: [
             `<|channel|>commentary to=functions.${tool.name} <|constrain|>json<|message|>`,

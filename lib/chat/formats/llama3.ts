@@ -1,9 +1,9 @@
 // Llama 3.1 to 3.3: the whole reply is {"name": "f", "parameters": {"x": 1}}, perhaps after <|python_tag|>.
 import { argumentsOf } from './format.js';
 import { readJsonCall } from './json-call.js';
-import type { Calls } from './tagged.js';
+import type { ToolCallFormat } from './tagged.js';
 
-export const llama3: Calls = {
+export const llama3: ToolCallFormat = {
   name: 'llama3',
   // <|python_tag|> is a control token, so it never reaches the parser.
   markers: [],
@@ -12,7 +12,7 @@ export const llama3: Calls = {
   *parse(input, output, tools) {
     yield* input.skip('<|python_tag|>');
     for (;;) {
-      // Nothing but its name tells a call from an answer in JSON.
+      // No tag marks a call, so JSON counts as one only if it names one of the tools.
       const unread = yield* readJsonCall(input, output, (name) => tools.some((tool) => tool.name === name));
       if (unread !== undefined) {
         output.text(unread);
@@ -23,7 +23,7 @@ export const llama3: Calls = {
     }
     yield* input.stream([], output.text);
   },
-  shape: (tool) => [
+  pattern: (tool) => [
     `{"name": ${JSON.stringify(tool.name)}, "parameters": `,
     { json: argumentsOf(tool) },
     '}',

@@ -2,10 +2,10 @@
 // A string has no quotes, so only the tool's schema can tell "1" from 1.
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema, Tool } from '../types.js';
-import { argumentsOf, type Output, optional, type Shape } from './format.js';
+import { argumentsOf, type Output, optional, type Pattern } from './format.js';
 import { parseJson } from './json-call.js';
 import { propertiesOf, resolve, standalone, typeOf, typesOf } from './schema-types.js';
-import { type Calls, textAndCalls } from './tagged.js';
+import { type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<tool_call>', '</tool_call>'] as const;
 const VALUE_END = '\n</parameter>';
@@ -59,7 +59,7 @@ function* readCall(input: Reader, output: Output, tools: readonly Tool[]): Parsi
   return undefined;
 }
 
-function valueShape(property: unknown, root: JsonSchema): Shape {
+function valuePattern(property: unknown, root: JsonSchema): Pattern {
   const types = typesOf(property, root);
   if (!types.includes('string')) return [{ json: standalone(property, root) }, VALUE_END];
   const schema = resolve(property, root);
@@ -67,17 +67,17 @@ function valueShape(property: unknown, root: JsonSchema): Shape {
   return Array.isArray(choices) ? [{ oneOf: choices.map(String) }, VALUE_END] : { through: VALUE_END };
 }
 
-export const qwenXml: Calls = {
+export const qwenXml: ToolCallFormat = {
   name: 'qwen-xml',
   markers: TAGS,
   callOpener: TAGS[0],
   parse: (input, output, tools) => textAndCalls(input, output, TAGS, () => readCall(input, output, tools)),
-  shape(tool) {
+  pattern(tool) {
     const root = argumentsOf(tool);
     const schema = resolve(root, root);
     const parameters = Array.from(propertiesOf(schema), ([key, property]) => {
-      const shape = [`<parameter=${key}>\n`, valueShape(property, root), '\n'];
-      return [schema.required].flat().includes(key) ? shape : optional(shape);
+      const pattern = [`<parameter=${key}>\n`, valuePattern(property, root), '\n'];
+      return [schema.required].flat().includes(key) ? pattern : optional(pattern);
     });
     return [`<tool_call>\n<function=${tool.name}>\n`, parameters, '</function>\n</tool_call>'];
   },

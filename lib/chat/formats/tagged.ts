@@ -1,14 +1,15 @@
 // The common kind of reply: reasoning between two tags, and then text in which a tag starts each call.
 import type { Parsing, Reader } from '../reader.js';
 import type { Tool } from '../types.js';
-import { type Format, type Output, optional, type Shape } from './format.js';
+import { type Format, type Output, optional, type Pattern } from './format.js';
 
-export interface Calls extends Partial<Pick<Format, 'stops' | 'callOpener' | 'singleCall' | 'declare'>> {
+export interface ToolCallFormat
+  extends Partial<Pick<Format, 'stops' | 'callOpener' | 'singleCall' | 'declare'>> {
   name: string;
   markers: readonly string[];
   /** Reads all that follows the reasoning. */
   parse(input: Reader, output: Output, tools: readonly Tool[]): Parsing;
-  shape(tool: Tool): Shape;
+  pattern(tool: Tool): Pattern;
 }
 
 export type Tags = readonly [open: string, close: string];
@@ -16,9 +17,12 @@ export type Tags = readonly [open: string, close: string];
 export const THINK: Tags = ['<think>', '</think>'];
 
 /** Bounded, or a small model could write blanks for ever. */
-export const SPACE: Shape = { ebnf: '[ \\n]{0,3}' };
+export const SPACE: Pattern = { ebnf: '[ \\n]{0,3}' };
 
-/** Text and calls by turns. `readCall` starts after the tag, and returns what it read if that was no call. */
+/**
+ * Parses alternating text and calls. `readCall` starts after the tag, and returns what it read if that was no
+ * call.
+ */
 export function* textAndCalls(
   input: Reader,
   output: Output,
@@ -35,8 +39,8 @@ export function* textAndCalls(
   }
 }
 
-export function taggedFormat(template: string, [open, close]: Tags, calls?: Calls): Format {
-  function lead(prompt: string): string {
+export function taggedFormat(template: string, [open, close]: Tags, calls?: ToolCallFormat): Format {
+  function replyPrefix(prompt: string): string {
     const at = prompt.lastIndexOf(open);
     const inside = prompt.slice(at + open.length).trim();
     return at >= 0 && (inside === '' || inside === close) ? prompt.slice(at) : '';
@@ -46,13 +50,13 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Call
   return {
     name: calls?.name,
     markers: [open, close, ...(calls?.markers ?? [])],
-    harmless: [...THINK, '<tool_call>', '</tool_call>'],
+    allowedInMessages: [...THINK, '<tool_call>', '</tool_call>'],
     stops: calls?.stops ?? [],
     callOpener: calls?.callOpener,
     singleCall: calls?.singleCall ?? false,
     declare: calls?.declare,
-    lead,
-    toText: (written) => (isOpen(written) ? `\n${close}\n\n` : ''),
+    replyPrefix,
+    skipReasoning: (written) => (isOpen(written) ? `\n${close}\n\n` : ''),
 
     *parse(input, output, tools) {
       const space = yield* input.space();
@@ -65,13 +69,13 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Call
       yield* calls && tools.length > 0 ? calls.parse(input, output, tools) : input.stream([], output.text);
     },
 
-    shape({ tools, answer, parallel }, prompt) {
-      const thought: Shape = [{ through: close }, SPACE];
+    pattern({ tools, answer, parallel }, prompt) {
+      const thought: Pattern = [{ through: close }, SPACE];
       const mayThink = reasons && !prompt.trimEnd().endsWith(close);
-      const start = isOpen(lead(prompt)) ? thought : mayThink ? optional([open, thought]) : '';
+      const start = isOpen(replyPrefix(prompt)) ? thought : mayThink ? optional([open, thought]) : '';
       const bodies = answer === undefined ? [] : [answer];
       if (calls && tools.length > 0) {
-        const call = { oneOf: tools.map(calls.shape) };
+        const call = { oneOf: tools.map(calls.pattern) };
         bodies.push(parallel && !calls.singleCall ? [call, { repeated: [SPACE, call] }] : call);
       }
       return [start, { oneOf: bodies }];

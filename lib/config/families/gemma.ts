@@ -40,7 +40,7 @@ export const gemma2: Family = {
     rope_theta: 1e4,
   },
   pattern: (_config, index) => everyNthFull(index, 2, SLIDING),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer(model, index, type) {
     const { config } = model;
     if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
@@ -64,7 +64,7 @@ export const gemma3: Family = {
     rope_local_base_freq: 1e4,
   },
   pattern: (config, index) => everyNthFull(index, config.count('sliding_window_pattern'), SLIDING),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer({ config, wrapper }, _index, type) {
     if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
     if (config.has(SOFTCAP)) {
@@ -118,7 +118,7 @@ export const gemma3n: Family = {
     rope_local_base_freq: 1e4,
   },
   pattern: (_config, index) => everyNthFull(index, 5, SLIDING),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer(model, index, type) {
     const { config } = model;
     if (config.flag(BIDIRECTIONAL)) refuseBidirectional(config, BIDIRECTIONAL);
@@ -153,7 +153,7 @@ export const gemma4: Family = {
     },
   },
   pattern: (_config, index) => everyNthFull(index, 6, SLIDING),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   endsFull: true,
   perLayer: ['head_dim', 'num_key_value_heads'],
   layer(model, index, type) {

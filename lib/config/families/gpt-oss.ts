@@ -19,7 +19,7 @@ export const gptOss: Family = {
     },
   },
   pattern: (_config, index) => everyNthFull(index, 2, SLIDING),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer(model, index, type) {
     const layer = plainLayer(model, index, type);
     return { ...layer, sinks: model.weight(index, 'sinks', layer.queryHeads) };

@@ -20,10 +20,10 @@ const expandedWidth = (config: Fields) => config.count('mamba_expand') * config.
 
 export const granite4 = decoder({
   defaults: { ...MAMBA_DEFAULTS, attention_multiplier: 1 },
-  spellings: { layer_types: 'layers_block_type' },
+  fieldAliases: { layer_types: 'layers_block_type' },
   pattern: () => LINEAR,
-  mixes: [LINEAR],
-  aliases: OLDER_NAMES,
+  otherLayerTypes: [LINEAR],
+  layerTypeAliases: OLDER_NAMES,
   scale: (config) => config.positive('attention_multiplier'),
   hasRope: (config) =>
     config.has('position_embedding_type') &&
@@ -33,7 +33,7 @@ export const granite4 = decoder({
 
 export const falconH1 = decoder({
   defaults: { ...MAMBA_DEFAULTS, num_key_value_heads: 8, mamba_d_ssm: 1024, max_position_embeddings: 8192 },
-  aliases: { hybrid: FULL },
+  layerTypeAliases: { hybrid: FULL },
   parallelState(model) {
     const { config } = model;
     return mambaState(model, config.has('mamba_d_ssm') ? config.count('mamba_d_ssm') : expandedWidth(config));
@@ -55,7 +55,7 @@ export const nemotronH = decoder({
     mamba_d_state: 128,
     mamba_d_conv: 4,
   },
-  spellings: {
+  fieldAliases: {
     layer_types: 'layers_block_type',
     mamba_n_groups: 'n_groups',
     mamba_d_state: 'ssm_state_size',
@@ -71,8 +71,8 @@ export const nemotronH = decoder({
     const [holder, item] = config.itemOf(PATTERN, index);
     return holder.choice(item, 'layer type', { M: LINEAR, '*': FULL, '-': MLP, E: MLP } as const);
   },
-  mixes: [LINEAR, MLP],
-  aliases: { ...OLDER_NAMES, moe: MLP },
+  otherLayerTypes: [LINEAR, MLP],
+  layerTypeAliases: { ...OLDER_NAMES, moe: MLP },
   hasRope: () => false,
   state: (model) =>
     mambaState(model, model.config.count('mamba_num_heads') * model.config.count('mamba_head_dim')),
@@ -90,8 +90,8 @@ export const lfm2 = decoder({
     !config.has('full_attn_idxs') || config.counts('full_attn_idxs', MAX_LAYERS, 0).includes(index)
       ? FULL
       : LINEAR,
-  mixes: [LINEAR],
-  aliases: { conv: LINEAR },
+  otherLayerTypes: [LINEAR],
+  layerTypeAliases: { conv: LINEAR },
   state: (model) =>
     recurrentLayer(model, 0, model.config.count('hidden_size') * model.config.count('conv_L_cache')),
 });

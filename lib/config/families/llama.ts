@@ -8,7 +8,7 @@ export const llama = decoder({});
 export const mistral = decoder({
   defaults: { num_key_value_heads: 8, max_position_embeddings: 131072, sliding_window: 4096 },
   pattern: slidingIfSet,
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
 });
 
 /** Despite its name, `no_rope_layers` has 1 for a layer with RoPE. Some configs leave it empty. */
@@ -34,7 +34,7 @@ export const llama4 = decoder({
     rope_theta: 5e5,
   },
   pattern: (config, index) => (config.has('attention_chunk_size') && hasRope(config, index) ? CHUNKED : FULL),
-  mixes: [CHUNKED],
+  otherLayerTypes: [CHUNKED],
   rope: { layout: 'interleaved', stepped: true },
   hasRope,
 });
@@ -50,6 +50,6 @@ export const smolLm3: Family = {
     rope_theta: 2e6,
   },
   pattern: (config, index) => (slides(config) && !hasRope(config, index) ? SLIDING : FULL),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer: switchedWindows(decoder({ hasRope }).layer),
 };

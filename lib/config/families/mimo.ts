@@ -35,7 +35,7 @@ export const mimoV2Flash: Family = {
     rope_parameters: { [FULL]: { rope_theta: 5e6 }, [SLIDING]: { rope_theta: 1e4 } },
   },
   pattern: (_config, index) => (index === 0 ? FULL : everyNthFull(index, 6, SLIDING)),
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer({ config, weight }, index, type) {
     const parameters = ropeByLayerType(config)
       .section(type)

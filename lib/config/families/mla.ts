@@ -73,7 +73,7 @@ const DSA_DEFAULTS = { index_head_dim: 128, index_topk: 2048 };
 export const deepseekV32: Family = {
   ...deepseekV3,
   defaults: { ...deepseekV3.defaults, ...DSA_DEFAULTS, max_position_embeddings: 163840, index_n_heads: 64 },
-  aliases: { deepseek_sparse_attention: FULL, indexed_attention: FULL },
+  layerTypeAliases: { deepseek_sparse_attention: FULL, indexed_attention: FULL },
   layer: ({ config }) => ({ ...rotaryLatentLayer(config), indexer: readDsa(config) }),
 };
 
@@ -145,7 +145,7 @@ export const kimiLinear: Family = {
     if (recurrent !== lists('full_attn_layers')) return recurrent ? LINEAR : FULL;
     throw nested.outOfRange('kda_layers', 'the layers, from 1, that full_attn_layers leaves out');
   },
-  mixes: [LINEAR],
+  otherLayerTypes: [LINEAR],
   layer(model, _index, type) {
     model.config.assume('mla_use_nope', true);
     return type === LINEAR ? kimiDeltaState(model) : latentLayer(model.config);

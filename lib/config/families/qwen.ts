@@ -30,7 +30,7 @@ export const qwen2: Family = {
   },
   pattern: (config, index) =>
     slides(config) && index >= config.count('max_window_layers', 0) ? SLIDING : FULL,
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   layer: switchedWindows(plainLayer),
 };
 
@@ -101,7 +101,7 @@ export const qwen35: Family = {
     partial_rotary_factor: 0.25,
   },
   pattern: (config, index) => everyNthFull(index, config.count('full_attention_interval'), LINEAR),
-  mixes: [LINEAR],
+  otherLayerTypes: [LINEAR],
   layer(model, _index, type) {
     if (type === LINEAR) return deltaRuleState(model);
     const layer = readAttention(model.config, type);
@@ -165,7 +165,7 @@ export const qwen4Exp: Family = {
     ple_conv_kernel_size: 4,
     ngram_size: 3,
   },
-  aliases: { qwen_sparse_attention: FULL, indexed_attention: FULL },
+  layerTypeAliases: { qwen_sparse_attention: FULL, indexed_attention: FULL },
   layer(model, index, type) {
     if (type === LINEAR)
       return { stateBytes: deltaRuleState(model).stateBytes + embeddingStateBytes(model, index) };

@@ -63,9 +63,9 @@ export const step35: Family = {
     rope_theta: 1e4,
     partial_rotary_factors: 1,
   },
-  spellings: { num_key_value_heads: 'num_attention_groups' },
+  fieldAliases: { num_key_value_heads: 'num_attention_groups' },
   pattern: () => FULL,
-  mixes: [SLIDING],
+  otherLayerTypes: [SLIDING],
   listsPredictors: true,
   perLayer: [HEADS],
   layer(model, index, type) {

@@ -1,6 +1,6 @@
 // The families that are grouped-query attention throughout, by `model_type`. Each row gives only what
 // differs from Llama.
-import { type Row, slidingIfSet } from '../decoder.js';
+import { type FamilyRow, slidingIfSet } from '../decoder.js';
 import type { Fields } from '../fields.js';
 import { everyNthFull, readHeadDim, SLIDING } from '../model.js';
 import { commonRopeSource, layerRopeSource, ropeTypeOf } from '../rope.js';
@@ -28,27 +28,27 @@ const unlessRopeIs =
   (config: Fields) =>
     !types.includes(ropeTypeOf(commonRopeSource(config).parameters));
 
-const mixtral: Row = {
+const mixtral: FamilyRow = {
   defaults: { ...shape(32, 4096, 32, 8), ...context(131072, 1e6) },
   pattern: slidingIfSet,
 };
-const granite: Row = {
+const granite: FamilyRow = {
   defaults: { attention_multiplier: 1 },
   scale: (config) => config.positive('attention_multiplier'),
 };
-const glm: Row = {
+const glm: FamilyRow = {
   defaults: { ...shape(40, 4096, 32, 2, 128), ...context(131072), partial_rotary_factor: 0.5 },
   rope: { partial: true, layout: 'interleaved' },
 };
 
 const OLMO3_THETA = 5e5;
 
-export const ROWS: Readonly<Record<string, Row>> = {
+export const ROWS: Readonly<Record<string, FamilyRow>> = {
   cohere: { defaults: { ...shape(40, 8192, 64), ...context(8192, 5e5) }, rope: { layout: 'interleaved' } },
   cohere2: {
     defaults: { ...shape(40, 8192, 64), ...context(8192), sliding_window: 4096, sliding_window_pattern: 4 },
     pattern: (config, index) => everyNthFull(index, config.count('sliding_window_pattern'), SLIDING),
-    mixes: [SLIDING],
+    otherLayerTypes: [SLIDING],
     rope: { layout: 'interleaved' },
     hasRope: (_config, _index, type) => type === SLIDING,
   },
@@ -60,7 +60,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
   },
   gpt2: {
     defaults: { ...shape(12, 768, 12), scale_attn_weights: true },
-    spellings: { num_hidden_layers: 'n_layer', hidden_size: 'n_embd', num_attention_heads: 'n_head' },
+    fieldAliases: { num_hidden_layers: 'n_layer', hidden_size: 'n_embd', num_attention_heads: 'n_head' },
     ignoresHeadDim: true,
     hasRope: () => false,
     scale: (config, index, headDim) =>
@@ -97,7 +97,7 @@ export const ROWS: Readonly<Record<string, Row>> = {
   olmo3: {
     defaults: { rope_theta: OLMO3_THETA, sliding_window: 4096 },
     pattern: (_config, index) => everyNthFull(index, 4, SLIDING),
-    mixes: [SLIDING],
+    otherLayerTypes: [SLIDING],
     ropeSource(config, type) {
       // transformers gives `rope_theta` to the global layers only, and the default to the sliding ones.
       if (type === SLIDING) config.assume('rope_theta', OLMO3_THETA);

@@ -38,7 +38,10 @@ function contentOf(block: Block) {
   return type === 'text' ? { type, text } : { type, thinking: text, signature: text && SIGNATURE };
 }
 
-/** Here the prompt is the sum of the three counts. */
+/**
+ * In Anthropic's usage, `input_tokens` leaves out the cached tokens, so the three input counts add up to the
+ * prompt.
+ */
 function toUsage({ promptTokens, cachedTokens, completionTokens }: Usage) {
   return {
     input_tokens: promptTokens - cachedTokens,

@@ -20,7 +20,7 @@ import {
 import type { Adapter } from '../protocol.js';
 import { MessageWriter } from './messages-writer.js';
 
-// Everything is cached, so a breakpoint asks for nothing.
+// Every prefix is cached anyway, so `cache_control` breakpoints are ignored.
 const CACHED = hints('cache_control');
 const asBlock = (text: string) => ({ type: 'text', text });
 

@@ -120,7 +120,10 @@ export class ResponseWriter implements Writer {
     ];
   }
 
-  /** Codex counts only events as signs of life. But this one resets a client's copy of the output. */
+  /**
+   * Codex ignores SSE comments as signs of life, so a real event is sent where possible. But `in_progress`
+   * resets a client's copy of the output, so a comment is sent once an item has begun.
+   */
   keepAlive(): Frame {
     return this.#draft ? ': keep-alive\n\n' : this.#event('in_progress', { response: this.body() });
   }

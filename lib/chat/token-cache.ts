@@ -1,4 +1,6 @@
-// The tokens of earlier texts and replies. Every key starts from the request's scope, so no scope learns of another.
+// Caches the tokens of earlier texts and replies. A reply that comes back in a later prompt must get the tokens
+// that were generated, or it would miss the KV cache, and tokenizing its text again may give others. Every key
+// includes the request's scope, so nothing is shared between scopes.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Format } from './formats/format.js';
@@ -7,7 +9,7 @@ import { isObject } from './formats/schema-types.js';
 import { ReplyParser } from './parser.js';
 import type { Tool } from './types.js';
 
-/** A key, an array's header and a place in the cache's tables. */
+/** The overhead of one entry: its key, an array's header and its place in the LRU's tables. */
 const ENTRY_BYTES = 400;
 
 export function keyOf(...texts: string[]): string {
@@ -20,11 +22,11 @@ const sortKeys = (_: string, value: unknown) =>
   isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
 
 /**
- * Equal for two spellings of one reply. A template trims text and writes a call's arguments in its own way, so a
- * reply seldom comes back letter for letter.
+ * A canonical form of a reply, for matching it when it comes back. A template trims text and writes a call's
+ * arguments in its own way, so a reply seldom comes back letter for letter.
  */
-export function meaningOf(reply: string, format: Format, tools: readonly Tool[]): string {
-  const parser = new ReplyParser(format, { tools, lead: '' });
+export function canonicalReply(reply: string, format: Format, tools: readonly Tool[]): string {
+  const parser = new ReplyParser(format, { tools, replyPrefix: '' });
   const said = { text: '', reasoning: '' };
   const calls: [name: string, json: string][] = [];
   for (const event of [...parser.push(reply), ...parser.end()]) {
@@ -36,7 +38,7 @@ export function meaningOf(reply: string, format: Format, tools: readonly Tool[])
   return JSON.stringify([said.text.trim(), said.reasoning, parsed], sortKeys);
 }
 
-export class Memory {
+export class TokenCache {
   readonly #entries: LRUCache<string, Int32Array | string>;
 
   constructor(maxBytes: number) {
@@ -59,13 +61,13 @@ export class Memory {
     this.#entries.set(`tokens ${key}`, tokens);
   }
 
-  /** What came between the marker at `key` and a reply. */
+  /** The `header` of the generation prompt that had this key, such as `<|im_start|>assistant\n`. */
   header(key: string): string | undefined {
     return this.#entries.get(`header ${key}`) as string | undefined;
   }
 
   setHeader(key: string, header: string): void {
-    // A slice of a string keeps the whole prompt alive.
+    // Copied, since V8 keeps the whole prompt alive for as long as a slice of it is.
     this.#entries.set(`header ${key}`, structuredClone(header));
   }
 }
