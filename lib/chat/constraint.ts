@@ -10,7 +10,7 @@ const WHITESPACE_RULE = String.raw`blanks ::= [ \n\t]{0,20}`;
  * add 20 rules at every comma, and seconds to a large schema.
  */
 const WHITESPACE = String.raw`[ \n\t]*`;
-/** Blanks, a literal, a class of characters, or a rule's name. */
+/** Whitespace, a literal, a class of characters, or a rule's name. */
 const TERM = new RegExp(String.raw`\[ \\n\\t\]\*|${QUOTED}|[A-Za-z_][\w.-]*`, 'g');
 /** What a JSON string must escape. */
 const ESCAPED = String.raw`\"\\\x00-\x1f`;

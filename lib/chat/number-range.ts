@@ -27,14 +27,14 @@ function digits(low: string, high: string): string[][] {
   ];
 }
 
-/** The integers from `low` to `high`, with a point before their last `messageEnds` digits. */
-function fixed(low: bigint, high: bigint, messageEnds: number): string[] {
+/** The integers from `low` to `high`, with a point before their last `places` digits. */
+function fixed(low: bigint, high: bigint, places: number): string[] {
   const choices: string[] = [];
-  const text = (value: bigint) => String(value).padStart(messageEnds + 1, '0');
+  const text = (value: bigint) => String(value).padStart(places + 1, '0');
   for (let from = low; from <= high; ) {
     const to = min(high, 10n ** BigInt(text(from).length) - 1n);
     for (const classes of digits(text(from), text(to)))
-      choices.push((messageEnds > 0 ? classes.toSpliced(-messageEnds, 0, '"."') : classes).join(' '));
+      choices.push((places > 0 ? classes.toSpliced(-places, 0, '"."') : classes).join(' '));
     from = to + 1n;
   }
   return choices;
@@ -43,17 +43,17 @@ function fixed(low: bigint, high: bigint, messageEnds: number): string[] {
 /** The bounds count millionths, and `low` is not negative. */
 function unsigned(low: bigint, high: bigint, isInteger: boolean): string[] {
   if (low > high) return [];
-  const exact = (from: bigint, to: bigint, messageEnds: number) => {
-    const unit = 10n ** BigInt(PLACES - messageEnds);
-    return from > to ? [] : fixed(divideUp(from, unit), to / unit, messageEnds);
+  const exact = (from: bigint, to: bigint, places: number) => {
+    const unit = 10n ** BigInt(PLACES - places);
+    return from > to ? [] : fixed(divideUp(from, unit), to / unit, places);
   };
   if (isInteger) return exact(low, high, 0);
   // Any decimals may follow the integers from `start` to just before `end`.
   const start = divideUp(low, ONE);
   const end = max(start, (high === MOST ? high + 1n : high) / ONE);
-  const edges = Array.from({ length: PLACES + 1 }, (_, messageEnds) => [
-    ...exact(low, min(high, start * ONE - 1n), messageEnds),
-    ...exact(end * ONE, high, messageEnds),
+  const edges = Array.from({ length: PLACES + 1 }, (_, places) => [
+    ...exact(low, min(high, start * ONE - 1n), places),
+    ...exact(end * ONE, high, places),
   ]);
   const whole = fixed(start, end - 1n, 0);
   return [...(whole.length > 0 ? [`(${whole.join(' | ')}) ("." [0-9] [0-9]*)?`] : []), ...edges.flat()];

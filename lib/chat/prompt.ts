@@ -31,9 +31,7 @@ export interface Prompt {
   generationPrompt: GenerationPrompt;
 }
 
-/**
- * The end of a prompt that starts the assistant's reply, from the last marker that later prompts will have too.
- */
+/** The end of a prompt, which starts the reply. It begins at the last marker that later prompts also have. */
 export interface GenerationPrompt {
   /** A hash of the prompt up to that marker. */
   key: string;

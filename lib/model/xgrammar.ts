@@ -20,7 +20,7 @@ export function loadXGrammar(): Library {
   return exports as Library;
 }
 
-/** A literal or a class of characters. Either may hold brackets and blanks. */
+/** A literal or a class of characters. Either may hold brackets and spaces. */
 export const QUOTED = String.raw`"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]`;
 // XGrammar prints each rule as flat choices, such as `name ::= ("" | ("a" other{0, 3}) | ([b]*))`.
 const CHOICE = new RegExp(String.raw`\((?:${QUOTED}|[^()"[])*\)`, 'g');

@@ -8,8 +8,8 @@ import { folderOf } from '../../../lib/onnx/hub/obtain.js';
 const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 
 /**
- * The default model is too small for int4, so it runs in fp32. If its int4 export is already on disk, that is
- * kept, since a store matches only the export that filled it.
+ * The default model answers badly in int4, so it gets no ONNX precision and runs as an 8-bit GGUF file. But an
+ * int4 export that is already on disk is kept, since a store matches only the model that filled it.
  */
 function defaultPrecision(settings: Settings): Settings['precision'] {
   if (settings.model !== undefined) return 'int4';

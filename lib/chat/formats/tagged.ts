@@ -16,7 +16,7 @@ export type Tags = readonly [open: string, close: string];
 
 export const THINK: Tags = ['<think>', '</think>'];
 
-/** Bounded, or a small model could write blanks for ever. */
+/** Bounded, or a small model could write whitespace for ever. */
 export const SPACE: Pattern = { ebnf: '[ \\n]{0,3}' };
 
 /**

@@ -13,10 +13,7 @@ export interface Subgraph {
 // The output of any other known operator has the type of its first input.
 const CHANGE_TYPE = /^(Equal|Greater|Less|Is|Shape|Where|TopK|ConstantOf|CastLike)|Quantize|Integer/;
 
-/**
- * Partitions a graph into subgraphs. A node goes to the first that needs it, and nodes that none needs are
- * dropped.
- */
+/** Partitions a graph into subgraphs. A node goes to the first that needs it, or else is dropped. */
 export class Partitioner {
   readonly subgraphs: Subgraph[] = [];
   readonly #file: ModelFile;
@@ -89,8 +86,7 @@ export class Partitioner {
       const hasTokens = (input: string) => this.#withTokens.has(input);
       if (!this.#hasUnfusedState) checkPerToken(this.#file, node, hasTokens);
       subgraph.nodes.push(node);
-      // Constants are not passed between subgraphs: each that needs one computes it, and ONNX Runtime folds
-      // that.
+      // Constants are not passed between subgraphs. Each one computes those that it needs.
       const varies = node.input.some((input) => varying.has(input) || this.#available.has(input));
       for (const output of node.output.filter(Boolean)) {
         made.add(output);
