@@ -59,7 +59,7 @@ function unsigned(low: bigint, high: bigint, isInteger: boolean): string[] {
   return [...(whole.length > 0 ? [`(${whole.join(' | ')}) ("." [0-9] [0-9]*)?`] : []), ...edges.flat()];
 }
 
-/** In millionths: the first that is past `bound`, or at it. */
+/** The smallest count of millionths that satisfies the lower bound `bound`. */
 function firstFrom(bound: unknown, isExclusive: boolean): bigint {
   if (typeof bound !== 'number' || bound <= -1e15) return -MOST;
   if (bound >= 1e15) return MOST + 1n;
@@ -71,7 +71,7 @@ function firstFrom(bound: unknown, isExclusive: boolean): bigint {
 /** Undefined if no number fits. */
 export function numberRange(schema: Record<string, unknown>, isInteger: boolean): string | undefined {
   const negated = (bound: unknown) => (typeof bound === 'number' ? -bound : undefined);
-  // Draft 4 has a flag beside the bound.
+  // In JSON Schema draft 4, `exclusiveMinimum` is a boolean beside `minimum`. Later it is a bound of its own.
   const lowest = (bound: unknown, exclusive: unknown, flag: unknown) =>
     max(firstFrom(bound, flag === true), firstFrom(exclusive, true));
   const { minimum, maximum, exclusiveMinimum, exclusiveMaximum } = schema;

@@ -2,7 +2,12 @@
 import type { Worker } from 'node:worker_threads';
 import { PagewiseError } from '../errors.js';
 import { entryOf, newWorker } from '../model/entry.js';
-import { receiveError, type SentError, sendError, type Vocabulary } from '../model/protocol.js';
+import {
+  deserializeError,
+  type SerializedError,
+  serializeError,
+  type Vocabulary,
+} from '../model/protocol.js';
 import { Tokenizer } from '../model/tokenizer.js';
 import { PromptTooLongError } from './errors.js';
 import type { Prompt, PromptBuilder, Reply } from './prompt.js';
@@ -14,14 +19,14 @@ export interface ThreadSettings {
   memoryBytes: number;
 }
 
-/** What reading a reply takes. */
-export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'silentTokens' | 'addsSpace'>;
+/** What the caller needs to know of the tokenizer in order to read a reply. */
+export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'skippedTokens' | 'addsSpace'>;
 
 export interface Answer {
   kind: 'answer';
   id: number;
   result?: unknown;
-  error?: SentError & { tokens?: number };
+  error?: SerializedError & { tokens?: number };
 }
 
 export type ToThread =
@@ -50,7 +55,7 @@ export class PromptThread {
       try {
         this.#send({ kind: 'answer', id, result: await tokenizer.encode(message.text) });
       } catch (error) {
-        this.#send({ kind: 'answer', id, error: sendError(error) });
+        this.#send({ kind: 'answer', id, error: serializeError(error) });
       }
     });
   }
@@ -59,12 +64,12 @@ export class PromptThread {
     return this.#ask({ kind: 'describe', id: this.#nextId++ });
   }
 
-  build(request: PromptRequest, limit: number, holder?: string): Promise<Prompt> {
-    const tooLong = (tokens: number) => new PromptTooLongError(tokens, limit, holder);
+  build(request: PromptRequest, limit: number, limitName?: string): Promise<Prompt> {
+    const tooLong = (tokens: number) => new PromptTooLongError(tokens, limit, limitName);
     return this.#ask({ kind: 'build', id: this.#nextId++, request, limit }, tooLong);
   }
 
-  /** Any later `build` knows of it. */
+  /** Caches a reply's tokens. Messages arrive in order, so any later `build` sees them. */
   remember(reply: Reply): void {
     this.#send({ kind: 'remember', reply });
   }
@@ -85,7 +90,7 @@ export class PromptThread {
     this.#waiting.delete(message.id);
     // An idle chat does not keep the process alive.
     if (this.#waiting.size === 0 && !this.#closed) this.#worker.unref();
-    if (error) throw error.tokens && tooLong ? tooLong(error.tokens) : receiveError(error);
+    if (error) throw error.tokens && tooLong ? tooLong(error.tokens) : deserializeError(error);
     return result as Result;
   }
 
@@ -95,6 +100,7 @@ export class PromptThread {
 
   #end(error: PagewiseError): void {
     this.#closed ??= error;
-    for (const [id, answer] of this.#waiting) answer({ kind: 'answer', id, error: sendError(this.#closed) });
+    for (const [id, answer] of this.#waiting)
+      answer({ kind: 'answer', id, error: serializeError(this.#closed) });
   }
 }

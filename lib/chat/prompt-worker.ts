@@ -1,6 +1,6 @@
 // The thread that builds prompts. The tokenizer is with the model, so its calls go back through the caller.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import { receiveError, sendError } from '../model/protocol.js';
+import { deserializeError, serializeError } from '../model/protocol.js';
 import { Tokenizer } from '../model/tokenizer.js';
 import { PromptTooLongError } from './errors.js';
 import { PromptBuilder } from './prompt.js';
@@ -17,12 +17,12 @@ const tokenizer = new Tokenizer(vocabulary, async (text) => {
   post({ kind: 'encode', id, text });
   const { result, error } = await new Promise<Answer>((resolve) => waiting.set(id, resolve));
   waiting.delete(id);
-  if (error) throw receiveError(error);
+  if (error) throw deserializeError(error);
   return result as Int32Array;
 });
 
 const loading = PromptBuilder.of(tokenizer, template, memoryBytes);
-// The first message asks to describe it, and gets the error.
+// Not lost: the first message is `describe`, which awaits this promise and reports its error.
 loading.catch(() => {});
 
 port.on('message', async (message: ToThread) => {
@@ -31,14 +31,14 @@ port.on('message', async (message: ToThread) => {
   const { id } = message;
   try {
     const builder = await loading;
-    const { stopTokens, silentTokens, addsSpace } = builder;
+    const { stopTokens, skippedTokens, addsSpace } = builder;
     const result =
       message.kind === 'build'
         ? await builder.build(message.request, message.limit)
-        : { stopTokens, silentTokens, addsSpace };
+        : { stopTokens, skippedTokens, addsSpace };
     post({ kind: 'answer', id, result });
   } catch (error) {
     const tokens = error instanceof PromptTooLongError ? error.tokens : undefined;
-    post({ kind: 'answer', id, error: { ...sendError(error), tokens } });
+    post({ kind: 'answer', id, error: { ...serializeError(error), tokens } });
   }
 });

@@ -20,13 +20,13 @@ export function loadXGrammar(): Library {
   return exports as Library;
 }
 
-/** A literal or a class of characters. Either may hold brackets and blanks. */
+/** A literal or a class of characters. Either may hold brackets and spaces. */
 export const QUOTED = String.raw`"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]`;
 // XGrammar prints each rule as flat choices, such as `name ::= ("" | ("a" other{0, 3}) | ([b]*))`.
 const CHOICE = new RegExp(String.raw`\((?:${QUOTED}|[^()"[])*\)`, 'g');
 const RULE = new RegExp(String.raw`^(\S+) ::= \(((?:${CHOICE.source}|"")(?: \| ${CHOICE.source})*)\)`, 'gm');
 const TERM = new RegExp(String.raw`(?:${QUOTED}|[\w.-]+)(?:\*|\{[^}]*\})?`, 'g');
-const MOST_TERMS = 8;
+const MAX_TERMS = 8;
 
 /**
  * Cuts a grammar into small rules. Within one rule this version mixes up choices that start or end alike, and so
@@ -35,13 +35,13 @@ const MOST_TERMS = 8;
 export async function parseGrammar(library: Library, text: string): Promise<XGrammar.Grammar> {
   const rules = ['pagewise-empty ::= ""'];
   function ruleFor(terms: string[]): string {
-    const size = Math.ceil(terms.length / MOST_TERMS);
+    const size = Math.ceil(terms.length / MAX_TERMS);
     const groups = Array.from({ length: Math.ceil(terms.length / size) }, (_, at) =>
       terms.slice(at * size, (at + 1) * size),
     );
     const body = size === 1 ? terms : groups.map(ruleFor);
     const name = `pagewise-${rules.length}`;
-    // A rule that refers to another is not inlined again.
+    // XGrammar inlines a rule unless it refers to another, so each one starts with the empty rule.
     rules.push(`${name} ::= pagewise-empty ${body.join(' ')}`);
     return name;
   }
@@ -49,8 +49,8 @@ export async function parseGrammar(library: Library, text: string): Promise<XGra
   const given = await library.Grammar.fromEBNF(text);
   const cut = given.toString().replace(RULE, (whole, name: string, choices: string) => {
     const isSimple =
-      (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MOST_TERMS;
-    // JSON's own rules are sound, and a long string needs them as they are, with their recursion last.
+      (choices.match(CHOICE)?.length ?? 0) < 2 && (choices.match(TERM)?.length ?? 0) <= MAX_TERMS;
+    // The built-in JSON rules do not have the bug, and must stay tail-recursive for the sake of long strings.
     if (isSimple || name.includes('basic_')) return whole;
     return `${name} ::= (${choices.replace(CHOICE, (choice) => ruleFor(choice.match(TERM) ?? ['""']))})`;
   });
