@@ -113,35 +113,40 @@ std::shared_ptr<Sequence> Cache::start(Prompt prompt, bool isPin) {
   if (prompt.minRun > 0) reuse.shiftRefused = core.model.shiftRefusal();
 
   TreeCursor cursor(core, {core.tree, lookup.anchor()});
-  Turn turn = core.policy.opened({
-      .prompt = text,
-      .marks = prompt.checkpoints,
-      .lastPage = lookup.lastMatchedPage(),
-      .matched = std::min(lookup.matched(), limit),
-      .diverges = lookup.diverges(),
-      .resumedAt = lookup.length(),
-      .resumedFrom = lookup.checkpoint(),
-      .planned = plan.positionsAfter(text, lookup.length()),
-      .nearEnd = nearEnd,
-      .checkpointInterval = checkpointInterval_,
-      .shifts = shifts,
-      .isPin = isPin,
-  });
-  PrefixTree::tryFirst(lookup.lastMatchedPage());
-  std::vector<Token> tokens(prompt.tokens.begin(), prompt.tokens.begin() + lookup.length());
-  SequenceData contents{
-      .tokens = std::move(tokens),
-      .length = lookup.length(),
-      .exactTokens = lookup.exactTokens(),
-      .prompt = std::move(prompt.tokens),
-      .media = std::move(prompt.media),
-      .plan = std::move(plan),
-      .splices = std::move(splices),
-      .turn = std::move(turn),
-      .cursor = std::move(cursor),
-      .pages = lookup.take(),
-  };
-  return std::make_shared<Sequence>(shared_from_this(), std::move(contents), std::move(reuse));
+  try {
+    Turn turn = core.policy.opened({
+        .prompt = text,
+        .marks = prompt.checkpoints,
+        .lastPage = lookup.lastMatchedPage(),
+        .matched = std::min(lookup.matched(), limit),
+        .diverges = lookup.diverges(),
+        .resumedAt = lookup.length(),
+        .resumedFrom = lookup.checkpoint(),
+        .planned = plan.positionsAfter(text, lookup.length()),
+        .nearEnd = nearEnd,
+        .checkpointInterval = checkpointInterval_,
+        .shifts = shifts,
+        .isPin = isPin,
+    });
+    PrefixTree::tryFirst(lookup.lastMatchedPage());
+    std::vector<Token> tokens(prompt.tokens.begin(), prompt.tokens.begin() + lookup.length());
+    SequenceData contents{
+        .tokens = std::move(tokens),
+        .length = lookup.length(),
+        .exactTokens = lookup.exactTokens(),
+        .prompt = std::move(prompt.tokens),
+        .media = std::move(prompt.media),
+        .plan = std::move(plan),
+        .splices = std::move(splices),
+        .turn = std::move(turn),
+        .cursor = std::move(cursor),
+        .pages = lookup.take(),
+    };
+    return std::make_shared<Sequence>(shared_from_this(), std::move(contents), std::move(reuse));
+  } catch (...) {
+    core.policy.failedToOpen(lookup.lastMatchedPage());
+    throw;
+  }
 }
 
 Stats Cache::stats() const {

@@ -72,6 +72,8 @@ class EvictionPolicy {
   // Called by sequences. `lastPage` is the node of the text's last whole page, and `tail` that of the rest,
   // if any.
   Turn opened(const Arrival& arrival);
+  // `opened`, or what followed it, has thrown, so no sequence will close the turn. It cannot fail.
+  void failedToOpen(Node& lastPage) { startAging({}, lastPage, 0); }
   void reached(const Turn& turn, Checkpoint& checkpoint);
   void closed(const Turn& turn, const TokenView& text, Node& lastPage, Node* tail);
   // The sequence is about to lose its tokens from `length` on. It cannot fail.

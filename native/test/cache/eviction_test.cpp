@@ -68,7 +68,9 @@ TEST_CASE("the return rate falls once conversations have stopped coming back" *
     if (now >= 5 && (now - 5) % 2 == 0) rate.cameBack(5);
   }
   CHECK(rate.at(5) == rate.at(0));
-  CHECK(rate.at(5) > 0.08);
+  // The bucket of ages 4 and 5 sees one return in 4 ticks of waiting. So 1 - 0.75² of the conversations are
+  // expected back in it, after 4 ticks before it and a mean stay of 1.75 in it.
+  CHECK(rate.at(5) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
   CHECK(rate.at(6) < rate.at(5) / 20);
   CHECK(rate.at(40) < guessed / 20);
   CHECK(rate.at(2 * ReturnRate::kOldest) < rate.at(ReturnRate::kOldest));
