@@ -22,11 +22,12 @@ struct OffsetPanel : Panel {
   Words start[kPanelVectors];
 
   PAGEWISE_INLINE void findStart() {
+    constexpr int kLines = linesFor<Panel>(kPageTokens);
     PAGEWISE_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
       Words sum = splatWord(0);
       PAGEWISE_UNROLL
-      for (int line = 0; line < linesFor<Panel>(kPageTokens); ++line)
+      for (int line = 0; line < kLines; ++line)
         sum = Panel::Dot::add(sum, splatWord(0x01010101), this->load(line, 0, vector));
       start[vector] = shiftLeft(sum, 7);
     }
