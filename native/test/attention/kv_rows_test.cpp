@@ -53,15 +53,15 @@ Floats rotated(Floats keys, const Rope& rope, int first) {
   return keys;
 }
 
-// The RMS error of storing N(0, 1), rounded up by a fifth.
+// The RMS error of storing N(0, 1), rounded up by a fifth, in the order of kKvTypes.
 double roundingOf(KvType type) {
   constexpr double kErrors[] = {0, 2.5e-4, 2e-3, 6.5e-3, 4.6e-2, 5.2e-2, 9.4e-2, 0.104, 1.1e-4, 8.4e-3};
+  static_assert(std::size(kErrors) == kKvTypeCount, "each KV type needs a bound in kErrors");
   return kErrors[static_cast<int>(type)];
 }
 
-TEST_CASE("block types hold ggml's values in as many bytes") {
-  for (const KvType type : kAllTypes) {
-    if (!hasBlocks(type)) continue;
+TEST_CASE("ggml's types hold its values in as many bytes") {
+  for (const KvType type : {KvType::kQ8_0, KvType::kQ5_1, KvType::kQ5_0, KvType::kQ4_1, KvType::kQ4_0}) {
     const RecordedQuant recorded = quantCase(type);
     const LayerSpec spec = specOf({1, 1, recorded.columns, recorded.columns}, type, type);
     INFO(describe(spec));
