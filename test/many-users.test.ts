@@ -33,6 +33,56 @@ describe.each(LAYOUTS)('on the $name layout', (layout) => {
     expect(computed(traffic, 3)).toBeLessThan(1.02 * computed(traffic, 100));
   });
 
+  test("a system prompt's first users are not taken for one user who edits a message", () => {
+    const { layers, stateBytes } = layout;
+    const cache = new KvCache({ layers, maxBytes: 12_000 * TOKEN_BYTES + 15 * stateBytes });
+    const serve = (messages) => {
+      const checkpoints = messages.map((_, i) => messages.slice(0, i + 1).flat().length);
+      using sequence = cache.open([...messages.flat(), 1, 2, 3], { checkpoints });
+      const reused = sequence.length;
+      storePrompt(cache, layers, sequence);
+      store(cache, layers, sequence, text(100, reused));
+      return reused;
+    };
+    const system = text(500, 1);
+    const firstMessages = [2, 3, 4, 5, 6, 7, 8].map((seed) => text(1000, seed));
+    for (const message of firstMessages) serve([system, message]);
+    for (const message of firstMessages) expect(serve([system, message, text(20, 9)])).toBeGreaterThan(1490);
+  });
+
+  test('a message that has been edited away goes before older conversations', () => {
+    const { layers, stateBytes } = layout;
+    const cache = new KvCache({ layers, maxBytes: 6000 * TOKEN_BYTES + 10 * stateBytes });
+    const serve = (prompt) => {
+      using sequence = cache.open(prompt);
+      storePrompt(cache, layers, sequence);
+    };
+    const [older, start] = [text(2000, 1), text(1000, 2)];
+    for (const prompt of [older.slice(0, 1500), older, start]) serve(prompt);
+    for (let turn = 0; turn < 8; turn++) {
+      serve([...start, ...text(2000, 10 + turn)]);
+      start.push(...text(20, 20 + turn));
+      serve(start);
+    }
+    expect(cache.open([...older, 1]).length).toBe(2000);
+  });
+
+  test('conversations that are as long as they usually get give way to shorter ones', () => {
+    const { layers, stateBytes } = layout;
+    const cache = new KvCache({ layers, maxBytes: 14 * (1000 * TOKEN_BYTES + stateBytes) });
+    // Eight users speak in random order, and each is replaced after four turns.
+    const users = Array.from({ length: 8 }, (_, seed) => ({ seed, turn: 0 }));
+    let misses = 0;
+    for (const [i, random] of text(600, 1).entries()) {
+      const user = users[(random >> 3) % 8];
+      using sequence = cache.open(text(900 + 30 * user.turn, 10 + user.seed));
+      if (i >= 200 && user.turn > 0 && sequence.length === 0) misses++;
+      storePrompt(cache, layers, sequence);
+      if (++user.turn === 4) Object.assign(user, { seed: 8 + i, turn: 0 });
+    }
+    expect(misses).toBe(0);
+  });
+
   test("on a trace whose prompts' last blocks change, it reuses more than LRU", () => {
     let ids = 1;
     const blocks = (count) => Array.from({ length: count }, () => ids++);

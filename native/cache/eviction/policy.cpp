@@ -91,8 +91,7 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   const TurnHistory::Origin origin =
       arrival.isPin ? TurnHistory::Origin() : history_.arrive(hashed, turn.marks);
   turn.previousLandmark = origin.landmark;
-  // The rest of the previous turn's branch is now useless, unless this turn may splice runs from it.
-  if (!turn.shifts) history_.supersede(origin);
+  turn.number = origin.number;
 
   turn.sharedTokens = sharedTokensOf(arrival, origin);
   turn.places = placesOf(arrival, turn.marks, std::max(origin.position, turn.sharedTokens));
@@ -103,23 +102,35 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   inherit(Landmark::kFirstToolRound, origin.firstToolRound);
   if (turn.sharedTokens > 0 && turn.isRecorded) {
     const Places places{std::min(origin.position, turn.sharedTokens), turn.sharedTokens};
-    history_.record(Owner::kSharedPrefix, Landmark::kNone, hashed, places);
+    history_.recordSharedPrefix(hashed, places);
   }
 
-  if (!model_.needsCheckpoints()) {
+  if (model_.needsCheckpoints()) {
+    Checkpoint* const from = arrival.resumedFrom;
+    if (from != nullptr) from->wasResumed = true;
+    if (from != nullptr && from->position() <= turn.sharedTokens &&
+        (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
+      markShared(*from);
+    planWeights(turn, arrival);
+  } else {
     for (Node* node = &arrival.lastPage; node->depth > 0 && turn.sharedTokens > 0; node = node->parent) {
       if (node->end() <= turn.sharedTokens)
         leaves_.setPriority(*node, {Owner::kSharedPrefix, history_.now()});
     }
-    return turn;
   }
-  Checkpoint* const from = arrival.resumedFrom;
-  if (from != nullptr) from->wasResumed = true;
-  if (from != nullptr && from->position() <= turn.sharedTokens &&
-      (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
-    markShared(*from);
-  planWeights(turn, arrival);
+  // The rest of the previous turn's branch is now useless, unless this turn may splice runs from it.
+  if (history_.remembers(origin.leftTurn) && !turn.shifts) abandonRestOf(origin.leftTurn, origin.position);
   return turn;
+}
+
+// Abandons what the turn of this time has after `position`. Its pages up to there are anchored by the next
+// turn, which renews their priority.
+void EvictionPolicy::abandonRestOf(uint64_t turnTime, int position) {
+  const Owner owner = history_.supersede(turnTime);
+  leaves_.visitUsedAt(owner, turnTime, [&](Node& leaf) { abandonIfSuperseded(leaves_, leaf); });
+  checkpoints_.visitUsedAt(owner, turnTime, [&](Checkpoint& checkpoint) {
+    if (checkpoint.position() > position) abandonIfSuperseded(checkpoints_, checkpoint);
+  });
 }
 
 void EvictionPolicy::markShared(Checkpoint& checkpoint) {
@@ -165,7 +176,7 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
   for (int& position : places) position = position <= text.size() ? position : 0;
   if (turn.isRecorded) {
     HashedTokens hashed(text, lastPage);
-    history_.record(turn.owner(), turn.previousLandmark, hashed, places);
+    history_.recordTurn(turn.number, turn.previousLandmark, hashed, places);
   }
   if (model_.needsCheckpoints()) return weighCheckpoints(turn, text, lastPage, places);
   weighPages(turn, tail != nullptr ? *tail : lastPage,
@@ -258,13 +269,15 @@ std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHe
 
 void EvictionPolicy::saveEnded(Checkpoint& checkpoint, const Save& save) {
   // A changed serial means that a later turn has set its priority since, and that one stands.
-  if (checkpoint.serial == save.serial) checkpoints_.setPriority(checkpoint, save.before);
+  if (checkpoint.serial != save.serial) return;
+  checkpoints_.setPriority(checkpoint, save.before);
+  abandonIfSuperseded(checkpoints_, checkpoint);
 }
 
 void EvictionPolicy::restored(Checkpoint& checkpoint, bool isResumePoint) {
   if (!isResumePoint) return;
-  checkpoints_.setPriority(checkpoint,
-                           {Owner::kLaterTurn, history_.now(), weights_.last(0, checkpoint.position())});
+  checkpoints_.setPriority(
+      checkpoint, {history_.likeliestOwner(), history_.now(), weights_.last(0, checkpoint.position())});
 }
 
 EvictionPolicy::Victim EvictionPolicy::nextVictim() {

@@ -18,6 +18,7 @@ namespace pagewise {
 struct Turn {
   Landmark previousLandmark = Landmark::kNone;  // the landmark of the previous turn at which it resumed
   int sharedTokens = 0;                         // the length of the prefix that other conversations have too
+  uint64_t number = 1;                          // in its conversation
   int promptTokens = 0;
   Places places{};
   std::vector<int> marks = {};  // in order
@@ -26,7 +27,7 @@ struct Turn {
   bool shifts = false;
   bool isRecorded = true;  // whether it goes into the history, which a pin does not
 
-  Owner owner() const { return previousLandmark == Landmark::kNone ? Owner::kFirstTurn : Owner::kLaterTurn; }
+  Owner owner() const { return ownerOfTurn(number); }
 };
 
 // What `open` or `pin` found.
@@ -64,7 +65,10 @@ class EvictionPolicy {
 
   // Called by the tree. None of these can fail.
   void created(Node& node);
-  void becameIdleLeaf(Node& node) { leaves_.add(node); }
+  void becameIdleLeaf(Node& node) {
+    abandonIfSuperseded(leaves_, node);
+    leaves_.add(node);
+  }
   void ceasedToBeIdleLeaf(Node& node) { leaves_.remove(node); }
   void created(Checkpoint& checkpoint);
   void dropped(Checkpoint& checkpoint) { checkpoints_.remove(checkpoint); }
@@ -90,6 +94,12 @@ class EvictionPolicy {
   size_t queuedCheckpoints() const { return checkpoints_.size(); }
 
  private:
+  template <class Item>
+  void abandonIfSuperseded(EvictionQueue<Item>& queue, Item& item) {
+    if (history_.isSuperseded(item.priority))
+      queue.setPriority(item, {Owner::kAbandoned, item.priority.lastUse, item.priority.weight});
+  }
+  void abandonRestOf(uint64_t turnTime, int position);
   void startAging(const Turn& turn, Node& lastPage, int begin);
   void markShared(Checkpoint& checkpoint);
   void weighPages(const Turn& turn, Node& last, double chanceOfEnd);

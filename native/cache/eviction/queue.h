@@ -3,23 +3,35 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <set>
+#include <span>
 #include <tuple>
 
 namespace pagewise {
 
-// Who last used a node or a checkpoint. The first three each have a return rate, which falls with age. The
-// others do not age.
+// Who last used a node or a checkpoint. The first are conversations, by the number of their last turn. All
+// but the last two have a return rate that falls with age.
 enum class Owner : uint8_t {
-  kFirstTurn,     // a conversation that has had one request, and may be a one-off
-  kLaterTurn,     // a conversation that has come back before
+  kFirstTurn,  // it may be a one-off
+  kTurn2To3,
+  kTurn4To7,
+  kTurn8To15,
+  kTurn16OrLater,
+  kAbandoned,     // a branch that its conversation has left, as after an edit
   kSharedPrefix,  // several conversations
   kOpen,          // a sequence that is still open
   kSave,          // a store that has yet to read it
 };
-constexpr int kOwners = 5;
+constexpr int kConversationOwners = static_cast<int>(Owner::kAbandoned);
+constexpr int kOwners = static_cast<int>(Owner::kSave) + 1;
+
+// `number` counts from 1.
+constexpr Owner ownerOfTurn(uint64_t number) {
+  return static_cast<Owner>(std::min(static_cast<int>(std::bit_width(number)), kConversationOwners) - 1);
+}
 
 struct Priority {
   Owner owner = Owner::kFirstTurn;
@@ -36,6 +48,8 @@ struct Queued {
       return std::tie(a->priority.lastUse, a->priority.weight, a->serial) <
              std::tie(b->priority.lastUse, b->priority.weight, b->serial);
     }
+    using is_transparent = void;
+    bool operator()(const Queued* item, uint64_t time) const { return item->priority.lastUse < time; }
   };
   using Set = std::set<Queued*, Older>;
 
@@ -78,25 +92,45 @@ class EvictionQueue {
     if (wasQueued) add(item);
   }
 
-  // The item of least valueOf(priority), and of those the oldest. Null if there is none.
+  // Calls visit(item) for those that this owner last used at this time. It may give the item another owner.
+  template <class Visit>
+  void visitUsedAt(Owner owner, uint64_t time, Visit visit) {
+    for (int i = 0; i < kWeightClasses; ++i) {
+      Queued::Set& items = classes_[static_cast<int>(owner) * kWeightClasses + i];
+      for (auto next = items.lower_bound(time); next != items.end() && (*next)->priority.lastUse == time;)
+        visit(static_cast<Item&>(**next++));
+    }
+  }
+
+  // The oldest of the items whose valueOf(priority) is about the least. Null if there is none. The values are
+  // estimates, so where they hardly differ, this keeps to LRU's order and does not follow their noise.
   template <class ValueOf>
   Item* least(ValueOf valueOf) const {
-    Queued* found = nullptr;
-    double lowest = 0;
+    struct Contender {
+      Queued* item;
+      double value;
+    };
+    std::array<Contender, kClasses> contenders;
+    size_t count = 0;
+    double lowest = HUGE_VAL;
     for (const Queued::Set& items : classes_) {
       if (items.empty()) continue;
-      Queued* oldest = *items.begin();
-      const double value = valueOf(oldest->priority);
-      if (found == nullptr || value < lowest || (value == lowest && Queued::Older()(oldest, found)))
-        found = oldest, lowest = value;
+      contenders[count] = {*items.begin(), valueOf((*items.begin())->priority)};
+      lowest = std::min(lowest, contenders[count++].value);
+    }
+    Queued* found = nullptr;
+    for (const auto [item, value] : std::span(contenders).first(count)) {
+      if (value <= lowest * kAboutEqual && (found == nullptr || Queued::Older()(item, found))) found = item;
     }
     return static_cast<Item*>(found);
   }
 
  private:
+  static constexpr double kAboutEqual = 1.25;
   // Two classes for each power of two, from weights of 2^-16 to 2^8.
   static constexpr int kWeightClasses = 48;
   static constexpr int kClassOfOne = 32;
+  static constexpr size_t kClasses = size_t{kOwners} * kWeightClasses;
 
   Queued::Set& classOf(const Queued& item) {
     const double step = std::ceil(2 * std::log2(item.priority.weight)) + kClassOfOne;
@@ -104,7 +138,7 @@ class EvictionQueue {
                     static_cast<int>(std::clamp<double>(step, 0, kWeightClasses - 1))];
   }
 
-  std::array<Queued::Set, size_t{kOwners} * kWeightClasses> classes_;
+  std::array<Queued::Set, kClasses> classes_;
   size_t size_ = 0;
   uint64_t serials_ = 0;
 };

@@ -1,46 +1,52 @@
+// How soon conversations come back, by their kind and by how long they have been silent.
+//
+// Few conversations of one kind reach the long silences at which eviction is decided. So the kinds share a
+// mixture cure model: each has its own odds that a conversation goes on at all, and those that go on have
+// the same distribution of silences. A kind's own counts correct the model's estimate as they grow.
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <vector>
+
+#include "cache/eviction/silences.h"
 
 namespace pagewise {
 
-// How soon conversations of one kind come back, by how long they have been silent. Ages are in ticks of
-// TurnHistory's clock, and are counted in buckets that widen by half an octave each.
-class ReturnRate {
+class ReturnRates {
  public:
-  static constexpr int kBuckets = 24;
-  static constexpr std::array<uint64_t, kBuckets + 1> kBucketStarts = {
-      0,   2,   4,   6,   8,   12,   16,   24,   32,   48,   64,   96,  128,
-      192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
-  // Nothing is learnt of longer silences.
-  static constexpr uint64_t kOldest = kBucketStarts.back();
+  // Kind 0 is for first turns, and each further kind for later turns than the one before.
+  explicit ReturnRates(int kinds) : kinds_(kinds) {}
 
-  // `guess` is the prior: the share of conversations assumed to come back in each bucket, before any is seen.
-  explicit ReturnRate(double guess) : guess_(guess) {}
-
-  void fellSilent() { ++silent_[0]; }
-  // A silent conversation has reached this bucket, or with kBuckets has passed the last.
-  void reached(int bucket);
-  void cameBack(uint64_t age);
-  // Takes back a `fellSilent`, for a conversation that turns out to have been counted twice.
-  void withdraw(uint64_t age) { --silent_[bucketOf(age)]; }
+  Silences& silences(int kind) { return kinds_[kind].silences; }
+  // Advances the clock, and takes the model one iteration closer to the counts.
   void tick();
 
   // The returns expected for each tick that an item of this age is kept, if it is then kept for the length of
   // time that makes this highest. It never rises with age, and is never zero.
-  double at(uint64_t age);
+  double at(int kind, uint64_t age);
 
  private:
-  static int bucketOf(uint64_t age);
-  void update();
+  using ByBucket = std::array<double, Silences::kBuckets>;
 
-  double guess_;
-  std::array<int, kBuckets> silent_{};
-  std::array<double, kBuckets> returns_{};
-  std::array<double, kBuckets> ticksWaited_{};
-  std::array<double, kBuckets> rates_{};
-  bool isStale_ = true;
+  struct Kind {
+    Silences silences;
+    double odds = 1;
+    ByBucket rates{};  // at the start of each bucket
+    bool isStale = true;
+  };
+
+  // The chance that a conversation that is silent in the middle of this bucket has not left for good.
+  double chanceOfGoingOn(const Kind& kind, int bucket) const;
+  void fitSilences();
+  void fitOdds(size_t index);
+  double returnsPerTick(int kind, int bucket) const;
+  void updateRates(int kind);
+
+  std::vector<Kind> kinds_;
+  // Of the conversations that go on: the returns for each tick waited in a bucket, and the share that is
+  // still silent in its middle.
+  ByBucket hazard_{};
+  ByBucket stillSilent_{};
+  double returnsSeen_ = 0;
 };
 
 }  // namespace pagewise

@@ -8,6 +8,9 @@ namespace {
 constexpr Chances kGuessedChances = {0.2, 0.05, 0.02, 0.03, 0.1, 0.3, 0.4, 0.03};
 constexpr double kGuessedRepeatChance = 0.8;
 constexpr double kGuessedTurns = 2;
+// kEarlier stands for every position that is no landmark. It keeps this chance even if no turn has resumed
+// there yet, so that spare room goes to checkpoints along a conversation and not to a cluster at its end.
+constexpr double kLeastChanceOfEarlier = 0.005;
 // A tally halves at this many, so that it follows a change in the traffic.
 constexpr double kRememberedTurns = 256;
 // Enough to tell one reply from another.
@@ -74,14 +77,17 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
 TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position) {
   Entry& entry = entryAt(use.time);
   const bool isFirstReturn = std::exchange(entry.isSilent, false);
-  if (isFirstReturn) rateOf(entry.owner).cameBack(now() - use.time);
+  if (isFirstReturn) silencesOf(entry.owner).cameBack(now() - use.time);
   if (entry.owner == Owner::kSharedPrefix) return {Landmark::kNone, position};
 
   const Landmark landmark = isFirstReturn ? use.landmark : Landmark::kEarlier;
-  // A match early in a first turn may just be another conversation with the same system prompt, so that
-  // turn's branch does not count as abandoned.
+  // A match early in a first turn may just be another conversation with the same system prompt. So the prompt
+  // counts as a first turn too, and the other's branch does not count as abandoned. The same holds for a
+  // third prompt that starts where that second one did.
   const bool isEarly = use.landmark == Landmark::kSecondLastMark || use.landmark == Landmark::kLastInterval;
-  const bool leaves = entry.owner == Owner::kLaterTurn || !isEarly;
+  const bool mayBeNew =
+      entry.previousLandmark == Landmark::kNone ? isEarly : use.landmark == Landmark::kStart;
+  const bool continues = entry.number > 1 || !mayBeNew;
   for (int i = 0; i <= kPlaces; ++i) {
     if (i < kPlaces && entry.places[i] == 0) continue;
     Tally& tally = tallies_[indexOf(entry.previousLandmark)][i];
@@ -90,16 +96,19 @@ TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position)
   }
   int first = entry.places[indexOf(Landmark::kFirstToolRound)];
   if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
-  Origin origin{landmark, position, leaves ? use.time : 0, landmark == entry.previousLandmark};
+  Origin origin{landmark, position, continues ? use.time : 0, landmark == entry.previousLandmark};
+  if (continues) origin.number = entry.number + 1;
   if (first > 0 && landmark == Landmark::kEnd)
     origin.firstToolRound = std::max(0, first + position - entry.places[indexOf(Landmark::kEnd)]);
   return origin;
 }
 
-void TurnHistory::record(Owner owner, Landmark previousLandmark, HashedTokens& text, const Places& places) {
-  entries_.push_back({owner, previousLandmark, places});
+void TurnHistory::record(Entry entry, HashedTokens& text) {
+  const Owner owner = entry.owner;
+  const Places places = entry.places;
+  entries_.push_back(std::move(entry));
   age();
-  rateOf(owner).fellSilent();
+  silencesOf(owner).fellSilent();
   std::vector<PlaceKey>& keys = entries_.back().keys;
   const auto note = [&](const PlaceKey& key, Landmark landmark) {
     keys.push_back(key);
@@ -124,17 +133,18 @@ void TurnHistory::replace(const LatestUse& old, Owner owner, Landmark landmark) 
   // A fork that ends as its original did is the same turn, which can come back only once.
   const bool isSameTurn = landmark == Landmark::kEnd && old.landmark == landmark;
   if (old.time == now() || !(isReturn || isSameTurn) || !std::exchange(entry.isSilent, false)) return;
-  ReturnRate& rate = rateOf(entry.owner);
-  isReturn ? rate.cameBack(now() - old.time) : rate.withdraw(now() - old.time);
+  Silences& silences = silencesOf(entry.owner);
+  isReturn ? silences.cameBack(now() - old.time) : silences.withdraw(now() - old.time);
 }
 
 // Called after each tick of the clock. Moves silent entries into their next bucket, and forgets the oldest.
 void TurnHistory::age() {
-  for (ReturnRate& rate : rates_) rate.tick();
-  for (int bucket = 1; bucket <= ReturnRate::kBuckets; ++bucket) {
-    if (ReturnRate::kBucketStarts[bucket] >= entries_.size()) return;
-    const Entry& entry = entryAt(now() - ReturnRate::kBucketStarts[bucket]);
-    if (entry.isSilent) rateOf(entry.owner).reached(bucket);
+  conversations_.tick();
+  sharedPrefixes_.tick();
+  for (int bucket = 1; bucket <= Silences::kBuckets; ++bucket) {
+    if (Silences::kBucketStarts[bucket] >= entries_.size()) return;
+    const Entry& entry = entryAt(now() - Silences::kBucketStarts[bucket]);
+    if (entry.isSilent) silencesOf(entry.owner).reached(bucket);
   }
   ++forgotten_;
   for (const PlaceKey& key : entries_.front().keys) {
@@ -159,16 +169,25 @@ Chances TurnHistory::chances(Landmark previousLandmark, const Places& places) co
     total += chances[i] = (tally.taken + kGuessedTurns * guess) / (tally.offered + kGuessedTurns);
   }
   for (double& chance : chances) chance /= total;
+  chances[indexOf(Landmark::kEarlier)] =
+      std::max(chances[indexOf(Landmark::kEarlier)], kLeastChanceOfEarlier);
   return chances;
 }
 
 double TurnHistory::returnRate(const Priority& priority) {
-  if (priority.owner >= Owner::kOpen) return rateOf(Owner::kLaterTurn).at(0);
-  // The conversation's next turn renewed the priority of all that it could use. An item that still has the
-  // old turn's time is therefore on an abandoned branch, and counts as very old.
-  const bool isLeft =
-      priority.endedTurn && priority.lastUse > forgotten_ && entryAt(priority.lastUse).isSuperseded;
-  return rateOf(priority.owner).at(now() - priority.lastUse + (isLeft ? ReturnRate::kOldest : 0));
+  if (priority.owner >= Owner::kOpen) return conversations_.at(static_cast<int>(likeliestOwner()), 0);
+  const uint64_t age = now() - priority.lastUse;
+  if (priority.owner == Owner::kAbandoned) return conversations_.at(0, age + Silences::kOldest);
+  if (priority.owner == Owner::kSharedPrefix) return sharedPrefixes_.at(0, age);
+  return conversations_.at(static_cast<int>(priority.owner), age);
+}
+
+Owner TurnHistory::likeliestOwner() {
+  int best = 0;
+  for (int kind = 1; kind < kConversationOwners; ++kind) {
+    if (conversations_.at(kind, 0) > conversations_.at(best, 0)) best = kind;
+  }
+  return static_cast<Owner>(best);
 }
 
 }  // namespace pagewise

@@ -59,22 +59,37 @@ class TurnHistory {
     uint64_t leftTurn = 0;   // the time of the turn whose branch the prompt leaves, or 0
     bool isRepeat = false;   // the turn before resumed at the same landmark
     int firstToolRound = 0;  // the position of kFirstToolRound, which a prompt that appends inherits
+    uint64_t number = 1;     // of the prompt's turn in its conversation
   };
 
   // The clock ticks once for each entry.
   uint64_t now() const { return forgotten_ + entries_.size(); }
+  bool remembers(uint64_t time) const { return time > forgotten_; }
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
-  void supersede(const Origin& origin) {
-    if (origin.leftTurn != 0) entryAt(origin.leftTurn).isSuperseded = true;
+  // The turn of this time has been followed by another of its conversation. Returns the turn's owner.
+  Owner supersede(uint64_t time) {
+    entryAt(time).isSuperseded = true;
+    return entryAt(time).owner;
   }
-  // Adds an entry. `previousLandmark` is the landmark at which the turn itself resumed. For a shared prefix,
-  // `places` is just a list of positions, and their landmarks mean nothing.
-  void record(Owner owner, Landmark previousLandmark, HashedTokens& text, const Places& places);
+  // Whether the priority is still the one that a superseded turn gave it.
+  bool isSuperseded(const Priority& priority) {
+    return priority.endedTurn && remembers(priority.lastUse) && entryAt(priority.lastUse).isSuperseded;
+  }
+  // These add an entry. `previousLandmark` is the landmark at which the turn itself resumed.
+  void recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, const Places& places) {
+    record({ownerOfTurn(number), number, previousLandmark, places}, text);
+  }
+  // `places` is just a list of positions here, and their landmarks mean nothing.
+  void recordSharedPrefix(HashedTokens& text, const Places& places) {
+    record({Owner::kSharedPrefix, 0, Landmark::kNone, places}, text);
+  }
 
   Chances chances(Landmark previousLandmark, const Places& places) const;
   double returnRate(const Priority& priority);
+  // The kind of conversation with the highest return rate.
+  Owner likeliestOwner();
 
  private:
   // The hash of the whole pages before a place and that of the tokens after them, or what `endingKey` gives.
@@ -88,6 +103,7 @@ class TurnHistory {
 
   struct Entry {
     Owner owner;
+    uint64_t number;
     Landmark previousLandmark;
     Places places;
     std::vector<PlaceKey> keys = {};
@@ -103,17 +119,22 @@ class TurnHistory {
   };
 
   Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
-  ReturnRate& rateOf(Owner owner) { return rates_[static_cast<int>(owner)]; }
+  Silences& silencesOf(Owner owner) {
+    return owner == Owner::kSharedPrefix ? sharedPrefixes_.silences(0)
+                                         : conversations_.silences(static_cast<int>(owner));
+  }
   static PlaceKey endingKey(HashedTokens& text, int position);
   Origin findByPrefix(HashedTokens& prompt);
   Origin countReturn(const LatestUse& use, int position);
+  void record(Entry entry, HashedTokens& text);
   void replace(const LatestUse& old, Owner owner, Landmark landmark);
   void age();
 
   std::deque<Entry> entries_;
   uint64_t forgotten_ = 0;
   std::map<PlaceKey, LatestUse> places_;
-  std::array<ReturnRate, 3> rates_ = {ReturnRate(0.1), ReturnRate(0.5), ReturnRate(0.2)};  // by owner
+  ReturnRates conversations_{kConversationOwners};
+  ReturnRates sharedPrefixes_{1};
   // By the previous landmark, then the next.
   std::array<std::array<Tally, kPlaces + 1>, kPlaces + 2> tallies_{};
 };

@@ -31,15 +31,27 @@ TEST_CASE("choosing a victim weighs a few items, however many there are" * docte
   };
   int mostWeighed = 0;
   bool isInOrder = true;
-  for (double last = 0; queue.size() > 0;) {
+  for (double highest = 0; queue.size() > 0;) {
     int weighed = 0;
     Queued& victim = *queue.least([&](const Priority& priority) { return ++weighed, valueOf(priority); });
     mostWeighed = std::max(mostWeighed, weighed);
-    isInOrder &= std::exchange(last, valueOf(victim.priority)) <= valueOf(victim.priority);
+    highest = std::max(highest, valueOf(victim.priority));
+    isInOrder &= highest <= 1.25 * valueOf(victim.priority);
     queue.remove(victim);
   }
   CHECK(isInOrder);
   CHECK(mostWeighed == 3 * 11);
+}
+
+TEST_CASE("of items that are worth about the same, the oldest goes first" * doctest::test_suite("cache")) {
+  std::deque<Queued> items(3);
+  EvictionQueue<Queued> queue;
+  const double weights[] = {1.3, 1.2, 1};
+  for (uint64_t time = 0; time < items.size(); ++time) {
+    queue.setPriority(items[time], {static_cast<Owner>(time), time, weights[time]});
+    queue.add(items[time]);
+  }
+  CHECK(queue.least([](const Priority& priority) { return priority.weight; }) == &items[1]);
 }
 
 TEST_CASE("a prompt looks at a few of the open sequences, however many there are" *
@@ -53,27 +65,50 @@ TEST_CASE("a prompt looks at a few of the open sequences, however many there are
   CHECK(visits == 2);
 }
 
+// At each tick, a conversation of each kind falls silent. The nth comes back after silenceOf(kind, n) ticks,
+// or never if that is 0.
+template <class SilenceOf>
+ReturnRates ratesAfter(uint64_t ticks, int kinds, SilenceOf silenceOf) {
+  ReturnRates rates(kinds);
+  for (uint64_t now = 0; now < ticks; ++now) {
+    rates.tick();
+    for (int kind = 0; kind < kinds; ++kind) {
+      Silences& silences = rates.silences(kind);
+      silences.fellSilent();
+      for (uint64_t age = 1; age <= now; ++age) {
+        const uint64_t silence = silenceOf(kind, now - age);
+        if (silence != 0 && silence < age) continue;
+        const int bucket = Silences::bucketOf(age);
+        if (Silences::kBucketStarts[bucket] == age) silences.reached(bucket);
+        if (silence == age) silences.cameBack(age);
+      }
+    }
+  }
+  return rates;
+}
+
 TEST_CASE("the return rate falls once conversations have stopped coming back" *
           doctest::test_suite("cache")) {
-  // Each tick one falls silent. Every second one comes back after 5 ticks, and the others never.
-  ReturnRate rate(0.3);
-  const double guessed = rate.at(40);
-  for (uint64_t now = 0; now < 400; ++now) {
-    rate.tick();
-    for (int bucket = 1; ReturnRate::kBucketStarts[bucket] <= now; ++bucket) {
-      const uint64_t age = ReturnRate::kBucketStarts[bucket];
-      if (age <= 5 || (now - age) % 2 == 1) rate.reached(bucket);
-    }
-    rate.fellSilent();
-    if (now >= 5 && (now - 5) % 2 == 0) rate.cameBack(5);
-  }
-  CHECK(rate.at(5) == rate.at(0));
+  const auto everySecondAfter5 = [](int, uint64_t n) { return n % 2 == 0 ? 5 : 0; };
+  const double guessed = ratesAfter(1, 1, everySecondAfter5).at(0, 40);
+  ReturnRates rates = ratesAfter(400, 1, everySecondAfter5);
+  CHECK(rates.at(0, 4) == rates.at(0, 0));
   // The bucket of ages 4 and 5 sees one return in 4 ticks of waiting. So 1 - 0.75² of the conversations are
   // expected back in it, after 4 ticks before it and a mean stay of 1.75 in it.
-  CHECK(rate.at(5) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
-  CHECK(rate.at(6) < rate.at(5) / 20);
-  CHECK(rate.at(40) < guessed / 20);
-  CHECK(rate.at(2 * ReturnRate::kOldest) < rate.at(ReturnRate::kOldest));
+  CHECK(rates.at(0, 4) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
+  CHECK(rates.at(0, 6) < rates.at(0, 4) / 20);
+  CHECK(rates.at(0, 40) < guessed / 20);
+  CHECK(rates.at(0, 2 * Silences::kOldest) < rates.at(0, Silences::kOldest));
+}
+
+TEST_CASE("a kind that has always come back is awaited for longer than it has ever been silent" *
+          doctest::test_suite("cache")) {
+  // Silences of 1 to 16 ticks. In kind 1, one in three leaves, and one in 29 is silent for 40 ticks.
+  ReturnRates rates = ratesAfter(400, 2, [](int kind, uint64_t n) -> uint64_t {
+    if (kind == 1 && n % 3 == 0) return 0;
+    return kind == 1 && n % 29 == 0 ? 40 : 1 + n * 7 % 16;
+  });
+  CHECK(rates.at(0, 32) > 3 * rates.at(1, 32));
 }
 
 TEST_CASE("a checkpoint inherits the chance of a later one that is evicted" * doctest::test_suite("cache")) {
