@@ -91,9 +91,9 @@ inline Words signedBytes(Words value, bool odd) {
 }
 
 inline Words dotPairs(Words sum, Words a, Words b) {
-  sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
-  // Integer sums may be reordered, and GCC does so until the products no longer fit in registers.
-  asm("" : "+x"(sum));
+  // With the intrinsic, GCC reorders the sums until the products no longer fit in registers. It also adds into
+  // the product's register and copies that back.
+  asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(a, b)));
   return sum;
 }
 

@@ -95,7 +95,7 @@ inline Words signedBytes(Words value, bool odd) {
 
 inline Words dotPairs(Words sum, Words a, Words b) {
   sum = _mm512_add_epi32(sum, _mm512_madd_epi16(a, b));
-  asm("" : "+v"(sum));  // as in avx2.h
+  asm("" : "+v"(sum));  // or GCC reorders the sums until the products no longer fit in registers
   return sum;
 }
 
