@@ -91,8 +91,8 @@ inline Words signedBytes(Words value, bool odd) {
 }
 
 inline Words dotPairs(Words sum, Words a, Words b) {
-  // With the intrinsic, GCC reorders the sums until the products no longer fit in registers. It also adds into
-  // the product's register and copies that back.
+  // With the intrinsic, GCC reorders the sums until the products no longer fit in registers. It also adds
+  // into the product's register and copies that back.
   asm("vpaddd %1, %0, %0" : "+x"(sum) : "x"(_mm256_madd_epi16(a, b)));
   return sum;
 }
