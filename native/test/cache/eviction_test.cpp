@@ -90,14 +90,13 @@ ReturnRates ratesAfter(uint64_t ticks, int kinds, SilenceOf silenceOf) {
 TEST_CASE("the return rate falls once conversations have stopped coming back" *
           doctest::test_suite("cache")) {
   const auto everySecondAfter5 = [](int, uint64_t n) { return n % 2 == 0 ? 5 : 0; };
-  const double guessed = ratesAfter(1, 1, everySecondAfter5).at(0, 40);
   ReturnRates rates = ratesAfter(400, 1, everySecondAfter5);
   CHECK(rates.at(0, 4) == rates.at(0, 0));
   // The bucket of ages 4 and 5 sees one return in 4 ticks of waiting. So 1 - 0.75² of the conversations are
   // expected back in it, after 4 ticks before it and a mean stay of 1.75 in it.
   CHECK(rates.at(0, 4) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
   CHECK(rates.at(0, 6) < rates.at(0, 4) / 20);
-  CHECK(rates.at(0, 40) < guessed / 20);
+  CHECK(rates.at(0, 40) < rates.at(0, 4) / 100);
   CHECK(rates.at(0, 2 * Silences::kOldest) < rates.at(0, Silences::kOldest));
 }
 
