@@ -101,7 +101,11 @@ export class DiskTrimmer {
 
   async #makeRoom(): Promise<void> {
     const isDue = this.#isFull || this.#bytesSinceSweep > MEASURE_AFTER * this.#maxBytes;
-    if (isDue && !this.#isRunning) void this.#run();
+    if (isDue && !this.#isRunning) {
+      // A sweep would count a file twice while it is being written, and so trim a folder that has room.
+      while (this.#writingBytes > 0) await this.#changed.wait();
+      void this.#run();
+    }
     while (this.#isRunning && !this.#mayWriteDuringSweep()) {
       this.#endPause();
       await this.#changed.wait();

@@ -182,6 +182,16 @@ describe('on disk', () => {
     expect([readFileSync(notes, 'utf8'), existsSync(draft)]).toEqual(['text', false]);
   });
 
+  test('records that are written at once all stay, if they fit', async () => {
+    const keys = [...'0123'].map((digit) => digit.repeat(64));
+    // Whether a sweep meets a write depends on timing, so it takes several tries.
+    for (let round = 0; round < 30; round++) {
+      const store = new DiskStore(temporaryFolder(), { maxBytes: 1_000_000 });
+      await Promise.all(keys.map((key) => store.set(key, new Uint8Array(220_000))));
+      for (const key of keys) expect(await store.has(key)).toBe(true);
+    }
+  });
+
   test('a sequence that is larger than the cap keeps its start', async () => {
     const store = new DiskStore(temporaryFolder(), { maxBytes: 300_000 });
     await serveAndFlush(modelOn(store, [full]), text(4000, 1));
