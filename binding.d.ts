@@ -135,7 +135,7 @@ type Optional = Float32Array | undefined;
 /** What a call writes to the cache. */
 export type Stored = [k: NativeTensor | undefined, v: NativeTensor | undefined, indexK: Optional];
 /** What a call attends with. */
-export type Queried = [
+type Queried = [
   q: NativeTensor,
   selected: Int32Array | undefined,
   indexQ: Optional,
@@ -143,8 +143,8 @@ export type Queried = [
   lastTokens: Int32Array | undefined,
 ];
 /** An asynchronous call writes these from other threads, so nothing else may reach their buffers meanwhile. */
-export type Outputs = [out: NativeTensor, selectedOut: Int32Array | undefined];
-type Tensors = [...Stored, ...Queried, ...Outputs];
+type Outputs = [out: NativeTensor, selectedOut: Int32Array | undefined];
+export type Tensors = [...Stored, ...Queried, ...Outputs];
 
 /** The tasks of one parallel region, in the order in which threads claim them. */
 export interface NativeRegion {

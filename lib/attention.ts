@@ -31,7 +31,7 @@ export async function attention<Out extends Tensor = Float32Array>(
   options: AttentionOptions<Tensor, Out>,
 ): Promise<NoInfer<Out>> {
   const { given, settings } = toCall(options);
-  return computeAsync<Out>(given, settings.layer, (...tensors) => addon.attention(settings, ...tensors));
+  return computeAsync<Out>(given, settings.layer, (tensors) => addon.attention(settings, ...tensors));
 }
 
 /** The same as `attention`, but blocks. */
@@ -39,5 +39,5 @@ export function attentionSync<Out extends Tensor = Float32Array>(
   options: AttentionOptions<Tensor, Out>,
 ): NoInfer<Out> {
   const { given, settings } = toCall(options);
-  return computeSync<Out>(given, settings.layer, (...tensors) => addon.attentionSync(settings, ...tensors));
+  return computeSync<Out>(given, settings.layer, (tensors) => addon.attentionSync(settings, ...tensors));
 }

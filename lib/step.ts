@@ -67,7 +67,7 @@ export class Step implements Disposable {
     input: AttendInput<Tensor, Out>,
   ): Promise<NoInfer<Out>> {
     const shape = this.#shapeOf(layer);
-    return computeAsync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+    return computeAsync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (tensors) =>
       addon.attend(this.#handle, layer, ...tensors),
     );
   }
@@ -78,7 +78,7 @@ export class Step implements Disposable {
     input: AttendInput<Tensor, Out>,
   ): NoInfer<Out> {
     const shape = this.#shapeOf(layer);
-    return computeSync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (...tensors) =>
+    return computeSync<Out>(check.fields('input', input, ATTEND_FIELDS), shape, (tensors) =>
       addon.attendSync(this.#handle, layer, ...tensors),
     );
   }

@@ -1,6 +1,6 @@
 // The tensors of one call. Each holds the tokens of the call's rows one after another.
 import { types } from 'node:util';
-import type { NativeAttentionLayer, NativeTensor, Outputs, Queried, Stored } from '../binding.js';
+import type { NativeAttentionLayer, NativeTensor, Stored, Tensors } from '../binding.js';
 import * as check from './checks.js';
 import { blankLike, copyTokens, elementsOf, type Tensor, tokenStrideOf, toTensor } from './tensor-view.js';
 
@@ -51,13 +51,6 @@ export const ATTEND_FIELDS = [...TENSOR_FIELDS, 'lastTokens'] as const;
 type Given = { readonly [Name in (typeof ATTEND_FIELDS)[number]]?: unknown };
 type Shape = Pick<NativeAttentionLayer, 'queryHeads' | 'keyDim' | 'valueDim'>;
 
-interface Tensors {
-  kv: Stored;
-  queried: Queried;
-  out: NativeTensor | undefined;
-  selectedOut: Int32Array | undefined;
-}
-
 function indexOf({ index }: Given): { q?: unknown; k?: unknown; weights?: unknown } {
   return index === undefined ? {} : check.fields('index', index, ['q', 'k', 'weights']);
 }
@@ -70,32 +63,43 @@ function unshared(tensor: NativeTensor): NativeTensor {
   return copy;
 }
 
-export function toKvTensors(given: Given): Stored {
-  const toKeep = (name: string, value: unknown) =>
-    value === undefined ? value : unshared(toTensor(name, value));
-  const indexK = check.optionalFloats('index.k', indexOf(given).k);
-  return [toKeep('k', given.k), toKeep('v', given.v), indexK && (unshared(indexK) as Float32Array)];
+function toKept(name: string, value: unknown): NativeTensor | undefined {
+  return value === undefined ? value : unshared(toTensor(name, value));
 }
 
-function toTensors(given: Given): Tensors {
-  const index = indexOf(given);
+export function toKvTensors(given: Given): Stored {
+  const indexK = check.optionalFloats('index.k', indexOf(given).k);
+  return [toKept('k', given.k), toKept('v', given.v), indexK && (unshared(indexK) as Float32Array)];
+}
+
+const OUT_AT = 8;
+const SELECTED_OUT_AT = 9;
+
+/**
+ * The addon's arguments, with a new `out` if none is given. It spreads no array, which is slow until V8 has
+ * optimised the call.
+ */
+function toTensors(given: Given, layer: Shape | undefined): Tensors {
   const { out, lastTokens } = given;
-  return {
-    queried: [
-      toTensor('q', given.q),
-      check.optionalInts('selected', given.selected),
-      check.optionalFloats('index.q', index.q),
-      check.optionalFloats('index.weights', index.weights),
-      lastTokens === undefined ? lastTokens : check.integers('lastTokens', lastTokens),
-    ],
-    kv: toKvTensors(given),
-    out: out === undefined ? out : toTensor('out', out),
-    selectedOut: check.optionalInts('selectedOut', given.selectedOut),
-  };
+  const index = indexOf(given);
+  const q = toTensor('q', given.q);
+  const kv = toKvTensors(given);
+  return [
+    kv[0],
+    kv[1],
+    kv[2],
+    q,
+    check.optionalInts('selected', given.selected),
+    check.optionalFloats('index.q', index.q),
+    check.optionalFloats('index.weights', index.weights),
+    lastTokens === undefined ? lastTokens : check.integers('lastTokens', lastTokens),
+    out === undefined ? newOutput(q, layer) : toTensor('out', out),
+    check.optionalInts('selectedOut', given.selectedOut),
+  ];
 }
 
 /** Sized from q's length, so that a wrong shape cannot ask for more than a few times the memory that q has. */
-function newOutput([q]: Queried, layer: Shape | undefined): Float32Array {
+function newOutput(q: NativeTensor, layer: Shape | undefined): Float32Array {
   // The addon is about to refuse such a layer, with a better message than could be given here.
   if (layer === undefined || layer.keyDim < 8 || layer.valueDim > check.MAX_HEAD_DIM)
     return new Float32Array(0);
@@ -110,11 +114,11 @@ function newOutput([q]: Queried, layer: Shape | undefined): Float32Array {
 export function computeSync<Out extends Tensor>(
   given: Given,
   layer: Shape | undefined,
-  work: (...tensors: [...Stored, ...Queried, ...Outputs]) => void,
+  work: (tensors: Tensors) => void,
 ): Out {
-  const { kv, queried, out = newOutput(queried, layer), selectedOut } = toTensors(given);
-  work(...kv, ...queried, out, selectedOut);
-  return (given.out ?? out) as Out;
+  const tensors = toTensors(given, layer);
+  work(tensors);
+  return (given.out ?? tensors[OUT_AT]) as Out;
 }
 
 function checkLength(name: string, before: { length: number }, now: { length: number }): void {
@@ -131,14 +135,17 @@ function checkLength(name: string, before: { length: number }, now: { length: nu
 export async function computeAsync<Out extends Tensor>(
   given: Given,
   layer: Shape | undefined,
-  work: (...tensors: [...Stored, ...Queried, ...Outputs]) => Promise<void>,
+  work: (tensors: Tensors) => Promise<void>,
 ): Promise<Out> {
-  const { kv, queried, out, selectedOut } = toTensors(given);
-  const result = out === undefined ? newOutput(queried, layer) : blankLike(out);
-  const returned = (given.out ?? result) as Out;
+  const tensors = toTensors(given, layer);
+  const { [OUT_AT]: out, [SELECTED_OUT_AT]: selectedOut } = tensors;
+  const returned = (given.out ?? out) as Out;
+  const result = given.out === undefined ? out : blankLike(out);
   const selection = selectedOut && new Int32Array(selectedOut.length);
-  await work(...kv, ...queried, result, selection);
-  if (out && layer) {
+  tensors[OUT_AT] = result;
+  tensors[SELECTED_OUT_AT] = selection;
+  await work(tensors);
+  if (result !== out && layer) {
     checkLength('out', elementsOf(result), elementsOf(out));
     copyTokens(result, out, layer.queryHeads * layer.valueDim);
   }
