@@ -33,38 +33,44 @@ describe.each(LAYOUTS)('on the $name layout', (layout) => {
     expect(computed(traffic, 3)).toBeLessThan(1.02 * computed(traffic, 100));
   });
 
-  test("a system prompt's first users are not taken for one user who edits a message", () => {
+  /** A cache of so many tokens and states. `serve` says how much was reused, and adds the reply. */
+  const service = (tokens, states) => {
     const { layers, stateBytes } = layout;
-    const cache = new KvCache({ layers, maxBytes: 12_000 * TOKEN_BYTES + 15 * stateBytes });
-    const serve = (messages) => {
-      const checkpoints = messages.map((_, i) => messages.slice(0, i + 1).flat().length);
-      using sequence = cache.open([...messages.flat(), 1, 2, 3], { checkpoints });
+    const cache = new KvCache({ layers, maxBytes: tokens * TOKEN_BYTES + states * stateBytes });
+    return (prompt, { checkpoints, reply = [] } = {}) => {
+      using sequence = cache.open(prompt, { checkpoints });
       const reused = sequence.length;
       storePrompt(cache, layers, sequence);
-      store(cache, layers, sequence, text(100, reused));
+      if (reply.length > 0) store(cache, layers, sequence, reply);
       return reused;
     };
+  };
+
+  test("a system prompt's first users are not taken for one user who edits a message", () => {
+    const serve = service(12_000, 15);
+    const chat = (messages) =>
+      serve([...messages.flat(), 1, 2, 3], {
+        checkpoints: messages.map((_, i) => messages.slice(0, i + 1).flat().length),
+        reply: text(100, 10 + messages.length),
+      });
     const system = text(500, 1);
     const firstMessages = [2, 3, 4, 5, 6, 7, 8].map((seed) => text(1000, seed));
-    for (const message of firstMessages) serve([system, message]);
-    for (const message of firstMessages) expect(serve([system, message, text(20, 9)])).toBeGreaterThan(1490);
+    for (const message of firstMessages) chat([system, message]);
+    for (const message of firstMessages) expect(chat([system, message, text(20, 9)])).toBeGreaterThan(1490);
   });
 
   test('a message that has been edited away goes before older conversations', () => {
-    const { layers, stateBytes } = layout;
-    const cache = new KvCache({ layers, maxBytes: 6000 * TOKEN_BYTES + 10 * stateBytes });
-    const serve = (prompt) => {
-      using sequence = cache.open(prompt);
-      storePrompt(cache, layers, sequence);
-    };
+    const serve = service(6000, 10);
     const [older, start] = [text(2000, 1), text(1000, 2)];
-    for (const prompt of [older.slice(0, 1500), older, start]) serve(prompt);
+    serve(older.slice(0, 1500));
+    serve(older.slice(0, 1600), { reply: older.slice(1600) });
+    serve(start);
     for (let turn = 0; turn < 8; turn++) {
       serve([...start, ...text(2000, 10 + turn)]);
       start.push(...text(20, 20 + turn));
       serve(start);
     }
-    expect(cache.open([...older, 1]).length).toBe(2000);
+    expect(serve([...older, 1])).toBe(2000);
   });
 
   test('conversations that are as long as they usually get give way to shorter ones', () => {

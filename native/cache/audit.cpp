@@ -134,7 +134,7 @@ class Audit {
     require(holdsPage || !node.isIdleLeaf(), "a leaf holds nothing");
     for (const auto& [tail, checkpoint] : node.checkpoints) {
       require(core_.tree.checkpoints().at(checkpoint.listedAt) == &checkpoint, "a checkpoint is not listed");
-      require(checkpoint.priority.owner != Owner::kOpen || !core_.sequences.entries().empty(),
+      require(checkpoint.priority.owner.type != Owner::kOpen || !core_.sequences.entries().empty(),
               "a checkpoint is kept for an open sequence, and there is none");
       count(checkpoint.pages, &Page::kept);
       for (int group = 0; group < core_.model.tokenGroups(); ++group) {

@@ -18,7 +18,8 @@ void visitBack(Node* node, const PageKey& tail, Visit visit) {
     next = &node->pageKey;
 }
 
-bool isShared(const Queued& item) { return item.priority.owner == Owner::kSharedPrefix; }
+bool isShared(const Queued& item) { return item.priority.owner.isSharedPrefix(); }
+bool isPrefix(const Queued& item) { return item.priority.owner.type == Owner::kPrefix; }
 
 struct OwnCheckpoints {
   int begin;  // where the last shared prefix ends
@@ -32,7 +33,7 @@ OwnCheckpoints ownCheckpoints(const Turn& turn, const TokenView& text, Node& las
   if (length <= own.begin) return own;
   visitBack(lastPage.ancestorAt(length / kPageTokens), text.tail(length), [&](Checkpoint& checkpoint) {
     if (isShared(checkpoint)) own.begin = std::max(own.begin, checkpoint.position());
-    if (checkpoint.position() > own.begin) own.inOrder.push_back(&checkpoint);
+    if (checkpoint.position() > own.begin && !isPrefix(checkpoint)) own.inOrder.push_back(&checkpoint);
     return checkpoint.position() <= own.begin;
   });
   std::ranges::reverse(own.inOrder);
@@ -45,16 +46,24 @@ std::vector<int> positionsOf(const std::vector<Checkpoint*>& checkpoints) {
   return positions;
 }
 
-// How much of the prompt is a prefix that several conversations have.
-int sharedTokensOf(const Arrival& arrival, const TurnHistory::Origin& origin) {
-  // Several prompts in a row have branched off at this position, so what precedes it acts as a shared prefix.
-  if (origin.landmark == Landmark::kStart && origin.isRepeat) return origin.position;
-  // Tokens are shared if a conversation whose own pages were evicted still finds them cached, or if a new
-  // conversation does.
-  int shared = arrival.diverges && arrival.matched < origin.position ? arrival.matched : 0;
-  if (origin.landmark == Landmark::kNone) shared = std::max(arrival.matched, origin.position);
+// The lengths of the prompt's prefixes that other conversations have too, in order.
+std::vector<int> sharedPrefixesOf(const Arrival& arrival, const TurnHistory::Origin& origin) {
+  std::vector<int> lengths;
+  const auto add = [&](int length, int least) {
+    length = arrival.prompt.snapBack(length);
+    if (length >= least && std::ranges::find(lengths, length) == lengths.end()) lengths.push_back(length);
+  };
   // Less than a page in common is taken to be a coincidence.
-  return shared < kPageTokens ? 0 : arrival.prompt.snapBack(shared);
+  add(origin.prefix, kPageTokens);
+  if (arrival.resumedFrom != nullptr && isPrefix(*arrival.resumedFrom)) add(arrival.resumedAt, kPageTokens);
+  // Tokens are shared if a new conversation finds them cached, or one whose own pages were evicted.
+  if (origin.position == origin.prefix && arrival.matched >= origin.position) {
+    add(arrival.matched, origin.prefix + kPageTokens);
+  } else if (arrival.diverges && arrival.matched < origin.position) {
+    add(arrival.matched, lengths.empty() ? kPageTokens : lengths.back() + kPageTokens);
+  }
+  std::ranges::sort(lengths);
+  return lengths;
 }
 
 Places placesOf(const Arrival& arrival, std::span<const int> marks, int start) {
@@ -73,10 +82,10 @@ Places placesOf(const Arrival& arrival, std::span<const int> marks, int start) {
 
 }  // namespace
 
-void EvictionPolicy::created(Node& node) { leaves_.setPriority(node, {Owner::kFirstTurn, history_.now()}); }
+void EvictionPolicy::created(Node& node) { leaves_.setPriority(node, {.lastUse = history_.now()}); }
 
 void EvictionPolicy::created(Checkpoint& checkpoint) {
-  checkpoints_.setPriority(checkpoint, {Owner::kFirstTurn, history_.now(), 0});
+  checkpoints_.setPriority(checkpoint, {.lastUse = history_.now(), .weight = 0});
   checkpoints_.add(checkpoint);
 }
 
@@ -93,54 +102,72 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   turn.previousLandmark = origin.landmark;
   turn.number = origin.number;
 
-  turn.sharedTokens = sharedTokensOf(arrival, origin);
-  turn.places = placesOf(arrival, turn.marks, std::max(origin.position, turn.sharedTokens));
-  const auto inherit = [&](Landmark landmark, int position) {
-    if (position > turn.sharedTokens) turn.places[indexOf(landmark)] = position;
-  };
-  inherit(Landmark::kStart, origin.position);
-  inherit(Landmark::kFirstToolRound, origin.firstToolRound);
-  if (turn.sharedTokens > 0 && turn.isRecorded) {
-    const Places places{std::min(origin.position, turn.sharedTokens), turn.sharedTokens};
-    history_.recordSharedPrefix(hashed, places);
-  }
+  // The rest of the previous turn's branch is left, unless this turn may splice runs from it.
+  if (origin.leaves && !turn.shifts) leave(*origin.leaves);
+  usePrefixes(turn, arrival, hashed, origin);
 
-  if (model_.needsCheckpoints()) {
-    Checkpoint* const from = arrival.resumedFrom;
-    if (from != nullptr) from->wasResumed = true;
-    if (from != nullptr && from->position() <= turn.sharedTokens &&
-        (isShared(*from) || from->position() == origin.position || from->position() == turn.sharedTokens))
-      markShared(*from);
-    planWeights(turn, arrival);
-  } else {
-    for (Node* node = &arrival.lastPage; node->depth > 0 && turn.sharedTokens > 0; node = node->parent) {
-      if (node->end() <= turn.sharedTokens)
-        leaves_.setPriority(*node, {Owner::kSharedPrefix, history_.now()});
-    }
+  const int lastPrefix = turn.prefixes.empty() ? 0 : turn.prefixes.back().position;
+  turn.places = placesOf(arrival, turn.marks, std::max(origin.position, lastPrefix));
+  for (int i = 0; i < kPlaces; ++i) {
+    if (turn.places[i] == 0 && origin.inherited[i] > lastPrefix) turn.places[i] = origin.inherited[i];
   }
-  // The rest of the previous turn's branch is now useless, unless this turn may splice runs from it.
-  if (history_.remembers(origin.leftTurn) && !turn.shifts) abandonRestOf(origin.leftTurn, origin.position);
+  if (!model_.needsCheckpoints()) return turn;
+
+  if (arrival.resumedFrom != nullptr) arrival.resumedFrom->wasResumed = true;
+  for (const PrefixUse& prefix : turn.prefixes) {
+    if (prefix.position > arrival.resumedAt) break;
+    Node* const node = arrival.lastPage.ancestorAt(prefix.position / kPageTokens);
+    const auto found = node->checkpoints.find(prompt.tail(prefix.position));
+    if (found != node->checkpoints.end()) giveToPrefix(turn, found->second);
+  }
+  planWeights(turn, arrival);
   return turn;
 }
 
-// Abandons what the turn of this time has after `position`. Its pages up to there are anchored by the next
-// turn, which renews their priority.
-void EvictionPolicy::abandonRestOf(uint64_t turnTime, int position) {
-  const Owner owner = history_.supersede(turnTime);
-  leaves_.visitUsedAt(owner, turnTime, [&](Node& leaf) { abandonIfSuperseded(leaves_, leaf); });
-  checkpoints_.visitUsedAt(owner, turnTime, [&](Checkpoint& checkpoint) {
-    if (checkpoint.position() > position) abandonIfSuperseded(checkpoints_, checkpoint);
+void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed,
+                                 const TurnHistory::Origin& origin) {
+  for (const int length : sharedPrefixesOf(arrival, origin)) {
+    turn.prefixes.push_back(turn.isRecorded
+                                ? history_.recordPrefix(hashed, length, Landmark::kNone)
+                                : PrefixUse{length, Owner::counted(Owner::kPrefix, 2), history_.now()});
+    turn.sharedTokens = length;
+  }
+  if (!turn.isRecorded || origin.number > 1 || origin.landmark != Landmark::kNone) return;
+  // What a conversation starts with before its first message, such as a document, others may start with too.
+  const Places places = placesOf(arrival, turn.marks, turn.sharedTokens + kPageTokens - 1);
+  for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
+    if (const int position = places[indexOf(landmark)]; position > 0)
+      turn.prefixes.push_back(history_.recordPrefix(hashed, position, landmark));
+  }
+}
+
+// The turn's pages up to the point of leaving are anchored by the next turn, which renews their priority.
+void EvictionPolicy::leave(const TurnHistory::Leaving& leaving) {
+  const Owner owner = history_.leave(leaving);
+  const auto update = [&](auto& queue, auto& item, int end) {
+    const Priority priority = history_.current(item.priority, end);
+    if (priority.owner.index() != owner.index()) queue.setPriority(item, priority);
+  };
+  leaves_.visitUsedAt(owner, leaving.time, [&](Node& leaf) { update(leaves_, leaf, leaf.end()); });
+  checkpoints_.visitUsedAt(owner, leaving.time, [&](Checkpoint& checkpoint) {
+    update(checkpoints_, checkpoint, checkpoint.position());
   });
 }
 
-void EvictionPolicy::markShared(Checkpoint& checkpoint) {
+// Returns whether the checkpoint ends one of the turn's prefixes.
+bool EvictionPolicy::giveToPrefix(const Turn& turn, Checkpoint& checkpoint) {
+  const auto prefix = std::ranges::find(turn.prefixes, checkpoint.position(), &PrefixUse::position);
+  if (prefix == turn.prefixes.end()) return false;
+  // It counts on an earlier prefix to outlast it only if that one is used more.
   int previous = 0;
   visitBack(checkpoint.node, checkpoint.tail, [&](const Checkpoint& other) {
-    if (&other != &checkpoint && isShared(other)) previous = other.position();
+    if (&other != &checkpoint && isPrefix(other) && other.priority.owner.kind > prefix->owner.kind)
+      previous = other.position();
     return previous > 0;
   });
-  checkpoints_.setPriority(
-      checkpoint, {Owner::kSharedPrefix, history_.now(), weights_.last(previous, checkpoint.position())});
+  checkpoints_.setPriority(checkpoint,
+                           {prefix->owner, prefix->time, weights_.last(previous, prefix->position)});
+  return true;
 }
 
 // Weighs the checkpoints that the turn takes over together with those that it is going to take.
@@ -153,21 +180,20 @@ void EvictionPolicy::planWeights(Turn& turn, const Arrival& arrival) {
   positions.push_back(places[indexOf(Landmark::kEnd)] = turn.promptTokens + kGuessedReplyTokens);
   const std::vector<double> weights = weightsAt(positions, own, turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
-    checkpoints_.setPriority(*own[i], {Owner::kOpen, history_.now(), weights[i]});
+    checkpoints_.setPriority(*own[i], {{Owner::kOpen}, history_.now(), weights[i]});
   for (size_t i = own.size(); i + 1 < positions.size(); ++i)
     turn.plannedWeights.emplace_back(positions[i], weights[i]);
 }
 
 void EvictionPolicy::reached(const Turn& turn, Checkpoint& checkpoint) {
   const int position = checkpoint.position();
-  if (position == turn.sharedTokens) return markShared(checkpoint);
-  if (position < turn.sharedTokens || isShared(checkpoint)) return;
+  if (giveToPrefix(turn, checkpoint) || position <= turn.sharedTokens || isPrefix(checkpoint)) return;
   // A step may run past a planned checkpoint, so this one takes the weight of the latest planned at or before
   // it. None was planned within the reply, so those weigh 0 until the turn ends.
   const auto after = std::ranges::upper_bound(turn.plannedWeights, std::pair(position, HUGE_VAL));
   const bool isPlanned = after != turn.plannedWeights.begin() && position <= turn.promptTokens;
   checkpoints_.setPriority(checkpoint,
-                           {Owner::kOpen, history_.now(), isPlanned ? std::prev(after)->second : 0});
+                           {{Owner::kOpen}, history_.now(), isPlanned ? std::prev(after)->second : 0});
 }
 
 void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastPage, Node* tail) {
@@ -176,7 +202,7 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
   for (int& position : places) position = position <= text.size() ? position : 0;
   if (turn.isRecorded) {
     HashedTokens hashed(text, lastPage);
-    history_.recordTurn(turn.number, turn.previousLandmark, hashed, places);
+    history_.recordTurn(turn.number, turn.previousLandmark, hashed, turn.promptTokens, places);
   }
   if (model_.needsCheckpoints()) return weighCheckpoints(turn, text, lastPage, places);
   weighPages(turn, tail != nullptr ? *tail : lastPage,
@@ -185,9 +211,16 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
 
 // The reply's pages are of use only if the next turn resumes at the end.
 void EvictionPolicy::weighPages(const Turn& turn, Node& last, double chanceOfEnd) {
-  for (Node* node = &last; node->end() > turn.sharedTokens && !isShared(*node); node = node->parent)
-    leaves_.setPriority(*node, {turn.owner(), history_.now(),
-                                node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded});
+  auto prefix = turn.prefixes.end();  // the shortest that has the node
+  for (Node* node = &last; node->depth > 0; node = node->parent) {
+    while (prefix != turn.prefixes.begin() && node->end() <= std::prev(prefix)->position) --prefix;
+    if (prefix != turn.prefixes.end()) {
+      leaves_.setPriority(*node, {prefix->owner, prefix->time});
+    } else if (!isPrefix(*node)) {
+      leaves_.setPriority(*node, {turn.owner(), history_.now(),
+                                  node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded});
+    }
+  }
 }
 
 void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage,
@@ -247,13 +280,14 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
 void EvictionPolicy::rewound(Turn& turn, Node& lastPage, int length) {
   startAging(turn, lastPage, length + 1);
   turn.sharedTokens = std::min(turn.sharedTokens, length);
+  std::erase_if(turn.prefixes, [&](const PrefixUse& prefix) { return prefix.position > length; });
 }
 
 // The checkpoints from `begin` on no longer count as an open sequence's.
 void EvictionPolicy::startAging(const Turn& turn, Node& lastPage, int begin) {
   for (Node* node = &lastPage; node != nullptr && node->depth >= begin / kPageTokens; node = node->parent) {
     for (auto& [tail, checkpoint] : node->checkpoints) {
-      if (checkpoint.priority.owner != Owner::kOpen || checkpoint.position() < begin) continue;
+      if (checkpoint.priority.owner.type != Owner::kOpen || checkpoint.position() < begin) continue;
       checkpoints_.setPriority(checkpoint, {turn.owner(), history_.now(), checkpoint.priority.weight});
     }
   }
@@ -261,17 +295,16 @@ void EvictionPolicy::startAging(const Turn& turn, Node& lastPage, int begin) {
 
 std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHeld) {
   const Priority before = checkpoint.priority;
-  if (before.owner >= Owner::kSharedPrefix) return {};
+  if (before.owner.type >= Owner::kPrefix) return {};
   // Evicting one whose pages a sequence holds would free nothing.
-  checkpoints_.setPriority(checkpoint, {Owner::kSave, history_.now(), isHeld ? HUGE_VAL : kWeightOfSave});
+  checkpoints_.setPriority(checkpoint, {{Owner::kSave}, history_.now(), isHeld ? HUGE_VAL : kWeightOfSave});
   return Save{before, checkpoint.serial};
 }
 
 void EvictionPolicy::saveEnded(Checkpoint& checkpoint, const Save& save) {
   // A changed serial means that a later turn has set its priority since, and that one stands.
   if (checkpoint.serial != save.serial) return;
-  checkpoints_.setPriority(checkpoint, save.before);
-  abandonIfSuperseded(checkpoints_, checkpoint);
+  checkpoints_.setPriority(checkpoint, history_.current(save.before, checkpoint.position()));
 }
 
 void EvictionPolicy::restored(Checkpoint& checkpoint, bool isResumePoint) {

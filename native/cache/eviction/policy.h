@@ -21,13 +21,14 @@ struct Turn {
   uint64_t number = 1;                          // in its conversation
   int promptTokens = 0;
   Places places{};
-  std::vector<int> marks = {};  // in order
+  std::vector<PrefixUse> prefixes = {};  // shortest first
+  std::vector<int> marks = {};           // in order
   // By position, what its checkpoints are expected to weigh when it ends.
   std::vector<std::pair<int, double>> plannedWeights = {};
   bool shifts = false;
   bool isRecorded = true;  // whether it goes into the history, which a pin does not
 
-  Owner owner() const { return ownerOfTurn(number); }
+  Owner owner() const { return Owner::counted(Owner::kConversation, number); }
 };
 
 // What `open` or `pin` found.
@@ -66,7 +67,7 @@ class EvictionPolicy {
   // Called by the tree. None of these can fail.
   void created(Node& node);
   void becameIdleLeaf(Node& node) {
-    abandonIfSuperseded(leaves_, node);
+    leaves_.setPriority(node, history_.current(node.priority, node.end()));
     leaves_.add(node);
   }
   void ceasedToBeIdleLeaf(Node& node) { leaves_.remove(node); }
@@ -94,14 +95,11 @@ class EvictionPolicy {
   size_t queuedCheckpoints() const { return checkpoints_.size(); }
 
  private:
-  template <class Item>
-  void abandonIfSuperseded(EvictionQueue<Item>& queue, Item& item) {
-    if (history_.isSuperseded(item.priority))
-      queue.setPriority(item, {Owner::kAbandoned, item.priority.lastUse, item.priority.weight});
-  }
-  void abandonRestOf(uint64_t turnTime, int position);
+  void usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed,
+                   const TurnHistory::Origin& origin);
+  void leave(const TurnHistory::Leaving& leaving);
   void startAging(const Turn& turn, Node& lastPage, int begin);
-  void markShared(Checkpoint& checkpoint);
+  bool giveToPrefix(const Turn& turn, Checkpoint& checkpoint);
   void weighPages(const Turn& turn, Node& last, double chanceOfEnd);
   void weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, const Places& places);
   void planWeights(Turn& turn, const Arrival& arrival);

@@ -10,36 +10,9 @@
 #include <span>
 #include <tuple>
 
+#include "cache/eviction/priority.h"
+
 namespace pagewise {
-
-// Who last used a node or a checkpoint. The first are conversations, by the number of their last turn. All
-// but the last two have a return rate that falls with age.
-enum class Owner : uint8_t {
-  kFirstTurn,  // it may be a one-off
-  kTurn2To3,
-  kTurn4To7,
-  kTurn8To15,
-  kTurn16OrLater,
-  kAbandoned,     // a branch that its conversation has left, as after an edit
-  kSharedPrefix,  // several conversations
-  kOpen,          // a sequence that is still open
-  kSave,          // a store that has yet to read it
-};
-constexpr int kConversationOwners = static_cast<int>(Owner::kAbandoned);
-constexpr int kOwners = static_cast<int>(Owner::kSave) + 1;
-
-// `number` counts from 1.
-constexpr Owner ownerOfTurn(uint64_t number) {
-  return static_cast<Owner>(std::min(static_cast<int>(std::bit_width(number)), kConversationOwners) - 1);
-}
-
-struct Priority {
-  Owner owner = Owner::kFirstTurn;
-  uint64_t lastUse = 0;  // on TurnHistory's clock
-  // The tokens that it saves for each byte if its owner comes back, as a multiple of what a page saves.
-  double weight = 1;
-  bool endedTurn = false;  // whether `lastUse` is the time of its own turn's entry in the history
-};
 
 // What a node or a checkpoint needs in order to be queued. Only EvictionQueue changes it.
 struct Queued {
@@ -75,12 +48,16 @@ class EvictionQueue {
 
   void add(Item& item) {
     item.serial = serials_++;
-    classOf(item).insert(std::move(item.entry));
+    const auto [owner, weight] = classOf(item);
+    classes_[owner][weight].insert(std::move(item.entry));
+    occupied_[owner] |= uint64_t{1} << weight;
     ++size_;
   }
 
   void remove(Item& item) {
-    item.entry = classOf(item).extract(&item);
+    const auto [owner, weight] = classOf(item);
+    item.entry = classes_[owner][weight].extract(&item);
+    if (classes_[owner][weight].empty()) occupied_[owner] &= ~(uint64_t{1} << weight);
     --size_;
   }
 
@@ -95,8 +72,7 @@ class EvictionQueue {
   // Calls visit(item) for those that this owner last used at this time. It may give the item another owner.
   template <class Visit>
   void visitUsedAt(Owner owner, uint64_t time, Visit visit) {
-    for (int i = 0; i < kWeightClasses; ++i) {
-      Queued::Set& items = classes_[static_cast<int>(owner) * kWeightClasses + i];
+    for (Queued::Set& items : classes_[owner.index()]) {
       for (auto next = items.lower_bound(time); next != items.end() && (*next)->priority.lastUse == time;)
         visit(static_cast<Item&>(**next++));
     }
@@ -110,13 +86,15 @@ class EvictionQueue {
       Queued* item;
       double value;
     };
-    std::array<Contender, kClasses> contenders;
+    std::array<Contender, size_t{Owner::kIndices} * kWeightClasses> contenders;
     size_t count = 0;
     double lowest = HUGE_VAL;
-    for (const Queued::Set& items : classes_) {
-      if (items.empty()) continue;
-      contenders[count] = {*items.begin(), valueOf((*items.begin())->priority)};
-      lowest = std::min(lowest, contenders[count++].value);
+    for (int owner = 0; owner < Owner::kIndices; ++owner) {
+      for (uint64_t left = occupied_[owner]; left != 0; left &= left - 1) {
+        Queued* const oldest = *classes_[owner][std::countr_zero(left)].begin();
+        contenders[count] = {oldest, valueOf(oldest->priority)};
+        lowest = std::min(lowest, contenders[count++].value);
+      }
     }
     Queued* found = nullptr;
     for (const auto [item, value] : std::span(contenders).first(count)) {
@@ -130,15 +108,14 @@ class EvictionQueue {
   // Two classes for each power of two, from weights of 2^-16 to 2^8.
   static constexpr int kWeightClasses = 48;
   static constexpr int kClassOfOne = 32;
-  static constexpr size_t kClasses = size_t{kOwners} * kWeightClasses;
 
-  Queued::Set& classOf(const Queued& item) {
+  static std::pair<int, int> classOf(const Queued& item) {
     const double step = std::ceil(2 * std::log2(item.priority.weight)) + kClassOfOne;
-    return classes_[static_cast<int>(item.priority.owner) * kWeightClasses +
-                    static_cast<int>(std::clamp<double>(step, 0, kWeightClasses - 1))];
+    return {item.priority.owner.index(), static_cast<int>(std::clamp<double>(step, 0, kWeightClasses - 1))};
   }
 
-  std::array<Queued::Set, kClasses> classes_;
+  std::array<std::array<Queued::Set, kWeightClasses>, Owner::kIndices> classes_;
+  std::array<uint64_t, Owner::kIndices> occupied_{};  // a bit for each class that has items
   size_t size_ = 0;
   uint64_t serials_ = 0;
 };

@@ -9,8 +9,6 @@ namespace {
 // bucket's width waited. The model's is low, so that silences longer than any seen yet stay likely.
 constexpr double kGuessedHazard = 0.1;
 constexpr double kConversationsOfGuessedHazard = 16;
-// The odds that a first turn is continued, and that a second is.
-constexpr std::array<double, 2> kGuessedOdds = {0.1, 4};
 constexpr double kConversationsOfGuessedOdds = 2;
 // How hard a further kind's odds are pulled towards those of the kind before. The pull grows with their
 // ratio, so kinds stay alike in traffic where nobody leaves.
@@ -18,11 +16,8 @@ constexpr double kPullOfPreviousKind = 0.25;
 // In each bucket, the model counts as this many returns beside a kind's own.
 constexpr double kReturnsOfModel = 32;
 
-// A new cache has too few returns to fit the model to, so it goes by each kind's own counts, with a prior
-// that favours later turns over first ones. After kReturnsToHalfTrust, that estimate and the model's weigh
-// the same.
-constexpr double kFirstHazardOfNewCache = 0.05;
-constexpr double kLaterHazardOfNewCache = 0.6;
+// A new cache has too few returns to fit the model to, so it goes by each kind's own counts and its prior.
+// After kReturnsToHalfTrust, that estimate and the model's weigh the same.
 constexpr double kConversationsOfNewCache = 2;
 constexpr double kReturnsToHalfTrust = 32;
 
@@ -32,6 +27,10 @@ constexpr double kLeastChance = 1e-9;
 double chanceOf(double odds) { return odds / (1 + odds); }
 
 }  // namespace
+
+ReturnRates::ReturnRates(std::initializer_list<Prior> kinds) {
+  for (const Prior& prior : kinds) kinds_.push_back({prior});
+}
 
 void ReturnRates::tick() {
   for (Kind& kind : kinds_) {
@@ -71,8 +70,8 @@ void ReturnRates::fitOdds(size_t index) {
   Kind& kind = kinds_[index];
   double seen;
   double expected;
-  if (index < kGuessedOdds.size()) {
-    const double guess = chanceOf(kGuessedOdds[index]);
+  if (kind.prior.odds > 0) {
+    const double guess = chanceOf(kind.prior.odds);
     seen = kConversationsOfGuessedOdds * guess * (1 - chanceOf(kind.odds));
     expected = kConversationsOfGuessedOdds * (1 - guess) * chanceOf(kind.odds);
   } else {
@@ -93,7 +92,7 @@ double ReturnRates::returnsPerTick(int kind, int bucket) const {
   const double waited = kinds_[kind].silences.ticksWaited(bucket);
   const double modelled = hazard_[bucket] * chanceOfGoingOn(kinds_[kind], bucket);
   const double corrected = modelled * (returns + kReturnsOfModel) / (modelled * waited + kReturnsOfModel);
-  const double guess = kind == 0 ? kFirstHazardOfNewCache : kLaterHazardOfNewCache;
+  const double guess = kinds_[kind].prior.hazardOfNewCache;
   const double unmodelled = (returns + kConversationsOfNewCache * guess) /
                             (waited + kConversationsOfNewCache * Silences::widthOf(bucket));
   const double trust = chanceOf(std::pow(returnsSeen_ / kReturnsToHalfTrust, 2));

@@ -13,8 +13,13 @@ namespace pagewise {
 
 class ReturnRates {
  public:
-  // Kind 0 is for first turns, and each further kind for later turns than the one before.
-  explicit ReturnRates(int kinds) : kinds_(kinds) {}
+  // What is assumed of a kind before anything has been seen.
+  struct Prior {
+    double odds;              // that a conversation goes on at all, or 0 for about those of the kind before
+    double hazardOfNewCache;  // in returns for each bucket's width waited
+  };
+
+  ReturnRates(std::initializer_list<Prior> kinds);
 
   Silences& silences(int kind) { return kinds_[kind].silences; }
   // Advances the clock, and takes the model one iteration closer to the counts.
@@ -28,7 +33,8 @@ class ReturnRates {
   using ByBucket = std::array<double, Silences::kBuckets>;
 
   struct Kind {
-    Silences silences;
+    Prior prior;
+    Silences silences = {};
     double odds = 1;
     ByBucket rates{};  // at the start of each bucket
     bool isStale = true;

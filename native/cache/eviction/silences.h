@@ -24,7 +24,8 @@ class Silences {
     return static_cast<double>(kBucketStarts[bucket + 1] - kBucketStarts[bucket]);
   }
 
-  void fellSilent() { ++silent_[0]; }
+  // With an age, it was counted as another kind until now.
+  void fellSilent(uint64_t age = 0) { ++silent_[bucketOf(age)]; }
   // Takes back a `fellSilent`, for a conversation that turns out to have been counted twice.
   void withdraw(uint64_t age) { --silent_[bucketOf(age)]; }
 

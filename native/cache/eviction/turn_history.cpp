@@ -16,6 +16,12 @@ constexpr double kRememberedTurns = 256;
 // Enough to tell one reply from another.
 constexpr int kEndingTokens = 2 * kPageTokens;
 
+Departure departureOf(Landmark landmark, bool isAsLong) {
+  if (landmark == Landmark::kNearEnd || landmark == Landmark::kLastMark)
+    return isAsLong ? Departure::kRepeatedPrompt : Departure::kRewroteReply;
+  return landmark == Landmark::kFirstToolRound ? Departure::kRewroteReply : Departure::kOtherMessage;
+}
+
 }  // namespace
 
 HashedTokens::HashedTokens(const TokenView& text, const Node& node) : text_(text), exact_(&node) {
@@ -33,6 +39,10 @@ uint64_t HashedTokens::hashOfPages(int pages) {
   return cursor_->pathHash;
 }
 
+TurnHistory::PlaceKey TurnHistory::keyAt(HashedTokens& text, int position) {
+  return {text.hashOfPages(position / kPageTokens), text.text().tail(position).hash(0)};
+}
+
 // A key made only of the scope and the last tokens before `position`, so it still matches after earlier text
 // has changed.
 TurnHistory::PlaceKey TurnHistory::endingKey(HashedTokens& text, int position) {
@@ -44,14 +54,16 @@ TurnHistory::PlaceKey TurnHistory::endingKey(HashedTokens& text, int position) {
 
 TurnHistory::Origin TurnHistory::arrive(HashedTokens& prompt, std::span<const int> marks) {
   const Origin origin = findByPrefix(prompt);
-  if (origin.landmark != Landmark::kNone) return origin;
+  if (origin.number > 1) return origin;
   // After a change to the system prompt no prefix matches, but one of the messages ends as the last turn did.
   for (auto mark = marks.rbegin(); mark != marks.rend() && *mark >= std::max(kEndingTokens, origin.position);
        ++mark) {
     const auto found = places_.find(endingKey(prompt, *mark));
     if (found == places_.end() || *mark == prompt.text().size()) continue;
-    Origin moved = countReturn(found->second, *mark);
-    moved.position = 0;
+    Origin moved = countReturn(found->second, *mark, prompt.text().size());
+    moved.position = moved.prefix = origin.position;
+    moved.inherited[indexOf(Landmark::kStart)] = 0;
+    moved.leaves = {found->second.time, 0, Departure::kRewroteReply};
     return moved;
   }
   return origin;
@@ -68,83 +80,128 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
     const int begin = pages * kPageTokens;
     for (int position = std::min(limit, begin + kPageTokens - 1); position >= begin; --position) {
       const auto found = places_.find({hash, prompt.text().tail(position).hash(0)});
-      if (found != places_.end()) return countReturn(found->second, position);
+      if (found != places_.end()) return countReturn(found->second, position, prompt.text().size());
     }
   }
   return {};
 }
 
-TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position) {
+TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position, int promptTokens) {
   Entry& entry = entryAt(use.time);
-  const bool isFirstReturn = std::exchange(entry.isSilent, false);
-  if (isFirstReturn) silencesOf(entry.owner).cameBack(now() - use.time);
-  if (entry.owner == Owner::kSharedPrefix) return {Landmark::kNone, position};
+  if (entry.owner.type == Owner::kPrefix) return {use.landmark, position, position};
 
-  const Landmark landmark = isFirstReturn ? use.landmark : Landmark::kEarlier;
-  // A match early in a first turn may just be another conversation with the same system prompt. So the prompt
-  // counts as a first turn too, and the other's branch does not count as abandoned. The same holds for a
-  // third prompt that starts where that second one did.
-  const bool isEarly = use.landmark == Landmark::kSecondLastMark || use.landmark == Landmark::kLastInterval;
-  const bool mayBeNew =
-      entry.previousLandmark == Landmark::kNone ? isEarly : use.landmark == Landmark::kStart;
-  const bool continues = entry.number > 1 || !mayBeNew;
+  const bool wasAwaited = position > entry.leftAt && std::exchange(entry.isSilent, false);
+  if (wasAwaited) rates_.silences(entry.owner).cameBack(now() - use.time);
+  const Landmark landmark = wasAwaited ? use.landmark : Landmark::kEarlier;
+  const bool wasLeft = wasAwaited && entry.owner.type == Owner::kLeftBranch;
+  if (!wasLeft) countLandmark(entry, landmark);
+
+  Origin origin{.landmark = landmark, .position = position, .number = entry.number + 1};
+  const Departure departure = departureOf(landmark, promptTokens == entry.promptTokens);
+  if (wasAwaited && landmark != Landmark::kEnd) origin.leaves = {use.time, position, departure};
+  if (departure == Departure::kRepeatedPrompt) {
+    origin.landmark = entry.previousLandmark;
+    origin.inherited = entry.places;
+    origin.inherited[indexOf(Landmark::kEnd)] = 0;
+    return origin;
+  }
+  origin.inherited[indexOf(Landmark::kStart)] = position;
+  int first = entry.places[indexOf(Landmark::kFirstToolRound)];
+  if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
+  if (first > 0 && landmark == Landmark::kEnd) {
+    origin.inherited[indexOf(Landmark::kFirstToolRound)] =
+        std::max(0, first + position - entry.places[indexOf(Landmark::kEnd)]);
+  }
+  // A point from which two branches have both gone on acts as a shared prefix.
+  if (wasLeft && static_cast<Departure>(entry.owner.kind) == Departure::kOtherMessage)
+    origin.prefix = entry.leftAt;
+  return origin;
+}
+
+void TurnHistory::countLandmark(const Entry& entry, Landmark landmark) {
   for (int i = 0; i <= kPlaces; ++i) {
     if (i < kPlaces && entry.places[i] == 0) continue;
     Tally& tally = tallies_[indexOf(entry.previousLandmark)][i];
     tally.taken += i == indexOf(landmark) ? 1 : 0;
     if (++tally.offered >= kRememberedTurns) tally = {tally.offered / 2, tally.taken / 2};
   }
-  int first = entry.places[indexOf(Landmark::kFirstToolRound)];
-  if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
-  Origin origin{landmark, position, continues ? use.time : 0, landmark == entry.previousLandmark};
-  if (continues) origin.number = entry.number + 1;
-  if (first > 0 && landmark == Landmark::kEnd)
-    origin.firstToolRound = std::max(0, first + position - entry.places[indexOf(Landmark::kEnd)]);
-  return origin;
 }
 
-void TurnHistory::record(Entry entry, HashedTokens& text) {
-  const Owner owner = entry.owner;
-  const Places places = entry.places;
-  entries_.push_back(std::move(entry));
-  age();
-  silencesOf(owner).fellSilent();
-  std::vector<PlaceKey>& keys = entries_.back().keys;
-  const auto note = [&](const PlaceKey& key, Landmark landmark) {
-    keys.push_back(key);
-    places_[key] = {now(), landmark};
-  };
+Owner TurnHistory::leave(const Leaving& leaving) {
+  Entry& entry = entryAt(leaving.time);
+  const uint64_t age = now() - leaving.time;
+  if (std::exchange(entry.isSilent, true)) rates_.silences(entry.owner).withdraw(age);
+  const Owner left{Owner::kLeftBranch, static_cast<uint8_t>(leaving.departure)};
+  rates_.silences(left).fellSilent(age);
+  entry.leftAt = leaving.position;
+  return std::exchange(entry.owner, left);
+}
+
+Priority TurnHistory::current(const Priority& priority, int position) {
+  if (!priority.endedTurn || !remembers(priority.lastUse)) return priority;
+  const Entry& entry = entryAt(priority.lastUse);
+  if (entry.owner.type != Owner::kLeftBranch || position <= entry.leftAt) return priority;
+  if (priority.owner.type == Owner::kLeftBranch)
+    return {entry.owner, priority.lastUse, priority.weight, true};
+  // A prompt that comes back to the branch resumes at one of the places in it.
+  const Chances all = chances(entry.previousLandmark, entry.places);
+  double inBranch = all[indexOf(Landmark::kEarlier)];
+  for (int i = 0; i < kPlaces; ++i) inBranch += entry.places[i] > entry.leftAt ? all[i] : 0;
+  return {entry.owner, priority.lastUse, std::min(1.0, priority.weight / inBranch), true};
+}
+
+void TurnHistory::recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, int promptTokens,
+                             const Places& places) {
+  add({Owner::counted(Owner::kConversation, number), number, previousLandmark, places, promptTokens});
+  const int end = places[indexOf(Landmark::kEnd)];
+  // A fork that ends as its original did is the same turn, which can come back only once.
+  if (const auto same = places_.find(keyAt(text, end));
+      same != places_.end() && same->second.landmark == Landmark::kEnd) {
+    Entry& original = entryAt(same->second.time);
+    if (std::exchange(original.isSilent, false))
+      rates_.silences(original.owner).withdraw(now() - same->second.time);
+  }
   // Where places coincide, the later landmark counts.
   for (int i = 0; i < kPlaces; ++i) {
-    if (places[i] == 0) continue;
-    const PlaceKey key{text.hashOfPages(places[i] / kPageTokens), text.text().tail(places[i]).hash(0)};
-    if (const auto old = places_.find(key); old != places_.end())
-      replace(old->second, owner, static_cast<Landmark>(i));
-    note(key, static_cast<Landmark>(i));
+    if (places[i] > 0) note(keyAt(text, places[i]), static_cast<Landmark>(i));
   }
-  const int end = places[indexOf(Landmark::kEnd)];
   if (end >= kEndingTokens) note(endingKey(text, end), Landmark::kEnd);
 }
 
-// The newest entry has a place that an older one had, so the older one's silence may have ended.
-void TurnHistory::replace(const LatestUse& old, Owner owner, Landmark landmark) {
-  Entry& entry = entryAt(old.time);
-  const bool isReturn = owner == Owner::kSharedPrefix && entry.owner == owner;
-  // A fork that ends as its original did is the same turn, which can come back only once.
-  const bool isSameTurn = landmark == Landmark::kEnd && old.landmark == landmark;
-  if (old.time == now() || !(isReturn || isSameTurn) || !std::exchange(entry.isSilent, false)) return;
-  Silences& silences = silencesOf(entry.owner);
-  isReturn ? silences.cameBack(now() - old.time) : silences.withdraw(now() - old.time);
+PrefixUse TurnHistory::recordPrefix(HashedTokens& text, int position, Landmark landmark) {
+  const PlaceKey key = keyAt(text, position);
+  uint64_t uses = landmark == Landmark::kNone ? 2 : 1;
+  if (const auto known = places_.find(key); known != places_.end()) {
+    Entry& entry = entryAt(known->second.time);
+    if (entry.owner.type == Owner::kPrefix && std::exchange(entry.isSilent, false)) {
+      rates_.silences(entry.owner).cameBack(now() - known->second.time);
+      uses = entry.number + 1;
+    }
+  }
+  add({Owner::counted(Owner::kPrefix, uses), uses});
+  note(key, landmark);
+  return {position, entries_.back().owner, now()};
+}
+
+void TurnHistory::add(Entry entry) {
+  entries_.push_back(std::move(entry));
+  age();
+  rates_.silences(entries_.back().owner).fellSilent();
+}
+
+// Makes the newest entry the latest that has this place.
+void TurnHistory::note(const PlaceKey& key, Landmark landmark) {
+  entries_.back().keys.push_back(key);
+  places_[key] = {now(), landmark};
 }
 
 // Called after each tick of the clock. Moves silent entries into their next bucket, and forgets the oldest.
 void TurnHistory::age() {
-  conversations_.tick();
-  sharedPrefixes_.tick();
+  rates_.tick();
   for (int bucket = 1; bucket <= Silences::kBuckets; ++bucket) {
     if (Silences::kBucketStarts[bucket] >= entries_.size()) return;
     const Entry& entry = entryAt(now() - Silences::kBucketStarts[bucket]);
-    if (entry.isSilent) silencesOf(entry.owner).reached(bucket);
+    if (entry.isSilent) rates_.silences(entry.owner).reached(bucket);
   }
   ++forgotten_;
   for (const PlaceKey& key : entries_.front().keys) {
@@ -172,22 +229,6 @@ Chances TurnHistory::chances(Landmark previousLandmark, const Places& places) co
   chances[indexOf(Landmark::kEarlier)] =
       std::max(chances[indexOf(Landmark::kEarlier)], kLeastChanceOfEarlier);
   return chances;
-}
-
-double TurnHistory::returnRate(const Priority& priority) {
-  if (priority.owner >= Owner::kOpen) return conversations_.at(static_cast<int>(likeliestOwner()), 0);
-  const uint64_t age = now() - priority.lastUse;
-  if (priority.owner == Owner::kAbandoned) return conversations_.at(0, age + Silences::kOldest);
-  if (priority.owner == Owner::kSharedPrefix) return sharedPrefixes_.at(0, age);
-  return conversations_.at(static_cast<int>(priority.owner), age);
-}
-
-Owner TurnHistory::likeliestOwner() {
-  int best = 0;
-  for (int kind = 1; kind < kConversationOwners; ++kind) {
-    if (conversations_.at(kind, 0) > conversations_.at(best, 0)) best = kind;
-  }
-  return static_cast<Owner>(best);
 }
 
 }  // namespace pagewise

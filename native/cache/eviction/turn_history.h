@@ -4,10 +4,11 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "cache/eviction/return_rate.h"
+#include "cache/eviction/owner_rates.h"
 #include "cache/node.h"
 
 namespace pagewise {
@@ -50,16 +51,31 @@ class HashedTokens {
   std::vector<uint64_t> later_;  // of the pages after `exact_`
 };
 
+// One use of a prefix.
+struct PrefixUse {
+  int position;
+  Owner owner;
+  uint64_t time;
+};
+
 class TurnHistory {
  public:
-  // Where a prompt continues an earlier turn.
+  // A prompt has only the first `position` tokens of the turn of this time.
+  struct Leaving {
+    uint64_t time;
+    int position;
+    Departure departure;
+  };
+
+  // What a prompt continues.
   struct Origin {
-    Landmark landmark = Landmark::kNone;  // kNone also if it matches only a shared prefix
-    int position = 0;
-    uint64_t leftTurn = 0;   // the time of the turn whose branch the prompt leaves, or 0
-    bool isRepeat = false;   // the turn before resumed at the same landmark
-    int firstToolRound = 0;  // the position of kFirstToolRound, which a prompt that appends inherits
-    uint64_t number = 1;     // of the prompt's turn in its conversation
+    // Where its conversation last moved on from a turn, which a repeated prompt does not.
+    Landmark landmark = Landmark::kNone;
+    int position = 0;     // up to which it is known text
+    int prefix = 0;       // the length of a prefix of it that other conversations have
+    uint64_t number = 1;  // of its turn in its conversation
+    Places inherited{};   // the places that it takes over
+    std::optional<Leaving> leaves = {};
   };
 
   // The clock ticks once for each entry.
@@ -68,28 +84,19 @@ class TurnHistory {
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
-  // The turn of this time has been followed by another of its conversation. Returns the turn's owner.
-  Owner supersede(uint64_t time) {
-    entryAt(time).isSuperseded = true;
-    return entryAt(time).owner;
-  }
-  // Whether the priority is still the one that a superseded turn gave it.
-  bool isSuperseded(const Priority& priority) {
-    return priority.endedTurn && remembers(priority.lastUse) && entryAt(priority.lastUse).isSuperseded;
-  }
+  // Starts to wait for the rest of that turn as a left branch. Returns the owner that it had.
+  Owner leave(const Leaving& leaving);
+  // The priority of an item that ends at `position`, given that its turn may have been left since.
+  Priority current(const Priority& priority, int position);
   // These add an entry. `previousLandmark` is the landmark at which the turn itself resumed.
-  void recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, const Places& places) {
-    record({ownerOfTurn(number), number, previousLandmark, places}, text);
-  }
-  // `places` is just a list of positions here, and their landmarks mean nothing.
-  void recordSharedPrefix(HashedTokens& text, const Places& places) {
-    record({Owner::kSharedPrefix, 0, Landmark::kNone, places}, text);
-  }
+  void recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, int promptTokens,
+                  const Places& places);
+  // `landmark` is what the position is in a first turn, if that is the only one known to have the prefix.
+  PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark);
 
   Chances chances(Landmark previousLandmark, const Places& places) const;
-  double returnRate(const Priority& priority);
-  // The kind of conversation with the highest return rate.
-  Owner likeliestOwner();
+  double returnRate(const Priority& priority) { return rates_.at(priority.owner, now() - priority.lastUse); }
+  Owner likeliestOwner() { return rates_.likeliest(); }
 
  private:
   // The hash of the whole pages before a place and that of the tokens after them, or what `endingKey` gives.
@@ -103,12 +110,13 @@ class TurnHistory {
 
   struct Entry {
     Owner owner;
-    uint64_t number;
-    Landmark previousLandmark;
-    Places places;
+    uint64_t number;  // of the turn, or of the prefix's uses
+    Landmark previousLandmark = Landmark::kNone;
+    Places places{};
+    int promptTokens = 0;
     std::vector<PlaceKey> keys = {};
     bool isSilent = true;
-    bool isSuperseded = false;  // by the next turn of its conversation
+    int leftAt = -1;  // where its left branch starts
   };
 
   // Among continued turns that had themselves resumed at one landmark: how many had a given landmark, and how
@@ -119,22 +127,19 @@ class TurnHistory {
   };
 
   Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
-  Silences& silencesOf(Owner owner) {
-    return owner == Owner::kSharedPrefix ? sharedPrefixes_.silences(0)
-                                         : conversations_.silences(static_cast<int>(owner));
-  }
+  static PlaceKey keyAt(HashedTokens& text, int position);
   static PlaceKey endingKey(HashedTokens& text, int position);
   Origin findByPrefix(HashedTokens& prompt);
-  Origin countReturn(const LatestUse& use, int position);
-  void record(Entry entry, HashedTokens& text);
-  void replace(const LatestUse& old, Owner owner, Landmark landmark);
+  Origin countReturn(const LatestUse& use, int position, int promptTokens);
+  void countLandmark(const Entry& entry, Landmark landmark);
+  void add(Entry entry);
+  void note(const PlaceKey& key, Landmark landmark);
   void age();
 
   std::deque<Entry> entries_;
   uint64_t forgotten_ = 0;
   std::map<PlaceKey, LatestUse> places_;
-  ReturnRates conversations_{kConversationOwners};
-  ReturnRates sharedPrefixes_{1};
+  OwnerRates rates_;
   // By the previous landmark, then the next.
   std::array<std::array<Tally, kPlaces + 1>, kPlaces + 2> tallies_{};
 };

@@ -21,8 +21,8 @@ TEST_CASE("choosing a victim weighs a few items, however many there are" * docte
   std::deque<Queued> items(kItems);
   EvictionQueue<Queued> queue;
   for (uint64_t time = 0; Queued & item : items) {
-    queue.setPriority(item,
-                      {static_cast<Owner>(time % 3), time, std::ldexp(1, -static_cast<int>(time * 7 % 11))});
+    queue.setPriority(item, {Owner::counted(Owner::kConversation, 1 << time % 3), time,
+                             std::ldexp(1, -static_cast<int>(time * 7 % 11))});
     queue.add(item);
     ++time;
   }
@@ -48,7 +48,7 @@ TEST_CASE("of items that are worth about the same, the oldest goes first" * doct
   EvictionQueue<Queued> queue;
   const double weights[] = {1.3, 1.2, 1};
   for (uint64_t time = 0; time < items.size(); ++time) {
-    queue.setPriority(items[time], {static_cast<Owner>(time), time, weights[time]});
+    queue.setPriority(items[time], {Owner::counted(Owner::kConversation, 1 << time), time, weights[time]});
     queue.add(items[time]);
   }
   CHECK(queue.least([](const Priority& priority) { return priority.weight; }) == &items[1]);
@@ -69,7 +69,7 @@ TEST_CASE("a prompt looks at a few of the open sequences, however many there are
 // or never if that is 0.
 template <class SilenceOf>
 ReturnRates ratesAfter(uint64_t ticks, int kinds, SilenceOf silenceOf) {
-  ReturnRates rates(kinds);
+  ReturnRates rates = kinds == 1 ? ReturnRates{{0.1, 0.05}} : ReturnRates{{0.1, 0.05}, {4, 0.6}};
   for (uint64_t now = 0; now < ticks; ++now) {
     rates.tick();
     for (int kind = 0; kind < kinds; ++kind) {
