@@ -47,7 +47,12 @@ std::vector<int> positionsOf(const std::vector<Checkpoint*>& checkpoints) {
 }
 
 // The lengths of the prompt's prefixes that other conversations have too, in order.
-std::vector<int> sharedPrefixesOf(const Arrival& arrival, const TurnHistory::Origin& origin) {
+std::vector<int> sharedPrefixesOf(const Arrival& arrival, const Turn& turn) {
+  const TurnHistory::Origin& origin = turn.origin;
+  // Messages start alike, so a match that ends just after a mark stands for that mark.
+  const auto after = std::ranges::upper_bound(turn.marks, arrival.matched);
+  const bool isAtMark = after != turn.marks.begin() && arrival.matched - after[-1] < kPageTokens;
+  const int matched = isAtMark ? after[-1] : arrival.matched;
   std::vector<int> lengths;
   const auto add = [&](int length, int least) {
     length = arrival.prompt.snapBack(length);
@@ -58,9 +63,9 @@ std::vector<int> sharedPrefixesOf(const Arrival& arrival, const TurnHistory::Ori
   if (arrival.resumedFrom != nullptr && isPrefix(*arrival.resumedFrom)) add(arrival.resumedAt, kPageTokens);
   // Tokens are shared if a new conversation finds them cached, or one whose own pages were evicted.
   if (origin.position == origin.prefix && arrival.matched >= origin.position) {
-    add(arrival.matched, origin.prefix + kPageTokens);
+    add(matched, origin.prefix + kPageTokens);
   } else if (arrival.diverges && arrival.matched < origin.position) {
-    add(arrival.matched, lengths.empty() ? kPageTokens : lengths.back() + kPageTokens);
+    add(matched, lengths.empty() ? kPageTokens : lengths.back() + kPageTokens);
   }
   std::ranges::sort(lengths);
   return lengths;
@@ -97,20 +102,20 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
             .shifts = arrival.shifts,
             .isRecorded = !arrival.isPin};
   std::ranges::sort(turn.marks);
-  const TurnHistory::Origin origin =
-      arrival.isPin ? TurnHistory::Origin() : history_.arrive(hashed, turn.marks);
-  turn.previousLandmark = origin.landmark;
-  turn.number = origin.number;
-
+  if (turn.isRecorded) turn.origin = history_.arrive(hashed, turn.marks);
+  const TurnHistory::Origin& origin = turn.origin;
   // The rest of the previous turn's branch is left, unless this turn may splice runs from it.
   if (origin.leaves && !turn.shifts) leave(*origin.leaves);
-  usePrefixes(turn, arrival, hashed, origin);
+  usePrefixes(turn, arrival, hashed);
 
   const int lastPrefix = turn.prefixes.empty() ? 0 : turn.prefixes.back().position;
   turn.places = placesOf(arrival, turn.marks, std::max(origin.position, lastPrefix));
   for (int i = 0; i < kPlaces; ++i) {
     if (turn.places[i] == 0 && origin.inherited[i] > lastPrefix) turn.places[i] = origin.inherited[i];
   }
+  const auto nextMark = std::ranges::upper_bound(turn.marks, std::max(origin.position, arrival.matched));
+  if (origin.number > 1 && turn.marks.end() - nextMark > 3)
+    turn.places[indexOf(Landmark::kNextExchange)] = prompt.snapBack(nextMark[1]);
   if (!model_.needsCheckpoints()) return turn;
 
   if (arrival.resumedFrom != nullptr) arrival.resumedFrom->wasResumed = true;
@@ -124,15 +129,14 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   return turn;
 }
 
-void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed,
-                                 const TurnHistory::Origin& origin) {
-  for (const int length : sharedPrefixesOf(arrival, origin)) {
+void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed) {
+  for (const int length : sharedPrefixesOf(arrival, turn)) {
     turn.prefixes.push_back(turn.isRecorded
                                 ? history_.recordPrefix(hashed, length, Landmark::kNone)
                                 : PrefixUse{length, Owner::counted(Owner::kPrefix, 2), history_.now()});
     turn.sharedTokens = length;
   }
-  if (!turn.isRecorded || origin.number > 1 || origin.landmark != Landmark::kNone) return;
+  if (!turn.isRecorded || turn.origin.number > 1 || turn.origin.landmark != Landmark::kNone) return;
   // What a conversation starts with before its first message, such as a document, others may start with too.
   const Places places = placesOf(arrival, turn.marks, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
@@ -143,13 +147,14 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
 
 // The turn's pages up to the point of leaving are anchored by the next turn, which renews their priority.
 void EvictionPolicy::leave(const TurnHistory::Leaving& leaving) {
-  const Owner owner = history_.leave(leaving);
+  const std::optional<Owner> owner = history_.leave(leaving);
+  if (!owner) return;
   const auto update = [&](auto& queue, auto& item, int end) {
     const Priority priority = history_.current(item.priority, end);
-    if (priority.owner.index() != owner.index()) queue.setPriority(item, priority);
+    if (priority.owner.index() != owner->index()) queue.setPriority(item, priority);
   };
-  leaves_.visitUsedAt(owner, leaving.time, [&](Node& leaf) { update(leaves_, leaf, leaf.end()); });
-  checkpoints_.visitUsedAt(owner, leaving.time, [&](Checkpoint& checkpoint) {
+  leaves_.visitUsedAt(*owner, leaving.time, [&](Node& leaf) { update(leaves_, leaf, leaf.end()); });
+  checkpoints_.visitUsedAt(*owner, leaving.time, [&](Checkpoint& checkpoint) {
     update(checkpoints_, checkpoint, checkpoint.position());
   });
 }
@@ -202,11 +207,11 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
   for (int& position : places) position = position <= text.size() ? position : 0;
   if (turn.isRecorded) {
     HashedTokens hashed(text, lastPage);
-    history_.recordTurn(turn.number, turn.previousLandmark, hashed, turn.promptTokens, places);
+    history_.recordTurn(turn.origin, hashed, turn.promptTokens, places);
   }
   if (model_.needsCheckpoints()) return weighCheckpoints(turn, text, lastPage, places);
   weighPages(turn, tail != nullptr ? *tail : lastPage,
-             history_.chances(turn.previousLandmark, places)[indexOf(Landmark::kEnd)]);
+             history_.chances(turn.origin.landmark, places)[indexOf(Landmark::kEnd)]);
 }
 
 // The reply's pages are of use only if the next turn resumes at the end.
@@ -238,7 +243,7 @@ void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, N
 std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
                                               std::span<Checkpoint* const> taken, const Turn& turn,
                                               const Places& places, int begin) const {
-  const Chances chances = history_.chances(turn.previousLandmark, places);
+  const Chances chances = history_.chances(turn.origin.landmark, places);
   const int tokens = positions.back() - begin;
   // An edit of an earlier message is taken to be equally likely at every token. Mostly it replaces the whole
   // turn that the token is in, so 3/4 of its chance goes to the checkpoint from which that turn resumed.

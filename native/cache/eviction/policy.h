@@ -16,9 +16,8 @@ namespace pagewise {
 
 // What the policy remembers of an open sequence.
 struct Turn {
-  Landmark previousLandmark = Landmark::kNone;  // the landmark of the previous turn at which it resumed
-  int sharedTokens = 0;                         // the length of the prefix that other conversations have too
-  uint64_t number = 1;                          // in its conversation
+  TurnHistory::Origin origin = {};
+  int sharedTokens = 0;  // the length of the prefix that other conversations have too
   int promptTokens = 0;
   Places places{};
   std::vector<PrefixUse> prefixes = {};  // shortest first
@@ -28,7 +27,7 @@ struct Turn {
   bool shifts = false;
   bool isRecorded = true;  // whether it goes into the history, which a pin does not
 
-  Owner owner() const { return Owner::counted(Owner::kConversation, number); }
+  Owner owner() const { return Owner::counted(Owner::kConversation, origin.number); }
 };
 
 // What `open` or `pin` found.
@@ -95,8 +94,7 @@ class EvictionPolicy {
   size_t queuedCheckpoints() const { return checkpoints_.size(); }
 
  private:
-  void usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed,
-                   const TurnHistory::Origin& origin);
+  void usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed);
   void leave(const TurnHistory::Leaving& leaving);
   void startAging(const Turn& turn, Node& lastPage, int begin);
   bool giveToPrefix(const Turn& turn, Checkpoint& checkpoint);

@@ -1,11 +1,13 @@
 #include "cache/eviction/turn_history.h"
 
+#include <ranges>
+
 namespace pagewise {
 namespace {
 
 // The priors: the chance that a first turn is continued at each landmark, and that a later turn is continued
 // at the same landmark at which it resumed. They count as much as kGuessedTurns observed turns.
-constexpr Chances kGuessedChances = {0.2, 0.05, 0.02, 0.03, 0.1, 0.3, 0.4, 0.03};
+constexpr Chances kGuessedChances = {0.2, 0.05, 0.2, 0.02, 0.03, 0.1, 0.3, 0.4, 0.03};
 constexpr double kGuessedRepeatChance = 0.8;
 constexpr double kGuessedTurns = 2;
 // kEarlier stands for every position that is no landmark. It keeps this chance even if no turn has resumed
@@ -16,10 +18,13 @@ constexpr double kRememberedTurns = 256;
 // Enough to tell one reply from another.
 constexpr int kEndingTokens = 2 * kPageTokens;
 
-Departure departureOf(Landmark landmark, bool isAsLong) {
-  if (landmark == Landmark::kNearEnd || landmark == Landmark::kLastMark)
-    return isAsLong ? Departure::kRepeatedPrompt : Departure::kRewroteReply;
-  return landmark == Landmark::kFirstToolRound ? Departure::kRewroteReply : Departure::kOtherMessage;
+// A chat template closes a reply with up to this many tokens that were not generated.
+constexpr int kClosingTokens = 3;
+
+Departure departureAt(Landmark landmark) {
+  const bool isAtMessage = landmark == Landmark::kStart || landmark == Landmark::kLastInterval ||
+                           landmark == Landmark::kSecondLastMark || landmark == Landmark::kEarlier;
+  return isAtMessage ? Departure::kOtherMessage : Departure::kRewroteReply;
 }
 
 }  // namespace
@@ -54,19 +59,27 @@ TurnHistory::PlaceKey TurnHistory::endingKey(HashedTokens& text, int position) {
 
 TurnHistory::Origin TurnHistory::arrive(HashedTokens& prompt, std::span<const int> marks) {
   const Origin origin = findByPrefix(prompt);
-  if (origin.number > 1) return origin;
-  // After a change to the system prompt no prefix matches, but one of the messages ends as the last turn did.
-  for (auto mark = marks.rbegin(); mark != marks.rend() && *mark >= std::max(kEndingTokens, origin.position);
-       ++mark) {
-    const auto found = places_.find(endingKey(prompt, *mark));
-    if (found == places_.end() || *mark == prompt.text().size()) continue;
-    Origin moved = countReturn(found->second, *mark, prompt.text().size());
-    moved.position = moved.prefix = origin.position;
-    moved.inherited[indexOf(Landmark::kStart)] = 0;
-    moved.leaves = {found->second.time, 0, Departure::kRewroteReply};
-    return moved;
+  return origin.number > 1 ? origin : findByEnding(prompt, marks, origin.position).value_or(origin);
+}
+
+// After a change to the system prompt no turn's prefix matches, but one of the messages ends as the last turn
+// did. The first `known` tokens are a prefix that others have.
+std::optional<TurnHistory::Origin> TurnHistory::findByEnding(HashedTokens& prompt, std::span<const int> marks,
+                                                             int known) {
+  const int size = prompt.text().size();
+  for (const int mark : marks | std::views::reverse) {
+    const int least = std::max({mark - kClosingTokens, kEndingTokens, known + 1});
+    for (int end = std::min(mark, size - 1); end >= least; --end) {
+      const auto found = places_.find(endingKey(prompt, end));
+      if (found == places_.end()) continue;
+      Origin moved = countReturn(found->second, end, size);
+      moved.position = moved.prefix = known;
+      moved.inherited[indexOf(Landmark::kStart)] = 0;
+      if (moved.leaves) moved.leaves = {moved.leaves->time, 0, Departure::kRewroteReply};
+      return moved;
+    }
   }
-  return origin;
+  return {};
 }
 
 // Finds the known place that lies furthest into the prompt. The prompt's last token is always computed, so
@@ -86,20 +99,45 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
   return {};
 }
 
+// Counts a return, unless the entry has had one.
+bool TurnHistory::endSilence(uint64_t time) {
+  Entry& entry = entryAt(time);
+  if (!std::exchange(entry.isSilent, false)) return false;
+  rates_.silences(entry.owner).cameBack(now() - time);
+  return true;
+}
+
+// Shortens the chain as it goes, so that the amortised time is logarithmic.
+uint64_t TurnHistory::latestTurnAfter(uint64_t time) {
+  while (entryAt(time).nextTurn != 0) {
+    uint64_t& next = entryAt(time).nextTurn;
+    if (entryAt(next).nextTurn != 0) next = entryAt(next).nextTurn;
+    time = next;
+  }
+  return time;
+}
+
 TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position, int promptTokens) {
   Entry& entry = entryAt(use.time);
   if (entry.owner.type == Owner::kPrefix) return {use.landmark, position, position};
 
-  const bool wasAwaited = position > entry.leftAt && std::exchange(entry.isSilent, false);
-  if (wasAwaited) rates_.silences(entry.owner).cameBack(now() - use.time);
+  const bool wasAwaited = position > entry.leftAt && endSilence(use.time);
   const Landmark landmark = wasAwaited ? use.landmark : Landmark::kEarlier;
   const bool wasLeft = wasAwaited && entry.owner.type == Owner::kLeftBranch;
   if (!wasLeft) countLandmark(entry, landmark);
 
-  Origin origin{.landmark = landmark, .position = position, .number = entry.number + 1};
-  const Departure departure = departureOf(landmark, promptTokens == entry.promptTokens);
-  if (wasAwaited && landmark != Landmark::kEnd) origin.leaves = {use.time, position, departure};
-  if (departure == Departure::kRepeatedPrompt) {
+  // A prompt that goes back to an earlier turn leaves the latest one.
+  const uint64_t latest = wasAwaited ? use.time : latestTurnAfter(use.time);
+  const bool leaves =
+      wasAwaited || (entryAt(latest).owner.type == Owner::kConversation && endSilence(latest));
+  const bool isRepeat = promptTokens == entry.promptTokens && promptTokens - position <= kPageTokens;
+  Origin origin{.landmark = landmark,
+                .position = position,
+                .number = (leaves ? entryAt(latest) : entry).number + 1,
+                .turn = use.time};
+  if (leaves)
+    origin.leaves = {latest, position, isRepeat ? Departure::kRepeatedPrompt : departureAt(landmark)};
+  if (isRepeat) {
     origin.landmark = entry.previousLandmark;
     origin.inherited = entry.places;
     origin.inherited[indexOf(Landmark::kEnd)] = 0;
@@ -127,12 +165,12 @@ void TurnHistory::countLandmark(const Entry& entry, Landmark landmark) {
   }
 }
 
-Owner TurnHistory::leave(const Leaving& leaving) {
+std::optional<Owner> TurnHistory::leave(const Leaving& leaving) {
   Entry& entry = entryAt(leaving.time);
-  const uint64_t age = now() - leaving.time;
-  if (std::exchange(entry.isSilent, true)) rates_.silences(entry.owner).withdraw(age);
+  if (leaving.position >= entry.places[indexOf(Landmark::kEnd)]) return {};
   const Owner left{Owner::kLeftBranch, static_cast<uint8_t>(leaving.departure)};
-  rates_.silences(left).fellSilent(age);
+  rates_.silences(left).fellSilent(now() - leaving.time);
+  entry.isSilent = true;
   entry.leftAt = leaving.position;
   return std::exchange(entry.owner, left);
 }
@@ -150,9 +188,11 @@ Priority TurnHistory::current(const Priority& priority, int position) {
   return {entry.owner, priority.lastUse, std::min(1.0, priority.weight / inBranch), true};
 }
 
-void TurnHistory::recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, int promptTokens,
+void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promptTokens,
                              const Places& places) {
-  add({Owner::counted(Owner::kConversation, number), number, previousLandmark, places, promptTokens});
+  add({Owner::counted(Owner::kConversation, origin.number), origin.number, origin.landmark, places,
+       promptTokens});
+  if (remembers(origin.turn)) entryAt(origin.turn).nextTurn = now();
   const int end = places[indexOf(Landmark::kEnd)];
   // A fork that ends as its original did is the same turn, which can come back only once.
   if (const auto same = places_.find(keyAt(text, end));
@@ -172,11 +212,8 @@ PrefixUse TurnHistory::recordPrefix(HashedTokens& text, int position, Landmark l
   const PlaceKey key = keyAt(text, position);
   uint64_t uses = landmark == Landmark::kNone ? 2 : 1;
   if (const auto known = places_.find(key); known != places_.end()) {
-    Entry& entry = entryAt(known->second.time);
-    if (entry.owner.type == Owner::kPrefix && std::exchange(entry.isSilent, false)) {
-      rates_.silences(entry.owner).cameBack(now() - known->second.time);
-      uses = entry.number + 1;
-    }
+    const Entry& entry = entryAt(known->second.time);
+    if (entry.owner.type == Owner::kPrefix && endSilence(known->second.time)) uses = entry.number + 1;
   }
   add({Owner::counted(Owner::kPrefix, uses), uses});
   note(key, landmark);

@@ -17,6 +17,7 @@ namespace pagewise {
 enum class Landmark : uint8_t {
   kFirstToolRound,  // the last mark before a tool loop: it stripped the whole loop's reasoning
   kStart,           // where this turn itself resumed: it edited the last message
+  kNextExchange,    // two marks after where this turn's prompt differed: it rewrites messages at a fixed age
   kLastInterval,    // without marks, the last multiple of the interval: it rewrote the prompt's end
   kSecondLastMark,  // it rewrote the prompt's last message
   kNearEnd,         // it rewrote the prompt's last few tokens
@@ -26,7 +27,7 @@ enum class Landmark : uint8_t {
   kNone,            // the turn continues no other
 };
 // A place is a landmark that has a position: all but kEarlier and kNone.
-constexpr int kPlaces = 7;
+constexpr int kPlaces = 8;
 constexpr int indexOf(Landmark landmark) { return static_cast<int>(landmark); }
 
 // For each place, its position in the turn, or 0 if the turn lacks it.
@@ -74,6 +75,7 @@ class TurnHistory {
     int position = 0;     // up to which it is known text
     int prefix = 0;       // the length of a prefix of it that other conversations have
     uint64_t number = 1;  // of its turn in its conversation
+    uint64_t turn = 0;    // the time of the turn that it continues
     Places inherited{};   // the places that it takes over
     std::optional<Leaving> leaves = {};
   };
@@ -84,13 +86,13 @@ class TurnHistory {
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
-  // Starts to wait for the rest of that turn as a left branch. Returns the owner that it had.
-  Owner leave(const Leaving& leaving);
+  // Starts to wait for the rest of that turn as a left branch, if it has a rest. Returns the owner that it
+  // had.
+  std::optional<Owner> leave(const Leaving& leaving);
   // The priority of an item that ends at `position`, given that its turn may have been left since.
   Priority current(const Priority& priority, int position);
-  // These add an entry. `previousLandmark` is the landmark at which the turn itself resumed.
-  void recordTurn(uint64_t number, Landmark previousLandmark, HashedTokens& text, int promptTokens,
-                  const Places& places);
+  // These add an entry.
+  void recordTurn(const Origin& origin, HashedTokens& text, int promptTokens, const Places& places);
   // `landmark` is what the position is in a first turn, if that is the only one known to have the prefix.
   PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark);
 
@@ -115,6 +117,7 @@ class TurnHistory {
     Places places{};
     int promptTokens = 0;
     std::vector<PlaceKey> keys = {};
+    uint64_t nextTurn = 0;  // the time of the latest turn that continued it
     bool isSilent = true;
     int leftAt = -1;  // where its left branch starts
   };
@@ -130,6 +133,9 @@ class TurnHistory {
   static PlaceKey keyAt(HashedTokens& text, int position);
   static PlaceKey endingKey(HashedTokens& text, int position);
   Origin findByPrefix(HashedTokens& prompt);
+  std::optional<Origin> findByEnding(HashedTokens& prompt, std::span<const int> marks, int known);
+  bool endSilence(uint64_t time);
+  uint64_t latestTurnAfter(uint64_t time);
   Origin countReturn(const LatestUse& use, int position, int promptTokens);
   void countLandmark(const Entry& entry, Landmark landmark);
   void add(Entry entry);
