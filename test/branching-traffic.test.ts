@@ -76,6 +76,33 @@ describe.each(LAYOUTS)('on the $name layout', ({ layers, stateBytes }) => {
     expect(lateCosts(round)).toEqual(NONE);
   });
 
+  test('an agent that clears all but its last three tool results resumes at the oldest of them', () => {
+    const { ask, chat } = service(20_000, 9);
+    const cleared = text(8);
+    let messages = chat([text(1000)], 3);
+    const round = () => {
+      chat([text(1000)], 2);
+      const oldest = messages.length - 6;
+      messages[oldest] = cleared;
+      const rewritten = messages.slice(oldest).flat().length;
+      messages = ask([...messages, text(400)]);
+      return messages.redone - rewritten;
+    };
+    expect(lateCosts(round)).toEqual(NONE);
+  });
+
+  test('a conversation goes on after another request has quoted it', () => {
+    const { ask, chat } = service(14_000, 10);
+    const instruction = text(200);
+    const round = () => {
+      const messages = chat([text(1000)], 2);
+      ask([instruction, ...messages.slice(-2), text(20)]);
+      chat([text(1000)], 2);
+      return chat(messages, 1).redone;
+    };
+    expect(lateCosts(round)).toEqual(NONE);
+  });
+
   test('a message can be edited after its reply has been regenerated', () => {
     const { ask, chat } = service(12_000, 8);
     let messages = chat([text(1000)], 1);

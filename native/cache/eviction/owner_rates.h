@@ -51,8 +51,8 @@ class OwnerRates {
   }
 
   // Conversations, and then left branches.
-  ReturnRates turns_{kUsedOnce,    kUsedAgain, kLikeTheLast, kLikeTheLast,
-                     kLikeTheLast, kUnlikely,  kUnlikely,    kUnlikely};
+  ReturnRates turns_{kUsedOnce, kUsedAgain, kLikeTheLast, kLikeTheLast, kLikeTheLast,
+                     kUnlikely, kUnlikely,  kUnlikely,    kUnlikely};
   // The more a prefix is used, the shorter its silences are, so these kinds share no model.
   ReturnRates prefixes_[Owner::kKinds] = {
       {kUsedOnce}, {kUsedAgain}, {kUsedAgain}, {kUsedAgain}, {kUsedAgain}};

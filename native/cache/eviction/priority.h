@@ -37,6 +37,7 @@ enum class Departure : uint8_t {
   kRewroteReply,    // as by stripping its reasoning
   kRepeatedPrompt,  // to regenerate the reply, or to sample another
   kOtherMessage,    // an edit of the last message, or a second branch beside it
+  kOtherStart,  // the same messages after other text: the conversation has been rewritten, or is being quoted
 };
 
 struct Priority {

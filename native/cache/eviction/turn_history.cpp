@@ -72,10 +72,11 @@ std::optional<TurnHistory::Origin> TurnHistory::findByEnding(HashedTokens& promp
     for (int end = std::min(mark, size - 1); end >= least; --end) {
       const auto found = places_.find(endingKey(prompt, end));
       if (found == places_.end()) continue;
-      Origin moved = countReturn(found->second, end, size);
+      const uint64_t time = found->second.time;
+      Origin moved = follow(time, endSilence(time), 0, Departure::kOtherStart);
+      moved.landmark = entryAt(time).previousLandmark;
       moved.position = moved.prefix = known;
-      moved.inherited[indexOf(Landmark::kStart)] = 0;
-      if (moved.leaves) moved.leaves = {moved.leaves->time, 0, Departure::kRewroteReply};
+      moved.inherited[indexOf(Landmark::kFirstToolRound)] = firstToolRoundOf(entryAt(time), end);
       return moved;
     }
   }
@@ -117,8 +118,23 @@ uint64_t TurnHistory::latestTurnAfter(uint64_t time) {
   return time;
 }
 
+// A prompt that goes back to an earlier turn leaves the latest one.
+TurnHistory::Origin TurnHistory::follow(uint64_t time, bool wasAwaited, int position, Departure departure) {
+  const uint64_t latest = wasAwaited ? time : latestTurnAfter(time);
+  if (!wasAwaited && (entryAt(latest).owner.type != Owner::kConversation || !endSilence(latest)))
+    return {.number = entryAt(time).number + 1, .turn = time};
+  return {.number = entryAt(latest).number + 1, .turn = time, .leaves = Leaving{latest, position, departure}};
+}
+
+// For a prompt that has all of this turn, ending at `end`.
+int TurnHistory::firstToolRoundOf(const Entry& entry, int end) {
+  int first = entry.places[indexOf(Landmark::kFirstToolRound)];
+  if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
+  return first == 0 ? 0 : std::max(0, first + end - entry.places[indexOf(Landmark::kEnd)]);
+}
+
 TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position, int promptTokens) {
-  Entry& entry = entryAt(use.time);
+  const Entry& entry = entryAt(use.time);
   if (entry.owner.type == Owner::kPrefix) return {use.landmark, position, position};
 
   const bool wasAwaited = position > entry.leftAt && endSilence(use.time);
@@ -126,30 +142,19 @@ TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position,
   const bool wasLeft = wasAwaited && entry.owner.type == Owner::kLeftBranch;
   if (!wasLeft) countLandmark(entry, landmark);
 
-  // A prompt that goes back to an earlier turn leaves the latest one.
-  const uint64_t latest = wasAwaited ? use.time : latestTurnAfter(use.time);
-  const bool leaves =
-      wasAwaited || (entryAt(latest).owner.type == Owner::kConversation && endSilence(latest));
   const bool isRepeat = promptTokens == entry.promptTokens && promptTokens - position <= kPageTokens;
-  Origin origin{.landmark = landmark,
-                .position = position,
-                .number = (leaves ? entryAt(latest) : entry).number + 1,
-                .turn = use.time};
-  if (leaves)
-    origin.leaves = {latest, position, isRepeat ? Departure::kRepeatedPrompt : departureAt(landmark)};
+  Origin origin =
+      follow(use.time, wasAwaited, position, isRepeat ? Departure::kRepeatedPrompt : departureAt(landmark));
+  origin.position = position;
+  origin.landmark = isRepeat ? entry.previousLandmark : landmark;
   if (isRepeat) {
-    origin.landmark = entry.previousLandmark;
     origin.inherited = entry.places;
     origin.inherited[indexOf(Landmark::kEnd)] = 0;
     return origin;
   }
   origin.inherited[indexOf(Landmark::kStart)] = position;
-  int first = entry.places[indexOf(Landmark::kFirstToolRound)];
-  if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
-  if (first > 0 && landmark == Landmark::kEnd) {
-    origin.inherited[indexOf(Landmark::kFirstToolRound)] =
-        std::max(0, first + position - entry.places[indexOf(Landmark::kEnd)]);
-  }
+  if (landmark == Landmark::kEnd)
+    origin.inherited[indexOf(Landmark::kFirstToolRound)] = firstToolRoundOf(entry, position);
   // A point from which two branches have both gone on acts as a shared prefix.
   if (wasLeft && static_cast<Departure>(entry.owner.kind) == Departure::kOtherMessage)
     origin.prefix = entry.leftAt;

@@ -136,7 +136,9 @@ class TurnHistory {
   std::optional<Origin> findByEnding(HashedTokens& prompt, std::span<const int> marks, int known);
   bool endSilence(uint64_t time);
   uint64_t latestTurnAfter(uint64_t time);
+  Origin follow(uint64_t time, bool wasAwaited, int position, Departure departure);
   Origin countReturn(const LatestUse& use, int position, int promptTokens);
+  static int firstToolRoundOf(const Entry& entry, int end);
   void countLandmark(const Entry& entry, Landmark landmark);
   void add(Entry entry);
   void note(const PlaceKey& key, Landmark landmark);
