@@ -7,7 +7,7 @@ import { drawCurves } from './chart.js';
 import { type Curve, compareWithLru } from './many-users.js';
 import { openTable } from './open-time.js';
 import { readTrace } from './trace.js';
-import { HABITS, manyUsers } from './traffic.js';
+import { HABITS, manyUsers, NEEDS } from './traffic.js';
 
 const PARTS = ['users', 'trace', 'agent', 'open'] as const;
 
@@ -16,6 +16,7 @@ const { values: flags } = parseArgs({
     only: { type: 'string', default: PARTS.join() },
     users: { type: 'string', default: '24' },
     seed: { type: 'string', default: '1' },
+    need: { type: 'string', default: 'peak' },
     trace: { type: 'string' },
     chart: { type: 'string', default: 'build/reuse.svg' },
   },
@@ -23,13 +24,14 @@ const { values: flags } = parseArgs({
 const parts = flags.only.split(',').map((part) => check.oneOf('--only', part, PARTS));
 const users = check.integer('--users', Number(flags.users), 1, 10_000);
 const seed = check.integer('--seed', Number(flags.seed), 1, 40_000);
+const need = check.oneOf('--need', flags.need, NEEDS);
 const trace = flags.trace === undefined ? undefined : readTrace(flags.trace);
 
 const curves: Curve[] = [];
 const MEASURE = "prompt tokens computed, as a multiple of an unlimited cache's, with LRU's in brackets";
 if (parts.includes('users')) {
   console.log(`${users} users, by multiples of the memory needed: ${MEASURE}\n`);
-  const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed));
+  const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed, need));
   curves.push(...compareWithLru(traffics, '×'));
 }
 if (parts.includes('trace') && trace) {

@@ -48,7 +48,19 @@ interface User {
   held: Piece[][];
 }
 
-export function manyUsers(name: string, habits: Habits, userCount = 24, seed = 1): Traffic {
+/**
+ * Where users leave, the memory needed can count each at the mean length at which they do, as the manual's rule does.
+ * The peak of what they hold at one time is less.
+ */
+export const NEEDS = ['peak', 'full-length'] as const;
+
+export function manyUsers(
+  name: string,
+  habits: Habits,
+  userCount = 24,
+  seed = 1,
+  need: (typeof NEEDS)[number] = 'peak',
+): Traffic {
   const {
     thinkers = 0,
     edits = 0,
@@ -101,6 +113,7 @@ export function manyUsers(name: string, habits: Habits, userCount = 24, seed = 1
 
   const users = Array.from({ length: userCount }, newUser);
   let [peakTokens, longestOneOff] = [0, 0];
+  const finished: Piece[][] = [];
   for (let turn = 0; turn < userCount * TURNS_PER_USER; turn++) {
     const index = between(0, userCount - 1);
     const user = users[index] ?? newUser();
@@ -113,6 +126,7 @@ export function manyUsers(name: string, habits: Habits, userCount = 24, seed = 1
     const held = new Set([...library, ...users.flatMap(({ held }) => held)]);
     peakTokens = Math.max(peakTokens, lengthOf([...held].flat()));
     if (--user.turnsLeft === 0) {
+      finished.push(user.held.flat());
       const parent = forks > 0 && random() < forks ? users[between(0, userCount - 1)] : undefined;
       users[index] = { ...newUser(), messages: [...(parent?.messages ?? [])] };
     }
@@ -124,12 +138,16 @@ export function manyUsers(name: string, habits: Habits, userCount = 24, seed = 1
   }
   // An edit or a branch resumes before the last message, and nothing tells when. So each user needs both that and the end.
   const statesEach = edits > 0 || forks > 0 ? 2 : 1;
+  const userTokens =
+    need === 'peak' || finished.length === 0
+      ? peakTokens
+      : lengthOf(library.flat()) + (userCount * lengthOf(finished.flat())) / finished.length;
   return {
     name,
     requests,
     budgets: [0.5, 0.8, 1.1, 1.5, 2, 3],
     bytesNeeded: (tokenBytes, stateBytes) =>
-      (SYSTEM_TOKENS + peakTokens + longestOneOff) * tokenBytes +
+      (SYSTEM_TOKENS + userTokens + longestOneOff) * tokenBytes +
       (statesEach * userCount + documents + SPARE_STATES) * stateBytes,
   };
 }
