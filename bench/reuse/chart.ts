@@ -1,8 +1,9 @@
-// Draws hit rate against memory: a row of panels for each layout, and a column for each traffic.
+// Draws hit rate against memory: a column of panels for each traffic, with one for each layout.
 import { percent } from '../../lib/bench/table.js';
 import type { Curve } from './many-users.js';
 
 const [WIDTH, HEIGHT, GAP, LEFT, TOP] = [110, 90, 42, 110, 76];
+const COLUMNS = 6;
 const STYLES = {
   pagewise: 'stroke="#2874a6" stroke-width="2"',
   LRU: 'stroke="#c0392b" stroke-width="1.5"',
@@ -38,8 +39,12 @@ function panel({ budgets, pagewise, lru, unlimited }: Curve): string {
 export function drawCurves(curves: Curve[]): string {
   const traffics = [...new Set(curves.map(({ traffic }) => traffic))];
   const layouts = [...new Set(curves.map(({ layout }) => layout))];
-  const xOf = (traffic: string): number => LEFT + (WIDTH + GAP) * traffics.indexOf(traffic);
-  const yOf = (layout: string): number => TOP + (HEIGHT + GAP) * layouts.indexOf(layout);
+  const bandHeight = (HEIGHT + GAP) * layouts.length + GAP / 2;
+  const xOf = (traffic: string): number => LEFT + (WIDTH + GAP) * (traffics.indexOf(traffic) % COLUMNS);
+  const topOf = (traffic: string): number =>
+    TOP + bandHeight * Math.floor(traffics.indexOf(traffic) / COLUMNS);
+  const yOf = ({ traffic, layout }: Curve): number =>
+    topOf(traffic) + (HEIGHT + GAP) * layouts.indexOf(layout);
   const title =
     'Prompt tokens reused, against memory: in multiples of what is needed, and for a trace in millions of tokens';
   const parts = [
@@ -48,16 +53,18 @@ export function drawCurves(curves: Curve[]): string {
       ([name, style], i) =>
         `<path d="M${12 + 100 * i} 36h24" ${style}/><text x="${40 + 100 * i}" y="40">${name}</text>`,
     ),
-    ...traffics.map((name) => `<text x="${xOf(name)}" y="${TOP - 12}">${name}</text>`),
-    ...layouts.map((name) => `<text x="12" y="${yOf(name) + HEIGHT / 2}">${name}</text>`),
+    ...traffics.map((name) => `<text x="${xOf(name)}" y="${topOf(name) - 12}">${name}</text>`),
+    ...curves
+      .filter(({ traffic }) => xOf(traffic) === LEFT)
+      .map((curve) => `<text x="12" y="${yOf(curve) + HEIGHT / 2}">${curve.layout}</text>`),
     ...curves.map(
       (curve) =>
-        `<g transform="translate(${xOf(curve.traffic)} ${yOf(curve.layout)})" font-size="9">${panel(curve)}</g>`,
+        `<g transform="translate(${xOf(curve.traffic)} ${yOf(curve)})" font-size="9">${panel(curve)}</g>`,
     ),
   ];
   const [width, height] = [
-    LEFT + (WIDTH + GAP) * traffics.length,
-    TOP + (HEIGHT + GAP) * layouts.length - GAP / 2,
+    LEFT + (WIDTH + GAP) * COLUMNS,
+    TOP + bandHeight * Math.ceil(traffics.length / COLUMNS) - GAP,
   ];
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" font-family="sans-serif" font-size="12">
 <title>${title}</title>

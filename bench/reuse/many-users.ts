@@ -34,7 +34,7 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
     'Against LRU',
     'Seconds',
   ]);
-  return traffics.flatMap(({ name, requests, budgets, bytesNeeded }) =>
+  return traffics.flatMap(({ name, requests, budgets, hasTargets, bytesNeeded }) =>
     LAYOUTS.map((layout) => {
       const fewest = computedByPagewise(requests, layout, NO_LIMIT);
       const runs = budgets.map((budget) => {
@@ -44,15 +44,14 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
         const seconds = (performance.now() - start) / 1000;
         return { budget, ours, seconds, lru: computedByLru(requests, layout, maxBytes) };
       });
+      const isWithinTargets = runs.every(
+        ({ budget, ours }) => ours <= fewest * (TARGETS.get(budget) ?? Number.POSITIVE_INFINITY),
+      );
       print([
         name,
         layout.name,
         ...runs.map(({ ours, lru }) => `${(ours / fewest).toFixed(2)} (${(lru / fewest).toFixed(2)})`),
-        verdict(
-          runs.every(
-            ({ budget, ours }) => ours <= fewest * (TARGETS.get(budget) ?? Number.POSITIVE_INFINITY),
-          ),
-        ),
+        hasTargets ? verdict(isWithinTargets) : 'none',
         verdict(runs.every(({ ours, lru }) => ours <= lru)),
         Math.max(...runs.map(({ seconds }) => seconds)).toFixed(1),
       ]);

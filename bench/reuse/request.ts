@@ -18,6 +18,8 @@ export interface Traffic {
   requests: Request[];
   /** The budgets to try, as multiples of `bytesNeeded`. */
   budgets: number[];
+  /** Whether the targets apply, besides that of being no worse than LRU. */
+  hasTargets: boolean;
   /** Given the bytes of a token in the full layers, and those of a state or window. */
   bytesNeeded(tokenBytes: number, stateBytes: number): number;
 }

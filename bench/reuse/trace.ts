@@ -33,6 +33,7 @@ export function readTrace(path: string): Traffic {
     name: 'production trace',
     requests: readFileSync(path, 'utf8').trim().split(/\s*\n/).map(toRequest),
     budgets: [1, 2, 4, 8, 16],
+    hasTargets: false,
     bytesNeeded: (tokenBytes) => UNIT_TOKENS * tokenBytes,
   };
 }
