@@ -18,21 +18,28 @@ void visitBack(Node* node, const PageKey& tail, Visit visit) {
     next = &node->pageKey;
 }
 
-bool isShared(const Queued& item) { return item.priority.owner.isSharedPrefix(); }
 bool isPrefix(const Queued& item) { return item.priority.owner.type == Owner::kPrefix; }
+
+// Turns end in any order, and one prefix may lie within another. So an item keeps its later time and higher
+// kind.
+Priority renewedBy(const PrefixUse& use, const Queued& item, double weight) {
+  if (!isPrefix(item)) return {use.owner, use.time, weight};
+  const Priority& old = item.priority;
+  return {old.owner.kind > use.owner.kind ? old.owner : use.owner, std::max(old.lastUse, use.time), weight};
+}
 
 struct OwnCheckpoints {
   int begin;  // where the last shared prefix ends
   std::vector<Checkpoint*> inOrder;
 };
 
-// A text's checkpoints after its shared prefix, up to `length`. `lastPage` is a node on the text's path, at
-// or after that length's last whole page.
+// A text's checkpoints after its shared prefix, up to `length`, apart from those that end a prefix.
+// `lastPage` is a node on the text's path, at or after that length's last whole page.
 OwnCheckpoints ownCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, int length) {
   OwnCheckpoints own{turn.sharedTokens, {}};
   if (length <= own.begin) return own;
   visitBack(lastPage.ancestorAt(length / kPageTokens), text.tail(length), [&](Checkpoint& checkpoint) {
-    if (isShared(checkpoint)) own.begin = std::max(own.begin, checkpoint.position());
+    if (checkpoint.priority.owner.isSharedPrefix()) own.begin = std::max(own.begin, checkpoint.position());
     if (checkpoint.position() > own.begin && !isPrefix(checkpoint)) own.inOrder.push_back(&checkpoint);
     return checkpoint.position() <= own.begin;
   });
@@ -59,19 +66,20 @@ std::vector<int> sharedPrefixesOf(const Arrival& arrival, const Turn& turn) {
     if (length >= least && std::ranges::find(lengths, length) == lengths.end()) lengths.push_back(length);
   };
   // Less than a page in common is taken to be a coincidence.
-  add(origin.prefix, kPageTokens);
+  add(origin.prefixTokens, kPageTokens);
   if (arrival.resumedFrom != nullptr && isPrefix(*arrival.resumedFrom)) add(arrival.resumedAt, kPageTokens);
   // Tokens are shared if a new conversation finds them cached, or one whose own pages were evicted.
-  if (origin.position == origin.prefix && arrival.matched >= origin.position) {
-    add(matched, origin.prefix + kPageTokens);
+  if (origin.position == origin.prefixTokens && arrival.matched >= origin.position) {
+    add(matched, origin.prefixTokens + kPageTokens);
   } else if (arrival.diverges && arrival.matched < origin.position) {
-    add(matched, lengths.empty() ? kPageTokens : lengths.back() + kPageTokens);
+    add(matched, (lengths.empty() ? 0 : std::ranges::max(lengths)) + kPageTokens);
   }
   std::ranges::sort(lengths);
   return lengths;
 }
 
-Places placesOf(const Arrival& arrival, std::span<const int> marks, int start) {
+Places placesOf(const Arrival& arrival, const Turn& turn, int start) {
+  const std::vector<int>& marks = turn.marks;
   Places places{};
   const auto set = [&](Landmark landmark, int wanted) {
     const int position = arrival.prompt.snapBack(wanted);
@@ -80,6 +88,9 @@ Places placesOf(const Arrival& arrival, std::span<const int> marks, int start) {
   set(Landmark::kNearEnd, arrival.nearEnd);
   if (!marks.empty()) set(Landmark::kLastMark, marks.back());
   if (marks.size() > 1) set(Landmark::kSecondLastMark, marks[marks.size() - 2]);
+  // The last two marks are landmarks already.
+  const auto next = std::ranges::upper_bound(marks, std::max(start, arrival.matched));
+  if (turn.origin.number > 1 && marks.end() - next > 3) set(Landmark::kNextExchange, next[1]);
   if (marks.empty() && arrival.checkpointInterval > 0)
     set(Landmark::kLastInterval, arrival.nearEnd - arrival.nearEnd % arrival.checkpointInterval);
   return places;
@@ -102,20 +113,18 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
             .shifts = arrival.shifts,
             .isRecorded = !arrival.isPin};
   std::ranges::sort(turn.marks);
+  turn.marks.erase(std::ranges::unique(turn.marks).begin(), turn.marks.end());
   if (turn.isRecorded) turn.origin = history_.arrive(hashed, turn.marks);
   const TurnHistory::Origin& origin = turn.origin;
   // The rest of the previous turn's branch is left, unless this turn may splice runs from it.
-  if (origin.leaves && !turn.shifts) leave(*origin.leaves);
+  if (origin.leaving && !turn.shifts) leave(*origin.leaving);
   usePrefixes(turn, arrival, hashed);
 
   const int lastPrefix = turn.prefixes.empty() ? 0 : turn.prefixes.back().position;
-  turn.places = placesOf(arrival, turn.marks, std::max(origin.position, lastPrefix));
+  turn.places = placesOf(arrival, turn, std::max(origin.position, lastPrefix));
   for (int i = 0; i < kPlaces; ++i) {
     if (turn.places[i] == 0 && origin.inherited[i] > lastPrefix) turn.places[i] = origin.inherited[i];
   }
-  const auto nextMark = std::ranges::upper_bound(turn.marks, std::max(origin.position, arrival.matched));
-  if (origin.number > 1 && turn.marks.end() - nextMark > 3)
-    turn.places[indexOf(Landmark::kNextExchange)] = prompt.snapBack(nextMark[1]);
   if (!model_.needsCheckpoints()) return turn;
 
   if (arrival.resumedFrom != nullptr) arrival.resumedFrom->wasResumed = true;
@@ -132,13 +141,13 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
 void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed) {
   for (const int length : sharedPrefixesOf(arrival, turn)) {
     turn.prefixes.push_back(turn.isRecorded
-                                ? history_.recordPrefix(hashed, length, Landmark::kNone)
+                                ? history_.recordPrefix(hashed, length)
                                 : PrefixUse{length, Owner::counted(Owner::kPrefix, 2), history_.now()});
     turn.sharedTokens = length;
   }
   if (!turn.isRecorded || turn.origin.number > 1 || turn.origin.landmark != Landmark::kNone) return;
   // What a conversation starts with before its first message, such as a document, others may start with too.
-  const Places places = placesOf(arrival, turn.marks, turn.sharedTokens + kPageTokens - 1);
+  const Places places = placesOf(arrival, turn, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
     if (const int position = places[indexOf(landmark)]; position > 0)
       turn.prefixes.push_back(history_.recordPrefix(hashed, position, landmark));
@@ -171,7 +180,7 @@ bool EvictionPolicy::giveToPrefix(const Turn& turn, Checkpoint& checkpoint) {
     return previous > 0;
   });
   checkpoints_.setPriority(checkpoint,
-                           {prefix->owner, prefix->time, weights_.last(previous, prefix->position)});
+                           renewedBy(*prefix, checkpoint, weights_.last(previous, prefix->position)));
   return true;
 }
 
@@ -220,7 +229,7 @@ void EvictionPolicy::weighPages(const Turn& turn, Node& last, double chanceOfEnd
   for (Node* node = &last; node->depth > 0; node = node->parent) {
     while (prefix != turn.prefixes.begin() && node->end() <= std::prev(prefix)->position) --prefix;
     if (prefix != turn.prefixes.end()) {
-      leaves_.setPriority(*node, {prefix->owner, prefix->time});
+      leaves_.setPriority(*node, renewedBy(*prefix, *node, 1));
     } else if (!isPrefix(*node)) {
       leaves_.setPriority(*node, {turn.owner(), history_.now(),
                                   node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded});
@@ -300,7 +309,7 @@ void EvictionPolicy::startAging(const Turn& turn, Node& lastPage, int begin) {
 
 std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHeld) {
   const Priority before = checkpoint.priority;
-  if (before.owner.type >= Owner::kPrefix) return {};
+  if (before.owner.isSharedPrefix() || before.owner.type >= Owner::kOpen) return {};
   // Evicting one whose pages a sequence holds would free nothing.
   checkpoints_.setPriority(checkpoint, {{Owner::kSave}, history_.now(), isHeld ? HUGE_VAL : kWeightOfSave});
   return Save{before, checkpoint.serial};

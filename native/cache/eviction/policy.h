@@ -1,7 +1,7 @@
 // The one place that decides what the cache keeps. The tree and the sequences report to it, and Evictor asks
 // it what goes next.
 //
-// A leaf's or a checkpoint's value is its weight, which is fixed when its turn ends, times the rate at which
+// A leaf's or a checkpoint's value is its weight, which is set when its turn ends, times the rate at which
 // owners of its kind come back after being silent for as long as its owner has. docs/eviction.md explains
 // both.
 #pragma once
@@ -20,7 +20,7 @@ struct Turn {
   int sharedTokens = 0;  // the length of the prefix that other conversations have too
   int promptTokens = 0;
   Places places{};
-  std::vector<PrefixUse> prefixes = {};  // shortest first
+  std::vector<PrefixUse> prefixes = {};  // shortest first; the last may be used by this turn alone
   std::vector<int> marks = {};           // in order
   // By position, what its checkpoints are expected to weigh when it ends.
   std::vector<std::pair<int, double>> plannedWeights = {};

@@ -26,6 +26,7 @@ struct Owner {
   }
 
   int index() const { return type * kKinds + kind; }
+  // Whether it is a prefix that has been used more than once.
   bool isSharedPrefix() const { return type == kPrefix && kind > 0; }
 
   Type type = kConversation;

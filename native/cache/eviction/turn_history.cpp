@@ -75,7 +75,8 @@ std::optional<TurnHistory::Origin> TurnHistory::findByEnding(HashedTokens& promp
       const uint64_t time = found->second.time;
       Origin moved = follow(time, endSilence(time), 0, Departure::kOtherStart);
       moved.landmark = entryAt(time).previousLandmark;
-      moved.position = moved.prefix = known;
+      moved.position = moved.prefixTokens = known;
+      moved.turnTime = 0;
       moved.inherited[indexOf(Landmark::kFirstToolRound)] = firstToolRoundOf(entryAt(time), end);
       return moved;
     }
@@ -94,7 +95,7 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
     const int begin = pages * kPageTokens;
     for (int position = std::min(limit, begin + kPageTokens - 1); position >= begin; --position) {
       const auto found = places_.find({hash, prompt.text().tail(position).hash(0)});
-      if (found != places_.end()) return countReturn(found->second, position, prompt.text().size());
+      if (found != places_.end()) return originAt(found->second, position, prompt.text().size());
     }
   }
   return {};
@@ -122,8 +123,10 @@ uint64_t TurnHistory::latestTurnAfter(uint64_t time) {
 TurnHistory::Origin TurnHistory::follow(uint64_t time, bool wasAwaited, int position, Departure departure) {
   const uint64_t latest = wasAwaited ? time : latestTurnAfter(time);
   if (!wasAwaited && (entryAt(latest).owner.type != Owner::kConversation || !endSilence(latest)))
-    return {.number = entryAt(time).number + 1, .turn = time};
-  return {.number = entryAt(latest).number + 1, .turn = time, .leaves = Leaving{latest, position, departure}};
+    return {.number = entryAt(time).number + 1, .turnTime = time};
+  return {.number = entryAt(latest).number + 1,
+          .turnTime = time,
+          .leaving = Leaving{latest, position, departure}};
 }
 
 // For a prompt that has all of this turn, ending at `end`.
@@ -133,7 +136,7 @@ int TurnHistory::firstToolRoundOf(const Entry& entry, int end) {
   return first == 0 ? 0 : std::max(0, first + end - entry.places[indexOf(Landmark::kEnd)]);
 }
 
-TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position, int promptTokens) {
+TurnHistory::Origin TurnHistory::originAt(const LatestUse& use, int position, int promptTokens) {
   const Entry& entry = entryAt(use.time);
   if (entry.owner.type == Owner::kPrefix) return {use.landmark, position, position};
 
@@ -155,9 +158,10 @@ TurnHistory::Origin TurnHistory::countReturn(const LatestUse& use, int position,
   origin.inherited[indexOf(Landmark::kStart)] = position;
   if (landmark == Landmark::kEnd)
     origin.inherited[indexOf(Landmark::kFirstToolRound)] = firstToolRoundOf(entry, position);
-  // A point from which two branches have both gone on acts as a shared prefix.
+  // A point acts as a shared prefix if prompts keep branching off there, or two branches have both gone on.
+  if (landmark == Landmark::kStart && entry.previousLandmark == landmark) origin.prefixTokens = position;
   if (wasLeft && static_cast<Departure>(entry.owner.kind) == Departure::kOtherMessage)
-    origin.prefix = entry.leftAt;
+    origin.prefixTokens = entry.leftAt;
   return origin;
 }
 
@@ -186,18 +190,20 @@ Priority TurnHistory::current(const Priority& priority, int position) {
   if (entry.owner.type != Owner::kLeftBranch || position <= entry.leftAt) return priority;
   if (priority.owner.type == Owner::kLeftBranch)
     return {entry.owner, priority.lastUse, priority.weight, true};
-  // A prompt that comes back to the branch resumes at one of the places in it.
+  // A prompt that comes back to the branch resumes at one of the places in it. The chances may have
+  // changed since the weight was set, so it rises no further than a page's.
   const Chances all = chances(entry.previousLandmark, entry.places);
   double inBranch = all[indexOf(Landmark::kEarlier)];
   for (int i = 0; i < kPlaces; ++i) inBranch += entry.places[i] > entry.leftAt ? all[i] : 0;
-  return {entry.owner, priority.lastUse, std::min(1.0, priority.weight / inBranch), true};
+  return {entry.owner, priority.lastUse, std::max(priority.weight, std::min(1.0, priority.weight / inBranch)),
+          true};
 }
 
 void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promptTokens,
                              const Places& places) {
   add({Owner::counted(Owner::kConversation, origin.number), origin.number, origin.landmark, places,
        promptTokens});
-  if (remembers(origin.turn)) entryAt(origin.turn).nextTurn = now();
+  if (remembers(origin.turnTime)) entryAt(origin.turnTime).nextTurn = now();
   const int end = places[indexOf(Landmark::kEnd)];
   // A fork that ends as its original did is the same turn, which can come back only once.
   if (const auto same = places_.find(keyAt(text, end));
@@ -206,20 +212,26 @@ void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promp
     if (std::exchange(original.isSilent, false))
       rates_.silences(original.owner).withdraw(now() - same->second.time);
   }
-  // Where places coincide, the later landmark counts.
+  // Where places coincide, the later landmark counts. One may have become a prefix while the turn was open.
   for (int i = 0; i < kPlaces; ++i) {
-    if (places[i] > 0) note(keyAt(text, places[i]), static_cast<Landmark>(i));
+    if (places[i] == 0) continue;
+    const PlaceKey key = keyAt(text, places[i]);
+    if (prefixAt(key) == nullptr) note(key, static_cast<Landmark>(i));
   }
   if (end >= kEndingTokens) note(endingKey(text, end), Landmark::kEnd);
+}
+
+const TurnHistory::LatestUse* TurnHistory::prefixAt(const PlaceKey& key) {
+  const auto found = places_.find(key);
+  const bool isPrefix = found != places_.end() && entryAt(found->second.time).owner.type == Owner::kPrefix;
+  return isPrefix ? &found->second : nullptr;
 }
 
 PrefixUse TurnHistory::recordPrefix(HashedTokens& text, int position, Landmark landmark) {
   const PlaceKey key = keyAt(text, position);
   uint64_t uses = landmark == Landmark::kNone ? 2 : 1;
-  if (const auto known = places_.find(key); known != places_.end()) {
-    const Entry& entry = entryAt(known->second.time);
-    if (entry.owner.type == Owner::kPrefix && endSilence(known->second.time)) uses = entry.number + 1;
-  }
+  if (const LatestUse* known = prefixAt(key); known != nullptr && endSilence(known->time))
+    uses = entryAt(known->time).number + 1;
   add({Owner::counted(Owner::kPrefix, uses), uses});
   note(key, landmark);
   return {position, entries_.back().owner, now()};

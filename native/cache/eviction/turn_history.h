@@ -24,7 +24,7 @@ enum class Landmark : uint8_t {
   kLastMark,        // it rewrote the reply, as by stripping its reasoning
   kEnd,             // it only appended
   kEarlier,         // anywhere before the turn: it edited an earlier message
-  kNone,            // the turn continues no other
+  kNone,            // the turn is no other's continuation, nor starts as only one other did
 };
 // A place is a landmark that has a position: all but kEarlier and kNone.
 constexpr int kPlaces = 8;
@@ -72,17 +72,16 @@ class TurnHistory {
   struct Origin {
     // Where its conversation last moved on from a turn, which a repeated prompt does not.
     Landmark landmark = Landmark::kNone;
-    int position = 0;     // up to which it is known text
-    int prefix = 0;       // the length of a prefix of it that other conversations have
-    uint64_t number = 1;  // of its turn in its conversation
-    uint64_t turn = 0;    // the time of the turn that it continues
-    Places inherited{};   // the places that it takes over
-    std::optional<Leaving> leaves = {};
+    int position = 0;       // up to which it is known text
+    int prefixTokens = 0;   // the length of a prefix of it that other conversations have
+    uint64_t number = 1;    // of its turn in its conversation
+    uint64_t turnTime = 0;  // of the turn whose text it continues
+    Places inherited{};     // the places that it takes over
+    std::optional<Leaving> leaving = {};
   };
 
   // The clock ticks once for each entry.
   uint64_t now() const { return forgotten_ + entries_.size(); }
-  bool remembers(uint64_t time) const { return time > forgotten_; }
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
@@ -94,7 +93,7 @@ class TurnHistory {
   // These add an entry.
   void recordTurn(const Origin& origin, HashedTokens& text, int promptTokens, const Places& places);
   // `landmark` is what the position is in a first turn, if that is the only one known to have the prefix.
-  PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark);
+  PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark = Landmark::kNone);
 
   Chances chances(Landmark previousLandmark, const Places& places) const;
   double returnRate(const Priority& priority) { return rates_.at(priority.owner, now() - priority.lastUse); }
@@ -117,7 +116,7 @@ class TurnHistory {
     Places places{};
     int promptTokens = 0;
     std::vector<PlaceKey> keys = {};
-    uint64_t nextTurn = 0;  // the time of the latest turn that continued it
+    uint64_t nextTurn = 0;  // the time of a later turn of its conversation, on the way to the latest
     bool isSilent = true;
     int leftAt = -1;  // where its left branch starts
   };
@@ -129,15 +128,17 @@ class TurnHistory {
     double taken = 0;
   };
 
+  bool remembers(uint64_t time) const { return time > forgotten_; }
   Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
   static PlaceKey keyAt(HashedTokens& text, int position);
   static PlaceKey endingKey(HashedTokens& text, int position);
   Origin findByPrefix(HashedTokens& prompt);
   std::optional<Origin> findByEnding(HashedTokens& prompt, std::span<const int> marks, int known);
+  const LatestUse* prefixAt(const PlaceKey& key);
   bool endSilence(uint64_t time);
   uint64_t latestTurnAfter(uint64_t time);
   Origin follow(uint64_t time, bool wasAwaited, int position, Departure departure);
-  Origin countReturn(const LatestUse& use, int position, int promptTokens);
+  Origin originAt(const LatestUse& use, int position, int promptTokens);
   static int firstToolRoundOf(const Entry& entry, int end);
   void countLandmark(const Entry& entry, Landmark landmark);
   void add(Entry entry);

@@ -4,16 +4,21 @@
 #include <deque>
 
 #include "cache/sequence.h"
+#include "cache/step.h"
 
 namespace pagewise::test {
 namespace {
 
-std::shared_ptr<Cache> hybridCache(size_t stateBytes) {
+LayerSpec tinyLayer() {
   LayerSpec spec;
   spec.queryHeads = spec.kv.kvHeads = 1;
   spec.kv.keyDim = spec.kv.valueDim = 8;
+  return spec;
+}
+
+std::shared_ptr<Cache> hybridCache(size_t stateBytes) {
   return std::make_shared<Cache>(
-      CacheOptions{.layers = {{spec}, {.attention = {}, .stateBytes = stateBytes}}});
+      CacheOptions{.layers = {{tinyLayer()}, {.attention = {}, .stateBytes = stateBytes}}});
 }
 
 TEST_CASE("choosing a victim weighs a few items, however many there are" * doctest::test_suite("cache")) {
@@ -63,6 +68,72 @@ TEST_CASE("a prompt looks at a few of the open sequences, however many there are
   cache->core().sequences.visitNear(*cache->core().tree.findRoot({}), {{1, 2, 3}, 3},
                                     [&](Sequence&) { ++visits; });
   CHECK(visits == 2);
+}
+
+// Prompts of one system prompt, whose end is their only mark, and a message of their own.
+struct OneOffs {
+  static constexpr int kSystem = 64;
+  static constexpr int kSize = 128;
+
+  template <class Use>
+  auto with(Token own, Use use) {
+    std::vector<Token> tokens(kSystem, 1);
+    tokens.resize(kSize + own, 2 + own);
+    const TokenView text{tokens, {}};
+    HashedTokens hashed(text, *root.get());
+    return use(hashed);
+  }
+  TurnHistory::Origin arrive(Token own) {
+    return with(own, [&](HashedTokens& text) { return history.arrive(text, std::array{kSystem}); });
+  }
+  void record(Token own, const TurnHistory::Origin& origin) {
+    Places places = origin.inherited;
+    if (origin.number == 1) places[indexOf(Landmark::kLastMark)] = kSystem;
+    places[indexOf(Landmark::kEnd)] = kSize + own;
+    with(own, [&](HashedTokens& text) { history.recordTurn(origin, text, kSize + own, places); });
+  }
+
+  std::shared_ptr<Cache> cache = hybridCache(64);
+  PrefixTree::Anchor root = cache->core().tree.root({});
+  TurnHistory history;
+};
+
+TEST_CASE("a point at which prompts keep branching off is a prefix" * doctest::test_suite("cache")) {
+  OneOffs oneOffs;
+  for (Token own = 0; own < 3; ++own) oneOffs.record(own, oneOffs.arrive(own));
+  CHECK(oneOffs.arrive(3).prefixTokens == OneOffs::kSystem);
+}
+
+TEST_CASE("a turn that ends late does not take over a prefix" * doctest::test_suite("cache")) {
+  OneOffs oneOffs;
+  const TurnHistory::Origin slow = oneOffs.arrive(0);
+  oneOffs.with(1, [&](HashedTokens& text) { oneOffs.history.recordPrefix(text, OneOffs::kSystem); });
+  oneOffs.record(0, slow);
+  const TurnHistory::Origin next = oneOffs.arrive(2);
+  CHECK(next.number == 1);
+  CHECK(next.prefixTokens == OneOffs::kSystem);
+}
+
+TEST_CASE("a turn that ends late does not make its prefix look old" * doctest::test_suite("cache")) {
+  const auto cache = std::make_shared<Cache>(CacheOptions{.layers = {{tinyLayer()}}});
+  const auto ask = [&](Token own) {
+    std::vector<Token> tokens(64, 1);
+    tokens.resize(128, 2 + own);
+    std::shared_ptr<Sequence> sequence = cache->open({.tokens = tokens, .checkpoints = {64, 128}});
+    tokens.erase(tokens.begin(), tokens.begin() + sequence->length());
+    const std::vector<float> rows(8 * tokens.size());
+    Step step(cache, {{sequence, tokens}});
+    step.store(0, {rows, rows});
+    step.commit({});
+    return sequence;
+  };
+  const std::shared_ptr<Sequence> slow = ask(0);
+  for (Token own = 1; own < 5; ++own) ask(own)->close();
+  const Priority& priority = (*cache->core().tree.findRoot({})->children.begin())->priority;
+  const uint64_t lastUse = priority.lastUse;
+  slow->close();
+  CHECK(priority.lastUse == lastUse);
+  CHECK(priority.owner.index() == Owner::counted(Owner::kPrefix, 5).index());
 }
 
 // At each tick, a conversation of each kind falls silent. The nth comes back after silenceOf(kind, n) ticks,
