@@ -146,8 +146,7 @@ export function manyUsers(
     name,
     requests,
     budgets: [0.5, 0.8, 1.1, 1.5, 2, 3],
-    // A branch may resume several turns back, so two checkpoints are fewer than it needs.
-    hasTargets: forks === 0,
+    hasTargets: true,
     bytesNeeded: (tokenBytes, stateBytes) =>
       (SYSTEM_TOKENS + userTokens + longestOneOff) * tokenBytes +
       (statesEach * userCount + documents + SPARE_STATES) * stateBytes,

@@ -40,6 +40,7 @@ class OwnerRates {
   }
 
  private:
+  static constexpr ReturnRates::Prior kHardlyEver = {0.005, 0.002};
   static constexpr ReturnRates::Prior kUnlikely = {0.05, 0.02};
   static constexpr ReturnRates::Prior kUsedOnce = {0.1, 0.05};
   static constexpr ReturnRates::Prior kUsedAgain = {4, 0.6};
@@ -51,8 +52,8 @@ class OwnerRates {
   }
 
   // Conversations, and then left branches.
-  ReturnRates turns_{kUsedOnce, kUsedAgain, kLikeTheLast, kLikeTheLast, kLikeTheLast,
-                     kUnlikely, kUnlikely,  kUnlikely,    kUnlikely};
+  ReturnRates turns_{kUsedOnce,   kUsedAgain, kLikeTheLast, kLikeTheLast, kLikeTheLast,
+                     kHardlyEver, kUnlikely,  kUnlikely,    kUnlikely};
   // The more a prefix is used, the shorter its silences are, so these kinds share no model.
   ReturnRates prefixes_[Owner::kKinds] = {
       {kUsedOnce}, {kUsedAgain}, {kUsedAgain}, {kUsedAgain}, {kUsedAgain}};

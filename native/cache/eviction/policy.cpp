@@ -88,9 +88,10 @@ Places placesOf(const Arrival& arrival, const Turn& turn, int start) {
   set(Landmark::kNearEnd, arrival.nearEnd);
   if (!marks.empty()) set(Landmark::kLastMark, marks.back());
   if (marks.size() > 1) set(Landmark::kSecondLastMark, marks[marks.size() - 2]);
-  // The last two marks are landmarks already.
+  // The last two marks are landmarks already, and a tool loop is stripped only once.
   const auto next = std::ranges::upper_bound(marks, std::max(start, arrival.matched));
-  if (turn.origin.number > 1 && marks.end() - next > 3) set(Landmark::kNextExchange, next[1]);
+  if (turn.origin.number > 1 && turn.origin.landmark != Landmark::kFirstToolRound && marks.end() - next > 3)
+    set(Landmark::kNextExchange, next[1]);
   if (marks.empty() && arrival.checkpointInterval > 0)
     set(Landmark::kLastInterval, arrival.nearEnd - arrival.nearEnd % arrival.checkpointInterval);
   return places;
@@ -149,8 +150,12 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
   // What a conversation starts with before its first message, such as a document, others may start with too.
   const Places places = placesOf(arrival, turn, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
-    if (const int position = places[indexOf(landmark)]; position > 0)
-      turn.prefixes.push_back(history_.recordPrefix(hashed, position, landmark));
+    if (places[indexOf(landmark)] == 0) continue;
+    const PrefixUse& use =
+        turn.prefixes.emplace_back(history_.recordPrefix(hashed, places[indexOf(landmark)], landmark));
+    // The turn can count on the prefix's checkpoint if that is kept for as long as its own.
+    if (history_.returnRate({use.owner, use.time}) >= history_.returnRate({turn.owner(), use.time}))
+      turn.sharedTokens = use.position;
   }
 }
 

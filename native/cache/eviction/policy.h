@@ -17,7 +17,7 @@ namespace pagewise {
 // What the policy remembers of an open sequence.
 struct Turn {
   TurnHistory::Origin origin = {};
-  int sharedTokens = 0;  // the length of the prefix that other conversations have too
+  int sharedTokens = 0;  // the length of the prefix that is kept for others too
   int promptTokens = 0;
   Places places{};
   std::vector<PrefixUse> prefixes = {};  // shortest first; the last may be used by this turn alone
