@@ -27,10 +27,13 @@ const seed = check.integer('--seed', Number(flags.seed), 1, 40_000);
 const need = check.oneOf('--need', flags.need, NEEDS);
 const trace = flags.trace === undefined ? undefined : readTrace(flags.trace);
 
+// First, since the other parts leave a scattered heap, on which `open` takes up to twice as long.
+if (parts.includes('open')) openTable();
+
 const curves: Curve[] = [];
 const MEASURE = "prompt tokens computed, as a multiple of an unlimited cache's, with LRU's in brackets";
 if (parts.includes('users')) {
-  console.log(`${users} users, by multiples of the memory needed: ${MEASURE}\n`);
+  console.log(`\n${users} users, by multiples of the memory needed: ${MEASURE}\n`);
   const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed, need));
   curves.push(...compareWithLru(traffics, '×'));
 }
@@ -43,4 +46,3 @@ if (curves.length > 0) {
   console.log(`\nHit rate against memory is drawn in ${flags.chart}\n`);
 }
 if (parts.includes('agent')) agentTable();
-if (parts.includes('open')) openTable();

@@ -21,6 +21,7 @@ const TARGETS = new Map([
   [1.1, 1.5],
   [1.5, 1.1],
 ]);
+const PAGE_TOKENS = 16;
 const NO_LIMIT = 2 ** 40;
 
 /** Prints the prompt tokens computed, as multiples of the fewest. The traffics have the same budgets. */
@@ -37,8 +38,16 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
   return traffics.flatMap(({ name, requests, budgets, hasTargets, bytesNeeded }) =>
     LAYOUTS.map((layout) => {
       const fewest = computedByPagewise(requests, layout, NO_LIMIT);
+      // With few users, a small budget would not hold the longest request while it runs.
+      const longest = requests.reduce(
+        (most, { prompt, reply }) => Math.max(most, lengthOf([...prompt, ...reply])),
+        0,
+      );
+      const leastBytes = (longest + PAGE_TOKENS) * TOKEN_BYTES + 3 * layout.stateBytes;
       const runs = budgets.map((budget) => {
-        const maxBytes = Math.round(budget * bytesNeeded(TOKEN_BYTES, layout.stateBytes));
+        const maxBytes = Math.round(
+          Math.max(leastBytes, budget * bytesNeeded(TOKEN_BYTES, layout.stateBytes)),
+        );
         const start = performance.now();
         const ours = computedByPagewise(requests, layout, maxBytes);
         const seconds = (performance.now() - start) / 1000;

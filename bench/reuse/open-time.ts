@@ -31,7 +31,7 @@ function timeOpen(cache: KvCache, prompt: number[]): number {
 }
 
 export function openTable(): void {
-  console.log('\nMedian time of open on a cached 40,000-token prompt\n');
+  console.log('Median time of open on a cached 40,000-token prompt\n');
   const print = startTable(['Layout      ', 'Alone, ms', 'With 10,000 prompts, ms', 'Target']);
   for (const model of [llama, gemma, qwen]) {
     const layers = miniature(model.layers);

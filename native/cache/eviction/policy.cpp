@@ -153,8 +153,10 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
     if (places[indexOf(landmark)] == 0) continue;
     const PrefixUse& use =
         turn.prefixes.emplace_back(history_.recordPrefix(hashed, places[indexOf(landmark)], landmark));
-    // The turn can count on the prefix's checkpoint if that is kept for as long as its own.
-    if (history_.returnRate({use.owner, use.time}) >= history_.returnRate({turn.owner(), use.time}))
+    // The turn can count on the prefix's checkpoint if that is kept for as long as its own. Without
+    // marks the prefix is only a guess, and the checkpoints before it are as likely to be of use.
+    if (landmark == Landmark::kSecondLastMark &&
+        history_.returnRate({use.owner, use.time}) >= history_.returnRate({turn.owner(), use.time}))
       turn.sharedTokens = use.position;
   }
 }
