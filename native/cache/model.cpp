@@ -32,7 +32,7 @@ void checkSharing(const KvShape& own, const KvShape& source, const std::string& 
 
 const Backend& ModelLayer::backend() const { return attention ? *attention->backend : cpuBackend(); }
 
-Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) {
+Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) : isa_(&isa) {
   if (requests.empty()) fail(ErrorCode::kRange, "layers must have at least one layer, got none");
   // The layers whose pages a dense layer reads.
   std::set<int> readDensely;
@@ -41,11 +41,11 @@ Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) {
     if (!request.attention.isSparse())
       readDensely.insert(request.sharesKvWith == kNoLayer ? index : request.sharesKvWith);
   }
-  for (LayerRequest& request : requests) add(std::move(request), isa, readDensely);
+  for (LayerRequest& request : requests) add(std::move(request), readDensely);
   makeGroups();
 }
 
-void Model::add(LayerRequest request, const cpu::Isa& isa, const std::set<int>& readDensely) {
+void Model::add(LayerRequest request, const std::set<int>& readDensely) {
   const auto index = static_cast<int>(layers_.size());
   const std::string label = concat("layers[", index, "].");
   const auto refuseShift = [&](const char* reason) {
@@ -74,7 +74,7 @@ void Model::add(LayerRequest request, const cpu::Isa& isa, const std::set<int>& 
   seesAheadInMedia_ |= request.attention.bidirectionalMedia;
   const KvSharing sharing{source == index ? nullptr : &attention(source), readDensely.contains(source)};
   layers_.push_back(
-      {.attention = chooseLayer(std::move(request.attention), isa, label, sharing), .source = source});
+      {.attention = chooseLayer(std::move(request.attention), *isa_, label, sharing), .source = source});
 }
 
 void Model::makeGroups() {

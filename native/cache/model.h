@@ -57,6 +57,7 @@ class Model {
  public:
   Model(std::vector<LayerRequest> requests, const cpu::Isa& isa);
 
+  const cpu::Isa& isa() const { return *isa_; }
   const std::vector<ModelLayer>& layers() const { return layers_; }
   // These throw a range error unless there is such a layer.
   const Layer& attention(int index) const;
@@ -80,10 +81,11 @@ class Model {
 
  private:
   const ModelLayer& layer(int index) const;
-  void add(LayerRequest request, const cpu::Isa& isa, const std::set<int>& readDensely);
+  void add(LayerRequest request, const std::set<int>& readDensely);
   void makeGroups();
   void place(int index, int group, size_t bytes);
 
+  const cpu::Isa* isa_;
   std::vector<ModelLayer> layers_;
   std::vector<Group> groups_;
   bool seesAheadInMedia_ = false;

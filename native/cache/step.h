@@ -57,6 +57,7 @@ class Step {
   // Called before the step's pages are released.
   std::function<void()> onEnd;
 
+  const Model& model() const { return openCore().model; }
   const Reservation& reservation() const { return *reservation_; }
 
  private:

@@ -1,6 +1,7 @@
 // What an instruction set provides. Only plain data crosses this boundary: see kv_type.h.
 #pragma once
 
+#include "cpu/matrix_kernel.h"
 #include "cpu/page_layout.h"
 
 namespace pagewise::cpu {
@@ -141,6 +142,7 @@ struct Target {
   Widener wideners[kKvTypeCount];
   SoftmaxKernel softmax;
   SparseKernel sparse;
+  const MatrixKernel* matrices;  // null where llama.cpp multiplies all weights itself
   // Multiplies each `size` values by the orthogonal Hadamard matrix, which is its own inverse. `size` is a
   // power of two from 8 that divides `dim`. Every instruction set gives the same bits.
   void (*rotate)(float* values, int dim, int size);

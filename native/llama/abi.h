@@ -34,6 +34,7 @@ enum : int {
 enum ggml_op : int {
   GGML_OP_NONE = 0,
   GGML_OP_CONCAT = 22,
+  GGML_OP_MUL_MAT = 29,
   GGML_OP_MUL_MAT_ID = 30,
   GGML_OP_SCALE = 32,
   GGML_OP_CPY = 34,
@@ -49,7 +50,7 @@ enum ggml_op : int {
   GGML_OP_CUSTOM = 96,
 };
 
-enum ggml_type : int { GGML_TYPE_F32 = 0, GGML_TYPE_F16 = 1 };
+enum ggml_type : int { GGML_TYPE_F32 = 0, GGML_TYPE_F16 = 1, GGML_TYPE_Q4_0 = 2, GGML_TYPE_Q4_K = 12 };
 enum ggml_log_level : int { GGML_LOG_LEVEL_ERROR = 4 };
 enum ggml_backend_buffer_usage : int { GGML_BACKEND_BUFFER_USAGE_ANY = 0 };
 enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0 };
@@ -180,10 +181,12 @@ struct llama_context_params {
 // clang-format off
 #define PAGEWISE_LLAMA_FUNCTIONS(F) \
   F(ggml_backend_buffer_get_usage, ggml_backend_buffer_usage(ggml_backend_buffer*)) \
+  F(ggml_backend_buffer_name, const char*(ggml_backend_buffer*)) \
   F(ggml_backend_dev_backend_reg, ggml_backend_reg*(ggml_backend_device*)) \
   F(ggml_backend_dev_by_type, ggml_backend_device*(enum ggml_backend_dev_type)) \
   F(ggml_backend_load_all_from_path, void(const char*)) \
   F(ggml_backend_reg_get_proc_address, void*(ggml_backend_reg*, const char*)) \
+  F(ggml_is_contiguous, bool(const ggml_tensor*)) \
   F(ggml_nbytes, size_t(const ggml_tensor*)) \
   F(ggml_op_desc, const char*(const ggml_tensor*)) \
   F(ggml_rope_yarn_corr_dims, void(int, int, float, float, float, float*)) \

@@ -49,6 +49,7 @@ bool Hook::visit(Node& node) {
   }
   if (computes(node)) writes_.see(node);
   states_.visit(node);
+  matrices_.visit(node);
   return false;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/borrowed_threads.h"
 #include "llama/kv_writes.h"
+#include "llama/matrix_hook.h"
 #include "llama/state_hook.h"
 
 namespace pagewise::llama {
@@ -18,6 +19,7 @@ class Hook final : public Observer {
   // The rows are the step's. Pass them to the context's `decode` next, with this as the observer.
   void begin(Step& step, std::span<const Row> rows);
   bool visit(Node& node) override;
+  MatrixHook& matrices() { return matrices_; }
 
   static bool isAttention(const Node& node);
 
@@ -40,6 +42,7 @@ class Hook final : public Observer {
   std::vector<Site> sites_;
   StateHook states_;
   cpu::BorrowedThreads threads_;
+  MatrixHook matrices_{context_, threads_};
 
   // Of the present pass.
   Step* step_ = nullptr;

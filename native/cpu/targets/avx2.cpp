@@ -3,9 +3,14 @@
 
 #include "cpu/kernel/base_target.h"
 #include "cpu/kernel/integer_values.h"
+#include "cpu/kernel/matrix_avx2.h"
 
 namespace pagewise::cpu::avx2 {
 
-extern constexpr Target kTarget = withIntegerValues<PairDot>(baseTarget());
+extern constexpr Target kTarget = [] {
+  Target target = withIntegerValues<PairDot>(baseTarget());
+  target.matrices = &kMatrixKernel;
+  return target;
+}();
 
 }  // namespace pagewise::cpu::avx2

@@ -1,0 +1,43 @@
+// What an instruction set provides for a model's 4-bit weight matrices. Only plain data crosses this
+// boundary: see kv_type.h.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pagewise::cpu {
+
+// ggml's types, as llama.cpp holds them in memory on x86-64: with the blocks of 8 rows interleaved.
+enum class MatrixType : uint8_t { kQ4_0, kQ4_K };
+constexpr int kMatrixTypeCount = 2;
+
+constexpr int kStripRows = 8;
+constexpr int kInputBlockColumns = 32;
+// A strip is unpacked once for this many tokens.
+constexpr int kMatrixTileTokens = 32;
+
+// Some columns of a token's input, rounded to 8 bits.
+struct InputBlock {
+  int8_t codes[kInputBlockColumns];
+  float scale;
+  float codeSum;
+};
+
+// Some strips of a matrix against a tile of tokens.
+struct MatrixTile {
+  const std::byte* weights;
+  int strips;
+  int blocks;  // in a row
+  int tokens;
+  const InputBlock* inputs;  // [blocks][tokens]
+  float* outputs;            // [tokens][outputStride]
+  size_t outputStride;
+};
+
+struct MatrixKernel {
+  // Writes every `stride`th element of `to`.
+  void (*round)(const float* values, int blocks, InputBlock* to, size_t stride);
+  void (*multiply[kMatrixTypeCount])(const MatrixTile& tile);
+};
+
+}  // namespace pagewise::cpu
