@@ -1,4 +1,4 @@
-// The GGUF engine: llama.cpp computes the dense layers, and pagewise the attention.
+// The GGUF engine: llama.cpp runs the model's graph, and pagewise the attention.
 import type { EngineTokenizer, LoadEngine } from '../model/engine.js';
 import { checkModelFile } from './file.js';
 import { Forward } from './forward.js';

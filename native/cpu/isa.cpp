@@ -29,6 +29,8 @@ namespace {
       base.valuesInKeys[type] = extension.valuesInKeys[type];
     }
   }
+  // llama.cpp's own products use an extension, so the base's may be slower than they are.
+  base.matrices = extension.matrices;
   return base;
 }
 

@@ -13,8 +13,10 @@ constexpr int kMatrixTypeCount = 2;
 
 constexpr int kStripRows = 8;
 constexpr int kInputBlockColumns = 32;
+// What a strip takes for that many columns, in either type.
+constexpr size_t kWeightBlockBytes = 144;
 // A strip is unpacked once for this many tokens.
-constexpr int kMatrixTileTokens = 32;
+constexpr int kMatrixTileTokens = 96;
 
 // Some columns of a token's input, rounded to 8 bits.
 struct InputBlock {

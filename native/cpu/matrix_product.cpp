@@ -6,9 +6,9 @@
 namespace pagewise::cpu {
 namespace {
 
-// Of a strip's block, in either type.
-constexpr size_t kWeightBlockBytes = 144;
-constexpr int kBlocksPerRounding = 512;
+// Their rounded blocks fill whole cache lines.
+constexpr int kTokensPerRounding = 8;
+static_assert(kMatrixTileTokens % kTokensPerRounding == 0);
 constexpr int kTasksPerThread = 4;
 constexpr int kMostStripsPerTask = 32;
 
@@ -22,28 +22,27 @@ void MatrixProduct::run(const MatrixKernel& kernel, const Matrix& matrix, const 
   const int strips = matrix.rows / kStripRows;
   const int tiles = partsOf(tokens.count, kMatrixTileTokens);
   InputBlock* const rounded = rounded_.reserve(size_t{1} * tokens.count * blocks);
-  // The first token of a task's tile, and how many it has.
-  const auto tileOf = [&](size_t task) {
-    const size_t first = task % tiles * kMatrixTileTokens;
+  // The first token of a tile, and how many it has.
+  const auto tileOf = [&](size_t tile) {
+    const size_t first = tile * kMatrixTileTokens;
     return std::pair(first, std::min<int>(kMatrixTileTokens, tokens.count - static_cast<int>(first)));
   };
 
-  const int blocksEach = kBlocksPerRounding / tileOf(0).second;
   const auto round = [&](size_t task) {
-    const auto [first, count] = tileOf(task);
-    const int block = static_cast<int>(task / tiles) * blocksEach;
-    for (int i = 0; i < count; ++i) {
-      kernel.round(tokens.inputs + ((first + i) * blocks + block) * kInputBlockColumns,
-                   std::min(blocksEach, blocks - block), rounded + first * blocks + block * count + i, count);
+    const size_t begin = task * kTokensPerRounding;
+    const auto [first, count] = tileOf(begin / kMatrixTileTokens);
+    for (size_t token = begin; token < std::min(begin + kTokensPerRounding, first + count); ++token) {
+      kernel.round(tokens.inputs + token * matrix.columns, blocks, rounded + first * blocks + token - first,
+                   count);
     }
   };
 
-  // In pairs, which fill a cache line of the outputs. The tiles of one range of strips are neighbouring tasks,
-  // so that its weights come from memory once.
+  // In pairs, which fill a cache line of the outputs. The tiles of one range of strips are neighbouring
+  // tasks, so that its weights come from memory once.
   const int stripsEach =
       std::min(kMostStripsPerTask, 2 * partsOf(strips, 2 * partsOf(kTasksPerThread * threads, tiles)));
   const auto multiply = [&](size_t task) {
-    const auto [first, count] = tileOf(task);
+    const auto [first, count] = tileOf(task % tiles);
     const size_t strip = task / tiles * stripsEach;
     kernel.multiply[static_cast<int>(matrix.type)]({
         .weights = matrix.data + strip * blocks * kWeightBlockBytes,
@@ -56,7 +55,7 @@ void MatrixProduct::run(const MatrixKernel& kernel, const Matrix& matrix, const 
     });
   };
 
-  const std::array stages{Stage::of(size_t{1} * tiles * partsOf(blocks, blocksEach), round),
+  const std::array stages{Stage::of(partsOf(tokens.count, kTokensPerRounding), round),
                           Stage::of(size_t{1} * tiles * partsOf(strips, stripsEach), multiply, 1)};
   executor.run(stages, threads);
 }

@@ -71,7 +71,8 @@ int Engine::contextLength() const {
 std::span<float> Engine::run(Step& step, std::span<const Row> rows, std::span<float> logits) {
   Runner& runner = alone_ && rows.size() == 1 ? *alone_ : *packed_;
   // Not before now, since the check at load needs the same rounding as llama.cpp's own graph has.
-  runner.hook.matrices().use(step.model().isa().target.matrices);
+  if (const cpu::MatrixKernel* kernel = step.model().isa().target.matrices)
+    runner.hook.matrices().use(*kernel);
   runner.hook.begin(step, rows);
   runner.context.decode(rows, runner.hook);
   for (size_t row = 0; row < rows.size(); ++row) {

@@ -1,4 +1,4 @@
-// A GGUF model, whose dense layers llama.cpp computes while pagewise does the attention and the cache.
+// A GGUF model, whose graph llama.cpp runs while pagewise does the attention and the cache.
 #pragma once
 
 #include <string>

@@ -5,7 +5,8 @@
 namespace pagewise::llama {
 namespace {
 
-// llama.cpp interleaves a matrix as it loads it into this kind of buffer, unless its rows are no multiple of 8.
+// llama.cpp interleaves a matrix as it loads it into this kind of buffer, unless its rows are no multiple
+// of 8.
 bool isInterleaved(const Node& weights) {
   return (weights.type == GGML_TYPE_Q4_0 || weights.type == GGML_TYPE_Q4_K) && weights.view_src == nullptr &&
          weights.ne[2] * weights.ne[3] == 1 &&

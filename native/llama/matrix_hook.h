@@ -13,8 +13,9 @@ class MatrixHook {
   MatrixHook(const MatrixHook&) = delete;
   MatrixHook& operator=(const MatrixHook&) = delete;
 
-  // Until this is given a kernel, every product is left to llama.cpp.
-  void use(const cpu::MatrixKernel* kernel) { kernel_ = kernel; }
+  // Until this is given a kernel, every product is left to llama.cpp. There is no way back, since llama.cpp
+  // may use a rewritten graph again.
+  void use(const cpu::MatrixKernel& kernel) { kernel_ = &kernel; }
   void visit(Node& node);
 
  private:

@@ -86,7 +86,8 @@ struct NestedWeights {
       const std::byte* line = data + 128 + (index / 2 * 4 + i / 2) * kLineBytes;
       block.codes[i] = nibbles(i % 2 ? wordsOfRows<1>(line) : wordsOfRows<0>(line), index % 2 * 4);
     }
-    // Rows 0 to 3 have the low 6 bits of a byte. Rows 4 to 7 have its top 2, above a nibble of the third word.
+    // Rows 0 to 3 have the low 6 bits of a byte. Rows 4 to 7 have its top 2, above a nibble of the third
+    // word.
     uint32_t packed[3];
     std::memcpy(packed, data + 32 + index * sizeof packed, sizeof packed);
     const auto multiples = [&](int which) {
@@ -100,63 +101,108 @@ struct NestedWeights {
   }
 };
 
-template <int kTokens>
-PAGEWISE_INLINE void addBlock(Floats* sums, const WeightBlock& weights, const InputBlock* inputs) {
-  Words halves[kTokens];
+// `sums` is [kTokens][kStrips].
+template <int kTokens, int kStrips>
+PAGEWISE_INLINE void addBlock(Floats* sums, const WeightBlock* weights, const InputBlock* inputs) {
+  Words halves[kTokens][kStrips];
   PAGEWISE_UNROLL
   for (int i = 0; i < kInputBlockColumns / 4; ++i) {
+    Words codes[kStrips];
+    PAGEWISE_UNROLL
+    for (int strip = 0; strip < kStrips; ++strip) codes[strip] = weights[strip].codes[i];
     PAGEWISE_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const Floats columns = _mm256_broadcast_ss(reinterpret_cast<const float*>(inputs[token].codes) + i);
-      const Words products = _mm256_maddubs_epi16(weights.codes[i], asWords(columns));
-      if (i == 0) {
-        halves[token] = products;
-      } else {
-        // With the intrinsic, GCC adds in a tree, whose branches push the weights out of the registers.
-        asm volatile("vpaddw %1, %0, %0" : "+x"(halves[token]) : "x"(products));
+      PAGEWISE_UNROLL
+      for (int strip = 0; strip < kStrips; ++strip) {
+        const Words products = _mm256_maddubs_epi16(codes[strip], asWords(columns));
+        if (i == 0) {
+          halves[token][strip] = products;
+        } else {
+          // With the intrinsic, GCC adds in a tree, whose branches do not fit in the registers.
+          asm volatile("vpaddw %1, %0, %0" : "+x"(halves[token][strip]) : "x"(products));
+        }
       }
     }
   }
-  PAGEWISE_UNROLL
-  for (int token = 0; token < kTokens; ++token) {
-    const Floats whole = toFloats(_mm256_madd_epi16(halves[token], splatWord(0x00010001)));
-    const Floats centred =
-        _mm256_fnmadd_ps(weights.minima, splat(inputs[token].codeSum), mul(whole, weights.scales));
-    sums[token] = mulAdd(centred, splat(inputs[token].scale), sums[token]);
+  forEachVector(halves, [&](Words pairs, int token, int row) {
+    // Or GCC holds the strips' scales in registers, and spills every sum to make room.
+    if (kStrips > 1 && row == 0) forgetMemory();
+    const WeightBlock& own = weights[row / kStripRows];
+    const Floats whole = toFloats(_mm256_madd_epi16(pairs, splatWord(0x00010001)));
+    const Floats centred = _mm256_fnmadd_ps(own.minima, splat(inputs[token].codeSum), mul(whole, own.scales));
+    Floats& sum = sums[token * kStrips + row / kStripRows];
+    sum = mulAdd(centred, splat(inputs[token].scale), sum);
+  });
+}
+
+// Two strips share each broadcast of an input, and fill a cache line of the outputs.
+constexpr int kStripsAtOnce = 2;
+
+PAGEWISE_NOINLINE inline void addBlockToTokens(Floats* sums, const WeightBlock* weights,
+                                               const InputBlock* inputs, int tokens) {
+  constexpr int kMost = kAccumulators / kStripsAtOnce;
+  for (; tokens > 0; tokens -= kMost, sums += kAccumulators, inputs += kMost) {
+    withCount<kMost>(tokens, [&](auto count) __attribute__((always_inline)) {
+      addBlock<decltype(count)::value, kStripsAtOnce>(sums, weights, inputs);
+    });
+    forgetMemory();
   }
 }
 
-// kTokens is 0 for any number of them.
-template <class Weights, int kTokens>
-PAGEWISE_INLINE void multiplyStrips(const MatrixTile& tile) {
-  constexpr size_t kAhead = 2048;
-  constexpr size_t kBlockBytes = Weights::kBytes / Weights::kBlocks;
-  const int tokens = kTokens > 0 ? kTokens : tile.tokens;
-  const std::byte* data = tile.weights;
-  for (int strip = 0; strip < tile.strips; ++strip) {
-    Floats sums[kTokens > 0 ? kTokens : kMatrixTileTokens];
-    for (int token = 0; token < tokens; ++token) sums[token] = splat(0);
-    const InputBlock* input = tile.inputs;
-    for (int first = 0; first < tile.blocks; first += Weights::kBlocks, data += Weights::kBytes) {
-      PAGEWISE_UNROLL
-      for (int block = 0; block < Weights::kBlocks; ++block) {
-        for (size_t at = 0; at < kBlockBytes; at += kLineBytes)
-          prefetch(data + kAhead + block * kBlockBytes + at);
-        const WeightBlock weights = Weights::unpack(data, block);
-        int token = 0;
-        for (; token + 4 <= tokens; token += 4) addBlock<4>(sums + token, weights, input + token);
-        for (; token < tokens; ++token) addBlock<1>(sums + token, weights, input + token);
-        input += tokens;
-      }
+// Calls visit(index, unpack) for each block of a strip. unpack(offset) gives that block of the strip which
+// starts `offset` bytes after this one, and prefetches `ahead` bytes further on.
+template <class Weights, class Visit>
+PAGEWISE_INLINE void overBlocks(const std::byte* strip, int blocks, size_t ahead, Visit visit) {
+  for (int first = 0; first < blocks; first += Weights::kBlocks, strip += Weights::kBytes) {
+    PAGEWISE_UNROLL
+    for (int block = 0; block < Weights::kBlocks; ++block) {
+      visit(first + block, [&](size_t offset) __attribute__((always_inline)) {
+        for (size_t at = 0; at < kWeightBlockBytes; at += kLineBytes)
+          prefetch(strip + offset + ahead + block * kWeightBlockBytes + at);
+        return Weights::unpack(strip + offset, block);
+      });
     }
-    for (int token = 0; token < tokens; ++token)
-      store(tile.outputs + token * tile.outputStride + strip * kStripRows, swapMiddleRows(sums[token]));
+  }
+}
+
+// One token is bound by memory, which is quickest when read in order.
+template <class Weights>
+void multiplyToken(const MatrixTile& tile) {
+  constexpr size_t kAhead = 2048;
+  const size_t stripBytes = tile.blocks * kWeightBlockBytes;
+  for (int strip = 0; strip < tile.strips; ++strip) {
+    Floats sum = splat(0);
+    overBlocks<Weights>(tile.weights + strip * stripBytes, tile.blocks, kAhead,
+                        [&](int block, auto unpack) __attribute__((always_inline)) {
+                          const WeightBlock weights = unpack(0);
+                          addBlock<1, 1>(&sum, &weights, tile.inputs + block);
+                        });
+    store(tile.outputs + strip * kStripRows, swapMiddleRows(sum));
   }
 }
 
 template <class Weights>
 void multiplyMatrix(const MatrixTile& tile) {
-  tile.tokens == 1 ? multiplyStrips<Weights, 1>(tile) : multiplyStrips<Weights, 0>(tile);
+  static_assert(Weights::kBytes == Weights::kBlocks * kWeightBlockBytes);
+  if (tile.tokens == 1) return multiplyToken<Weights>(tile);
+  const size_t stripBytes = tile.blocks * kWeightBlockBytes;
+  for (int strip = 0; strip < tile.strips; strip += kStripsAtOnce) {
+    // A last strip that has no partner is computed twice.
+    const int strips = lesser(kStripsAtOnce, tile.strips - strip);
+    Floats sums[kMatrixTileTokens * kStripsAtOnce];
+    for (int i = 0; i < tile.tokens * kStripsAtOnce; ++i) sums[i] = splat(0);
+    overBlocks<Weights>(tile.weights + strip * stripBytes, tile.blocks, kStripsAtOnce * stripBytes,
+                        [&](int block, auto unpack) __attribute__((always_inline)) {
+                          const WeightBlock weights[] = {unpack(0), unpack((strips - 1) * stripBytes)};
+                          addBlockToTokens(sums, weights, tile.inputs + block * tile.tokens, tile.tokens);
+                        });
+    for (int token = 0; token < tile.tokens; ++token) {
+      float* outputs = tile.outputs + token * tile.outputStride + strip * kStripRows;
+      for (int i = 0; i < strips; ++i)
+        store(outputs + i * kStripRows, swapMiddleRows(sums[token * kStripsAtOnce + i]));
+    }
+  }
 }
 
 constexpr MatrixKernel kMatrixKernel = {roundInputs,

@@ -168,6 +168,23 @@ export const RECIPES = {
       'attn_output.weight': [WIDTH, WIDTH],
     }),
   },
+  // Every row is whole blocks of Q4_K. The vocabulary is no multiple of 8, so llama.cpp leaves its matrix as it is.
+  wide: {
+    architecture: 'llama',
+    settings: { embedding_length: 256, feed_forward_length: 512 },
+    block: {
+      'attn_norm.weight': [256],
+      'attn_q.weight': [256, 256],
+      'attn_k.weight': [256, 128],
+      'attn_v.weight': [256, 128],
+      'attn_output.weight': [256, 256],
+      'ffn_norm.weight': [256],
+      'ffn_gate.weight': [256, 512],
+      'ffn_up.weight': [256, 512],
+      'ffn_down.weight': [512, 256],
+    },
+    others: { 'token_embd.weight': [256, VOCAB], 'output_norm.weight': [256] },
+  },
   alibi: { architecture: 'refact', block: DECODER },
   cogVlm: {
     architecture: 'cogvlm',
