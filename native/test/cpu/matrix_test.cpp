@@ -89,7 +89,7 @@ class RandomMatrix {
     const double units[] = {nextScale(data + 2 * lane), nextScale(data + 16 + 2 * lane)};
     for (int block = 0; block < 8; ++block) {
       uint8_t* packed = data + 32 + 12 * block + lane % 4;
-      double sizes[2];
+      double sizes[2] = {};
       for (const int which : {0, 1}) {
         const auto multiple = static_cast<int>(random_() % 64);
         packed[4 * which] |= lane < 4 ? multiple : multiple / 16 << 6;
