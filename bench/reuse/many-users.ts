@@ -35,14 +35,14 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
     'Against LRU',
     'Seconds',
   ]);
-  return traffics.flatMap(({ name, requests, budgets, hasTargets, bytesNeeded }) =>
-    LAYOUTS.map((layout) => {
+  return traffics.flatMap(({ name, requests, budgets, hasTargets, bytesNeeded }) => {
+    const longest = requests.reduce(
+      (most, { prompt, reply }) => Math.max(most, lengthOf([...prompt, ...reply])),
+      0,
+    );
+    return LAYOUTS.map((layout) => {
       const fewest = computedByPagewise(requests, layout, NO_LIMIT);
       // With few users, a small budget would not hold the longest request while it runs.
-      const longest = requests.reduce(
-        (most, { prompt, reply }) => Math.max(most, lengthOf([...prompt, ...reply])),
-        0,
-      );
       const leastBytes = (longest + PAGE_TOKENS) * TOKEN_BYTES + 3 * layout.stateBytes;
       const runs = budgets.map((budget) => {
         const maxBytes = Math.round(
@@ -73,6 +73,6 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
         lru: runs.map(({ lru }) => 1 - lru / total),
         unlimited: 1 - fewest / total,
       };
-    }),
-  );
+    });
+  });
 }
