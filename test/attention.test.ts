@@ -93,12 +93,11 @@ describeEachIsa((isa) => {
         const cache = new KvCache({ layers: [layer], isa });
         const sequence = cache.open(ids(problem.tokens));
         const { out } = step(cache, tensors, problem.tokens, [[sequence, problem.tokens]]);
-        const [{ kernel }] = cache.explain();
-        const roundsQueries = /vdpbf16ps|vpdpbusd|sdot/.test(kernel);
+        const roundsQueries = /vdpbf16ps|vpdpbusd|sdot/.test(cache.explain()[0].kernel);
         const types = `${layer.keyType} ${layer.valueType}`;
         // With one scale for a row, a query's steps are coarser, and i8 may round the weights to 8 bits too.
         const limit = /i8|i16/.test(types)
-          ? roundsQueries || kernel.includes('vpmaddubsw')
+          ? roundsQueries
             ? 1.5e-2
             : 2e-4
           : roundsQueries

@@ -12,7 +12,7 @@ function hasPlainAvx2() {
   const cache = new KvCache({ layers, isa: 'avx2', valueType: 'i8' });
   const [{ kernel }] = cache.explain();
   cache.close();
-  return kernel.includes('vpmaddubsw');
+  return !kernel.includes('vpdpbusd');
 }
 
 // Any bytes are valid codes. A block starts with these scales in f16, which make its weights about 0.05.

@@ -6,7 +6,7 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// 16-bit queries. Without a four-way dot product they cost little more than 8-bit ones: VPMADDUBSW needs a
+// 16-bit queries. Without a four-way dot product they cost no more than 8-bit ones: VPMADDUBSW would need a
 // VPMADDWD after it and a way round its saturation.
 struct PairDot {
   using Sum = Words;

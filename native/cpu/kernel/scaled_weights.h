@@ -41,16 +41,6 @@ struct ByteWeights {
   static Floats sizeOf(Floats measured) { return measured; }
 };
 
-// Each two neighbouring 8-bit weights add up to at most 255, and so to 256 once they are rounded. Their
-// products with codes from -128 to 127 then fit 16 bits.
-struct PairedByteWeights : ByteWeights {
-  static_assert((kSize + 1) * INT8_MIN >= INT16_MIN && (kSize + 1) * INT8_MAX <= INT16_MAX);
-
-  static Floats measure(Floats size, Floats weights) {
-    return max(size, add(weights, swapLanes<1>(weights)));
-  }
-};
-
 // In place.
 template <class Dot, KvType kType>
 PAGEWISE_INLINE void roundWeights(float* weights, Floats toCode) {
@@ -133,9 +123,7 @@ PAGEWISE_NOINLINE void softmaxScaledAt(const Block& block, size_t scalesAt) {
 template <class Dot, KvType kType, bool kValueInKey>
 void softmaxScaled(const Block& block) {
   const size_t scalesAt = kValueInKey ? kPageTokens * codeBytes(kType, block.keyDim) : block.valuesAt;
-  if constexpr (requires { Dot::kSaturatesPairs; }) {
-    softmaxScaledAt<Dot, kType, PairedByteWeights>(block, scalesAt);
-  } else if constexpr (Dot::kDepth == 4) {
+  if constexpr (Dot::kDepth == 4) {
     softmaxScaledAt<Dot, kType, ByteWeights>(block, scalesAt);
   } else {
     softmaxScaledAt<Dot, kType, ShortWeights>(block, scalesAt);

@@ -97,31 +97,6 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
-struct ByteWeightPacker {
-  static Words packWeights(const Floats (&weights)[4], Floats toCode) {
-    const auto one = [&](int i) { return asWords(_mm256_fnmsub_ps(weights[i], toCode, splat(0x1p23F))); };
-    const auto two = [&](int i) { return _mm256_packus_epi16(one(i), one(i + 1)); };
-    const Words order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    return _mm256_permutevar8x32_epi32(_mm256_packus_epi16(two(0), two(2)), order);
-  }
-};
-
-// As avx512vnni.h's ByteDot, but each two products must fit 16 bits. It takes three instructions where
-// widened bytes take four.
-struct NarrowByteDot : ByteWeightPacker {
-  static constexpr const char* kInstruction = "vpmaddubsw";
-  static constexpr bool kSignedCodes = false;
-  static constexpr bool kSaturatesPairs = true;
-
-  static Words add(Words sum, Words signedCodes, Words unsignedCodes) {
-    // In memory, since a register tile leaves no register for them.
-    static constexpr Words kOnes = {0x1000100010001, 0x1000100010001, 0x1000100010001, 0x1000100010001};
-    Words pairs = _mm256_maddubs_epi16(unsignedCodes, signedCodes);
-    asm("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "+x"(pairs) : "m"(kOnes));
-    return sum;
-  }
-};
-
 // `picks` numbers the 8 bytes that are kept of every 16.
 inline Words narrowBy(int64_t picks, Words first, Words second) {
   const Words order = _mm256_set1_epi64x(picks);

@@ -9,8 +9,6 @@ namespace pagewise::cpu::avx2 {
 
 extern constexpr Target kTarget = [] {
   Target target = withIntegerValues<PairDot>(baseTarget());
-  // Queries stay at 16 bits, since with 8 of them i8 would be less accurate than q8_0.
-  addScaledValues<WeightDot<QuadDot<NarrowByteDot>>, KvType::kI8>(target);
   target.matrices = &kMatrixKernel;
   return target;
 }();

@@ -1,4 +1,4 @@
-// The inputs that bring the integer sums of i16 and i8 closest to their limits. A sum that wrapped would
+// The inputs that bring the 32-bit sums of i16 and i8 closest to their limits. A sum that wrapped would
 // change its sign, which no tolerance hides.
 #include <algorithm>
 

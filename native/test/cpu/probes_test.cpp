@@ -15,9 +15,7 @@ TEST_CASE("the probe of each instruction does as many operations as it claims") 
            {isa.target.keys[index].instruction, isa.target.values[index].instruction}) {
         const std::string_view name = used.name;
         INFO(used.name);
-        const int depth = name == floats                                                 ? 1
-                          : name == "vpdpbusd" || name == "vpmaddubsw" || name == "sdot" ? 4
-                                                                                         : 2;
+        const int depth = name == floats ? 1 : name == "vpdpbusd" || name == "sdot" ? 4 : 2;
         // Every lane starts at 1 and is multiplied by 1, so each round doubles it.
         const float one = name == floats || name == "vdpbf16ps" ? 1 : std::bit_cast<float>(1);
         CHECK_EQ(2 * depth * used.repeat(5, one), 32 * used.operationsPerRound);

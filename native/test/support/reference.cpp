@@ -106,9 +106,7 @@ double rowTolerance(const Layer& layer) {
     const int roundings = 2 + hasBlocks(layer.kv.keyType) + hasBlocks(layer.kv.valueType);
     return 6 * (rms + roundings * (keys == "mma.bf16" ? kBf16 : kBf16 / 8));
   }
-  const auto takesBytes = [](std::string_view name) {
-    return name == "vpdpbusd" || name == "vpmaddubsw" || name == "sdot";
-  };
+  const auto takesBytes = [](std::string_view name) { return name == "vpdpbusd" || name == "sdot"; };
   if (hasBlocks(layer.kv.keyType)) rms += takesBytes(keys) ? kInt8 : kInt16;
   if (hasRowScale(layer.kv.keyType)) {
     // A whole query's largest value is up to about 3.4. With 16 bits, its codes have an L2 norm of at most
