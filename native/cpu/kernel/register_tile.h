@@ -178,8 +178,8 @@ class Tiling {
   // Calls visit(Count<panels>, first) over [first, end), in the widest chunks that the rows leave room for.
   template <int kPanels = kMaxPanels, class Visit>
   PAGEWISE_INLINE void overPanels(int first, int end, Visit visit) const {
-    if constexpr (rowsFor(kPanels) > 0) {
-      if (shortRows_ + (longGroups_ > 0 ? 1 : 0) <= rowsFor(kPanels)) {
+    if constexpr (rowsIn(kPanels) > 0) {
+      if (shortRows_ + (longGroups_ > 0 ? 1 : 0) <= rowsIn(kPanels)) {
         for (; first + kPanels <= end; first += kPanels) visit(Count<kPanels>{}, first);
       }
     }
@@ -194,8 +194,7 @@ class Tiling {
       const int firstPage = block_.visible[row].begin / kPageTokens;
       const int endPage = (block_.visible[row + rows - 1].end + kPageTokens - 1) / kPageTokens;
       if (firstPage < endPage) {
-        withCount<lesser(kRows, rowsFor(kPanels))>(
-            rows, [&](auto count) { visit(count, row, firstPage, endPage); });
+        withCount<rowsIn(kPanels)>(rows, [&](auto count) { visit(count, row, firstPage, endPage); });
       }
       row += rows;
     }
@@ -205,6 +204,11 @@ class Tiling {
 
  private:
   static constexpr int kRows = lesser(kMaxRows, rowsFor(1));
+
+  // Panels that allow fewer rows than would fit need the other registers to unpack their codes.
+  static constexpr int rowsIn(int panels) {
+    return kRows < kGroupRows ? kRows / panels : lesser(kRows, rowsFor(panels));
+  }
 
   const Block& block_;
   int groups_;
