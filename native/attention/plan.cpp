@@ -13,6 +13,7 @@ constexpr double kWorkPerThread = 100'000;
 constexpr int kMostSharingRows = 48;
 // The share of a thread's keys that one tile may take, when tiles are cut along the keys.
 constexpr double kMergedShare = 0.75;
+constexpr double kMostTaper = 0.5;
 
 // Tokens that read one range of keys through one page table.
 struct Band {
@@ -28,6 +29,7 @@ struct TileSize {
   int heads;
   int rows;
   int segments;
+  double taper = 0;  // a tile takes this share of the segments that are left, if that is more
 };
 
 class Planner {
@@ -189,7 +191,7 @@ class Planner {
   }
 
   // Every part costs a write and a read, so one tile takes the leading segments and merges them itself. The
-  // other segments make small tiles, which let the threads finish together.
+  // other segments make ever smaller tiles, which let the threads finish together.
   int addSplitTiles(Band band, TileSize size) {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const int64_t tiles = ((rows - 1) / size.rows + 1) * ((layer_.kv.kvHeads - 1) / size.heads + 1);
@@ -208,7 +210,8 @@ class Planner {
     leading.keys.end = band.keys.begin = cut;
     band.firstPart = 1;
     addTiles(plan_.tiles, leading, TileKind::kPrefix, {size.heads, size.rows, merged});
-    addTiles(plan_.tiles, band, TileKind::kSegments, {size.heads, size.rows, (size.segments + 1) / 2});
+    const double taper = limits_.tapers ? std::min(share, kMostTaper) : 0;
+    addTiles(plan_.tiles, band, TileKind::kSegments, {size.heads, size.rows, (size.segments + 1) / 2, taper});
     return 1 + segments - merged;
   }
 
@@ -229,14 +232,16 @@ class Planner {
       int part = band.firstPart;
       do {
         keys.begin = keys.end;
-        for (int i = 0; i < size.segments; ++i) keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
+        const int left = size.taper == 0 ? 0 : segments_.countIn(keys.begin, band.keys.end);
+        const int segments = std::max(size.segments, static_cast<int>(size.taper * left));
+        for (int i = 0; i < segments; ++i) keys.end = std::min(band.keys.end, segments_.endOf(keys.end));
         // Later rows see more keys, so they go first.
         for (int64_t row = (rows - 1) / size.rows * size.rows; row >= 0; row -= size.rows) {
           const int count = static_cast<int>(std::min<int64_t>(size.rows, rows - row));
           list.push_back({kind, heads, firstRow + row, count, band.run->pages, band.run->end(), keys, part,
                           keys.end > band.run->start});
         }
-        part += size.segments;
+        part += segments;
       } while (keys.end < band.keys.end);
     }
   }

@@ -59,6 +59,8 @@ struct PlanLimits {
   int tallRows = 0;
   // The CPU's own prefetcher needs runs of about this length, so a tile of few rows takes neighbouring heads.
   size_t runBytes = size_t{32} << 10;
+  // Whether threads take the next tile as they come free, so that only the last tiles need to be small.
+  bool tapers = true;
 };
 
 Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, const PlanLimits& limits);

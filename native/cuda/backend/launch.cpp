@@ -123,7 +123,8 @@ Plan planForGpu(const Layer& layer, std::span<const Run> runs, bool causal) {
        .leastRows = rows,
        .mostRows = rows,
        .rowStep = cuda::kWarpRows,
-       .runBytes = 1});
+       .runBytes = 1,
+       .tapers = false});
 }
 
 void attendOnGpu(const AttendCall& call, const Workers& workers) { GpuCall(call).run(0, workers); }

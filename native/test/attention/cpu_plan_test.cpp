@@ -2,6 +2,7 @@
 #include "cpu/backend/balance.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "attention/step_plans.h"
 #include "test/support/checks.h"
@@ -21,6 +22,24 @@ TEST_CASE("many threads merge a decode row by row") {
   const Plan plan = planForCpu(layerOf({16, 1, 576, 512}), {&last, 1}, true, 128);
   CHECK(plan.sharesLaterTiles);
   CHECK_EQ(plan.laterTiles.size(), 16);
+}
+
+TEST_CASE("a decode's tiles shrink to one segment, and give each segment its own part") {
+  const std::vector<PageId> pages(pagesFor(8192));
+  const Run last{pages.data(), 8191, 1};
+  const Layer layer = layerOf({9, 3, 64, 64});
+  const Plan plan = planForCpu(layer, {&last, 1}, true, 2);
+  std::vector<int> sizes;
+  int key = 0;
+  int part = 0;
+  for (const Tile& tile : plan.tiles) {
+    CHECK_EQ(tile.keys.begin, std::exchange(key, tile.keys.end));
+    CHECK_EQ(tile.part, part);
+    sizes.push_back(layer.segments().countIn(tile.keys.begin, tile.keys.end));
+    part += tile.kind == TileKind::kPrefix ? 1 : sizes.back();
+  }
+  CHECK(sizes == std::vector{12, 7, 4, 3, 2, 1, 1, 1, 1});
+  CHECK_EQ(plan.tokens[0].parts, part);
 }
 
 TEST_CASE("a plan finishes each row once, and starts only tiles of old keys before the write") {
