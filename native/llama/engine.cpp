@@ -13,6 +13,9 @@ constexpr int kTokensStep = 256;
 // llama.cpp allocates a state for each sequence that a pass may have, which can be over 100 MiB.
 constexpr int kMostRecurrentSequences = 8;
 constexpr int kMostThreads = sizeof(ggml_threadpool_params::cpumask);
+// ggml's threads spin for the next pass, 2^17 times for each level. This is a few milliseconds. Its default
+// of 50 would keep every core busy for over 100 ms after the last token.
+constexpr uint32_t kPollLevel = 2;
 
 Owned<llama_model> loadModel(const std::string& path) {
   llama_model_params params = api().llama_model_default_params();
@@ -36,6 +39,7 @@ Engine::Engine(const std::string& path, Context::Limits limits)
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
   ggml_threadpool_params poolParams = api().ggml_threadpool_params_default(limits.threads);
+  poolParams.poll = kPollLevel;
   pool_.reset(api().ggml_threadpool_new(&poolParams));
 
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
