@@ -1,4 +1,4 @@
-// What an instruction set provides for a model's 4-bit weight matrices. Only plain data crosses this
+// What an instruction set provides for a model's quantised weight matrices. Only plain data crosses this
 // boundary: see kv_type.h.
 #pragma once
 
@@ -7,14 +7,15 @@
 
 namespace pagewise::cpu {
 
-// ggml's types, as llama.cpp holds them in memory on x86-64: with the blocks of 8 rows interleaved.
-enum class MatrixType : uint8_t { kQ4_0, kQ4_K };
-constexpr int kMatrixTypeCount = 2;
+// ggml's types, as llama.cpp holds them in memory on x86-64. In those of 4 bits, the blocks of 8 rows are
+// interleaved.
+enum class MatrixType : uint8_t { kQ4_0, kQ4_K, kQ8_0 };
+constexpr int kMatrixTypeCount = 3;
 
 constexpr int kStripRows = 8;
 constexpr int kInputBlockColumns = 32;
-// What a strip takes for that many columns, in either type.
-constexpr size_t kWeightBlockBytes = 144;
+// What a strip takes for that many columns.
+static constexpr size_t stripBlockBytes(MatrixType type) { return type == MatrixType::kQ8_0 ? 272 : 144; }
 // A strip is unpacked once for this many tokens.
 constexpr int kMatrixTileTokens = 96;
 

@@ -45,7 +45,7 @@ void MatrixProduct::run(const MatrixKernel& kernel, const Matrix& matrix, const 
     const auto [first, count] = tileOf(task % tiles);
     const size_t strip = task / tiles * stripsEach;
     kernel.multiply[static_cast<int>(matrix.type)]({
-        .weights = matrix.data + strip * blocks * kWeightBlockBytes,
+        .weights = matrix.data + strip * blocks * stripBlockBytes(matrix.type),
         .strips = std::min(stripsEach, strips - static_cast<int>(strip)),
         .blocks = blocks,
         .tokens = count,

@@ -1,4 +1,4 @@
-// Multiplies tokens by a 4-bit weight matrix, on several threads.
+// Multiplies tokens by a quantised weight matrix, on several threads.
 #pragma once
 
 #include "cpu/aligned_buffer.h"

@@ -50,7 +50,13 @@ enum ggml_op : int {
   GGML_OP_CUSTOM = 96,
 };
 
-enum ggml_type : int { GGML_TYPE_F32 = 0, GGML_TYPE_F16 = 1, GGML_TYPE_Q4_0 = 2, GGML_TYPE_Q4_K = 12 };
+enum ggml_type : int {
+  GGML_TYPE_F32 = 0,
+  GGML_TYPE_F16 = 1,
+  GGML_TYPE_Q4_0 = 2,
+  GGML_TYPE_Q8_0 = 8,
+  GGML_TYPE_Q4_K = 12
+};
 enum ggml_log_level : int { GGML_LOG_LEVEL_ERROR = 4 };
 enum ggml_backend_buffer_usage : int { GGML_BACKEND_BUFFER_USAGE_ANY = 0 };
 enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0 };

@@ -1,16 +1,24 @@
 #include "llama/matrix_hook.h"
 
+#include <optional>
 #include <string_view>
 
 namespace pagewise::llama {
 namespace {
 
-// llama.cpp interleaves a matrix as it loads it into this kind of buffer, unless its rows are no multiple
-// of 8.
-bool isInterleaved(const Node& weights) {
-  return (weights.type == GGML_TYPE_Q4_0 || weights.type == GGML_TYPE_Q4_K) && weights.view_src == nullptr &&
-         weights.ne[2] * weights.ne[3] == 1 &&
-         std::string_view(api().ggml_backend_buffer_name(weights.buffer)) == "CPU_REPACK";
+// The kernel's type for these weights, if it can read them where they are.
+std::optional<cpu::MatrixType> matrixTypeOf(const Node& weights) {
+  if (weights.view_src != nullptr || weights.ne[1] % cpu::kStripRows != 0 ||
+      weights.ne[2] * weights.ne[3] != 1)
+    return std::nullopt;
+  const std::string_view buffer = api().ggml_backend_buffer_name(weights.buffer);
+  // llama.cpp interleaves a matrix as it loads it into this kind of buffer.
+  const bool isInterleaved = buffer == "CPU_REPACK";
+  if (weights.type == GGML_TYPE_Q4_0 && isInterleaved) return cpu::MatrixType::kQ4_0;
+  if (weights.type == GGML_TYPE_Q4_K && isInterleaved) return cpu::MatrixType::kQ4_K;
+  if (weights.type == GGML_TYPE_Q8_0 && (buffer == "CPU" || buffer == "CPU_Mapped"))
+    return cpu::MatrixType::kQ8_0;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -18,7 +26,7 @@ bool isInterleaved(const Node& weights) {
 void MatrixHook::visit(Node& node) {
   if (kernel_ == nullptr || node.op != GGML_OP_MUL_MAT || !computes(node)) return;
   const Node& inputs = *node.src[1];
-  if (isInterleaved(*node.src[0]) && inputs.type == GGML_TYPE_F32 && api().ggml_is_contiguous(&inputs))
+  if (matrixTypeOf(*node.src[0]) && inputs.type == GGML_TYPE_F32 && api().ggml_is_contiguous(&inputs))
     replace(node, multiply, this);
 }
 
@@ -27,7 +35,7 @@ void MatrixHook::multiply(Node* node, int thread, int threads, void* self) {
   const auto body = [&] {
     const Node& weights = *node->src[0];
     const cpu::Matrix matrix{
-        .type = weights.type == GGML_TYPE_Q4_0 ? cpu::MatrixType::kQ4_0 : cpu::MatrixType::kQ4_K,
+        .type = matrixTypeOf(weights).value(),
         .data = static_cast<const std::byte*>(weights.data),
         .rows = static_cast<int>(weights.ne[1]),
         .columns = static_cast<int>(weights.ne[0]),

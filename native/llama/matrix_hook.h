@@ -1,4 +1,4 @@
-// Runs a graph's products with 4-bit weights on pagewise's kernel, where it has one.
+// Runs a graph's products with quantised weights on pagewise's kernel, where it has one.
 #pragma once
 
 #include "cpu/borrowed_threads.h"

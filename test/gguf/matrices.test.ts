@@ -1,4 +1,4 @@
-// With plain AVX2, pagewise multiplies Q4_0 and Q4_K weights itself. Any other set leaves them to llama.cpp.
+// With plain AVX2, pagewise multiplies Q4_0, Q4_K and Q8_0 weights itself. Any other set leaves them to llama.cpp.
 import { describe, expect } from 'vitest';
 import { sizeOf } from '../../lib/gguf/convert/writer.js';
 import { capabilities, KvCache } from '../../lib/index.js';
@@ -19,6 +19,7 @@ function hasPlainAvx2() {
 const TYPES = [
   { name: 'Q4_0', type: { id: 2, blockValues: 32, blockBytes: 18 }, scales: [0x2000] },
   { name: 'Q4_K', type: { id: 12, blockValues: 256, blockBytes: 144 }, scales: [0x0800, 0x1380] },
+  { name: 'Q8_0', type: { id: 8, blockValues: 32, blockBytes: 34 }, scales: [0x1000] },
 ];
 
 describe.skipIf(!hasPlainAvx2()).each(TYPES)('$name', ({ type, scales }) => {

@@ -16,11 +16,15 @@ using cpu::MatrixType;
 // A matrix with random scales, both as the kernel reads it and as plain weights.
 class RandomMatrix {
  public:
-  // A negative `code` gives each weight a random one.
+  // A negative `code` gives each weight a random one. Codes count from the least.
   RandomMatrix(MatrixType type, int rows, int columns, int code = -1)
       : rows(rows), columns(columns), type_(type), code_(code), weights_(size_t{1} * rows * columns) {
+    if (type == MatrixType::kQ8_0) {
+      for (size_t at = 0; at < weights_.size(); at += 32) appendPlain(&weights_[at]);
+      return;
+    }
     const int width = type == MatrixType::kQ4_0 ? 32 : 256;
-    const size_t size = width / cpu::kInputBlockColumns * cpu::kWeightBlockBytes;
+    const size_t size = width / cpu::kInputBlockColumns * cpu::stripBlockBytes(type);
     for (int row = 0; row < rows; row += cpu::kStripRows) {
       for (int column = 0; column < columns; column += width) {
         bytes_.resize(bytes_.size() + size);
@@ -63,7 +67,7 @@ class RandomMatrix {
   const int columns;
 
  private:
-  int nextCode() { return code_ < 0 ? static_cast<int>(random_() % 16) : code_; }
+  int nextCode(int codes = 16) { return (code_ < 0 ? static_cast<int>(random_() % 256) : code_) % codes; }
 
   // Writes a scale from 1/64 to 1 in f16.
   double nextScale(uint8_t* to) {
@@ -74,6 +78,16 @@ class RandomMatrix {
 
   static uint8_t& byteOf(uint8_t* lines, int lane, int index) {
     return lines[index / 8 * 64 + lane * 8 + index % 8];
+  }
+
+  void appendPlain(double* weights) {
+    bytes_.resize(bytes_.size() + 2);
+    const double scale = nextScale(&bytes_[bytes_.size() - 2]);
+    for (int column = 0; column < 32; ++column) {
+      const int code = nextCode(256) - 128;
+      bytes_.push_back(static_cast<uint8_t>(code));
+      weights[column] = scale * code;
+    }
   }
 
   void fillSymmetric(uint8_t* data, int lane, double* weights) {
@@ -114,7 +128,7 @@ class RandomMatrix {
 void forEachMatrixKernel(const std::function<void(const cpu::MatrixKernel&, MatrixType)>& check) {
   forEachIsa([&](const cpu::Isa& isa) {
     if (isa.target.matrices == nullptr) return;
-    for (const MatrixType type : {MatrixType::kQ4_0, MatrixType::kQ4_K}) {
+    for (const MatrixType type : {MatrixType::kQ4_0, MatrixType::kQ4_K, MatrixType::kQ8_0}) {
       INFO("type ", static_cast<int>(type));
       check(*isa.target.matrices, type);
     }
@@ -136,7 +150,7 @@ TEST_CASE("a matrix product loses only what rounding its inputs to 8 bits costs"
 
 TEST_CASE("no 16-bit sum of a matrix product overflows on the largest codes") {
   forEachMatrixKernel([](const cpu::MatrixKernel& kernel, MatrixType type) {
-    for (const int code : {0, 15}) {
+    for (const int code : {0, 255}) {
       for (const float input : {1.0F, -1.0F, 0x1p80F, -0x1p-80F})
         CHECK_LT(RandomMatrix(type, 8, 256, code).error(kernel, Floats(512, input)), 1e-6);
     }
