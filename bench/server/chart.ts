@@ -64,7 +64,7 @@ const long = readTable('`i16`, the default', 'Zen 3').map((cell) => {
   return bar('SmolLM2-135M', cell(''), ours, cell('node-llama-cpp'), stated);
 });
 
-const short = readTable('Measure', 'Skylake').map((cell) =>
+const short = readTable('Measure', 'Zen 3').map((cell) =>
   bar(cell('Model'), cell('Measure'), cell('pagewise'), cell('node-llama-cpp'), cell('Times as fast')),
 );
 
@@ -81,7 +81,7 @@ console.log(
       ...served,
       'pagewise/gguf against node-llama-cpp: 8000 tokens of context, on an AMD Zen 3',
       ...long,
-      'pagewise/gguf against node-llama-cpp: shorter contexts, f16 cache, on an Intel Skylake',
+      'pagewise/gguf against node-llama-cpp: shorter contexts, on an AMD Zen 3',
       ...short,
     ],
   }),
