@@ -40,11 +40,12 @@ class OwnerRates {
   }
 
  private:
-  static constexpr ReturnRates::Prior kHardlyEver = {0.005, 0.002};
-  static constexpr ReturnRates::Prior kUnlikely = {0.05, 0.02};
-  static constexpr ReturnRates::Prior kUsedOnce = {0.1, 0.05};
-  static constexpr ReturnRates::Prior kUsedAgain = {4, 0.6};
-  static constexpr ReturnRates::Prior kLikeTheLast = {0, 0.6};
+  // Guessed odds of coming back.
+  static constexpr double kHardlyEver = 0.005;
+  static constexpr double kUnlikely = 0.05;
+  static constexpr double kUsedOnce = 0.1;
+  static constexpr double kUsedAgain = 4;
+  static constexpr double kLikeTheLast = 0;
 
   std::pair<ReturnRates&, int> ratesOf(Owner owner) {
     if (owner.type == Owner::kPrefix) return {prefixes_[owner.kind], 0};

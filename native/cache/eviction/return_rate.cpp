@@ -16,10 +16,14 @@ constexpr double kPullOfPreviousKind = 0.25;
 // In each bucket, the model counts as this many returns beside a kind's own.
 constexpr double kReturnsOfModel = 32;
 
-// A new cache has too few returns to fit the model to, so it goes by each kind's own counts and its prior.
-// After kReturnsToHalfTrust, that estimate and the model's weigh the same.
+// A new cache has too few returns to fit the model to, so it goes by each kind's own counts, and by this
+// hazard for the share that goes on.
+constexpr double kHazardOfNewCache = 0.7;
 constexpr double kConversationsOfNewCache = 2;
-constexpr double kReturnsToHalfTrust = 32;
+// The returns after which a fit weighs as much as what it replaces. A kind's odds are one number, so they
+// take fewer than the whole model does.
+constexpr double kReturnsToTrustOdds = 8;
+constexpr double kReturnsToTrustModel = 32;
 
 // Keeps every chance above 0 and below 1.
 constexpr double kLeastChance = 1e-9;
@@ -28,8 +32,8 @@ double chanceOf(double odds) { return odds / (1 + odds); }
 
 }  // namespace
 
-ReturnRates::ReturnRates(std::initializer_list<Prior> kinds) {
-  for (const Prior& prior : kinds) kinds_.push_back({prior});
+ReturnRates::ReturnRates(std::initializer_list<double> guessedOdds) {
+  for (const double odds : guessedOdds) kinds_.push_back({odds});
 }
 
 void ReturnRates::tick() {
@@ -70,8 +74,8 @@ void ReturnRates::fitOdds(size_t index) {
   Kind& kind = kinds_[index];
   double seen;
   double expected;
-  if (kind.prior.odds > 0) {
-    const double guess = chanceOf(kind.prior.odds);
+  if (kind.guessedOdds > 0) {
+    const double guess = chanceOf(kind.guessedOdds);
     seen = kConversationsOfGuessedOdds * guess * (1 - chanceOf(kind.odds));
     expected = kConversationsOfGuessedOdds * (1 - guess) * chanceOf(kind.odds);
   } else {
@@ -87,16 +91,24 @@ void ReturnRates::fitOdds(size_t index) {
   kind.odds = std::clamp(kind.odds * std::sqrt(seen / expected), kLeastChance, 1 / kLeastChance);
 }
 
+double ReturnRates::trust(double returnsToHalf) const {
+  return chanceOf(std::pow(returnsSeen_ / returnsToHalf, 2));
+}
+
+double ReturnRates::chanceInNewCache(const Kind& kind) const {
+  if (kind.guessedOdds == 0) return chanceOf(kind.odds);
+  return std::lerp(chanceOf(kind.guessedOdds), chanceOf(kind.odds), trust(kReturnsToTrustOdds));
+}
+
 double ReturnRates::returnsPerTick(int kind, int bucket) const {
   const double returns = kinds_[kind].silences.returns(bucket);
   const double waited = kinds_[kind].silences.ticksWaited(bucket);
   const double modelled = hazard_[bucket] * chanceOfGoingOn(kinds_[kind], bucket);
   const double corrected = modelled * (returns + kReturnsOfModel) / (modelled * waited + kReturnsOfModel);
-  const double guess = kinds_[kind].prior.hazardOfNewCache;
+  const double guess = kHazardOfNewCache * chanceInNewCache(kinds_[kind]);
   const double unmodelled = (returns + kConversationsOfNewCache * guess) /
                             (waited + kConversationsOfNewCache * Silences::widthOf(bucket));
-  const double trust = chanceOf(std::pow(returnsSeen_ / kReturnsToHalfTrust, 2));
-  return std::min(1.0, std::lerp(unmodelled, corrected, trust));
+  return std::min(1.0, std::lerp(unmodelled, corrected, trust(kReturnsToTrustModel)));
 }
 
 void ReturnRates::updateRates(int kind) {

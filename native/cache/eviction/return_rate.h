@@ -13,13 +13,9 @@ namespace pagewise {
 
 class ReturnRates {
  public:
-  // What is assumed of a kind before anything has been seen.
-  struct Prior {
-    double odds;              // that a conversation goes on at all, or 0 for about those of the kind before
-    double hazardOfNewCache;  // in returns for each bucket's width waited
-  };
-
-  ReturnRates(std::initializer_list<Prior> kinds);
+  // For each kind, a guess at the odds that a conversation goes on at all, or 0 for about those of the kind
+  // before.
+  ReturnRates(std::initializer_list<double> guessedOdds);
 
   Silences& silences(int kind) { return kinds_[kind].silences; }
   // Advances the clock, and takes the model one iteration closer to the counts.
@@ -33,7 +29,7 @@ class ReturnRates {
   using ByBucket = std::array<double, Silences::kBuckets>;
 
   struct Kind {
-    Prior prior;
+    double guessedOdds;
     Silences silences = {};
     double odds = 1;
     ByBucket rates{};  // at the start of each bucket
@@ -44,6 +40,10 @@ class ReturnRates {
   double chanceOfGoingOn(const Kind& kind, int bucket) const;
   void fitSilences();
   void fitOdds(size_t index);
+  // The weight of a fit beside what it replaces, from 0 to 1.
+  double trust(double returnsToHalf) const;
+  // The chance that a conversation goes on at all, while there are too few returns for the model.
+  double chanceInNewCache(const Kind& kind) const;
   double returnsPerTick(int kind, int bucket) const;
   void updateRates(int kind);
 

@@ -140,7 +140,7 @@ TEST_CASE("a turn that ends late does not make its prefix look old" * doctest::t
 // or never if that is 0.
 template <class SilenceOf>
 ReturnRates ratesAfter(uint64_t ticks, int kinds, SilenceOf silenceOf) {
-  ReturnRates rates = kinds == 1 ? ReturnRates{{0.1, 0.05}} : ReturnRates{{0.1, 0.05}, {4, 0.6}};
+  ReturnRates rates = kinds == 1 ? ReturnRates{0.1} : ReturnRates{0.1, 4};
   for (uint64_t now = 0; now < ticks; ++now) {
     rates.tick();
     for (int kind = 0; kind < kinds; ++kind) {
@@ -179,6 +179,14 @@ TEST_CASE("a kind that has always come back is awaited for longer than it has ev
     return kind == 1 && n % 29 == 0 ? 40 : 1 + n * 7 % 16;
   });
   CHECK(rates.at(0, 32) > 3 * rates.at(1, 32));
+}
+
+TEST_CASE("a new cache soon waits for a kind that it guessed would not come back" *
+          doctest::test_suite("cache")) {
+  // No silence has been as long as 24 ticks in either, so only the kind's odds can tell them apart there.
+  ReturnRates returning = ratesAfter(10, 1, [](int, uint64_t) { return 2; });
+  ReturnRates leaving = ratesAfter(10, 1, [](int, uint64_t) { return 0; });
+  CHECK(returning.at(0, 24) > 3 * leaving.at(0, 24));
 }
 
 TEST_CASE("a checkpoint inherits the chance of a later one that is evicted" * doctest::test_suite("cache")) {
