@@ -165,7 +165,7 @@ export interface NativeJoinCosts {
 
 export interface Binding {
   setErrorClass(errorClass: new (code: string, message: string) => Error): void;
-  capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number };
+  capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number; cores: number };
   /** Operations a second, of the instruction that multiplies keys or values of this type. */
   measurePeak(isa: string, threads: number, product: 'keys' | 'values', type: string): number;
   /** Bytes/s. */

@@ -8,7 +8,7 @@ const MAX_THREADS = 1024;
 export type Isa = (typeof ISAS)[number];
 
 export interface MachineOptions {
-  /** The most threads that one call uses. Default and upper bound: `capabilities().threads`. */
+  /** The most threads that one call uses. Default `capabilities().cores`, and at most `capabilities().threads`. */
   threads?: number;
   /** Default `capabilities().isa`. */
   isa?: Isa;
@@ -22,6 +22,8 @@ export interface Capabilities {
   cuda: boolean;
   /** The size of the thread pool: the CPUs that this process may use. */
   threads: number;
+  /** How many of those are physical performance cores, which is the default number of threads. */
+  cores: number;
 }
 
 export const MACHINE_FIELDS = ['threads', 'isa'] as const;

@@ -17,7 +17,7 @@ const { values } = parseArgs({
     passes: text('1'),
     rounds: text('5'),
     'round-tokens': text('16'),
-    threads: text(String(capabilities().threads)),
+    threads: text(String(capabilities().cores)),
     flash: text('on,off'),
     batches: text('512'),
     kv: text(`${defaultKvType()},i8`),

@@ -21,7 +21,7 @@ const { values } = parseArgs({
   options: {
     onnx: { type: 'string' },
     gguf: { type: 'string' },
-    threads: { type: 'string', default: String(capabilities().threads) },
+    threads: { type: 'string', default: String(capabilities().cores) },
     engines: { type: 'string', default: Object.keys(ENGINES).join() },
   },
 });

@@ -14,7 +14,7 @@ const { values } = parseArgs({
     system: text('6000'),
     turns: text('20'),
     reply: text('24'),
-    threads: text(String(capabilities().threads)),
+    threads: text(String(capabilities().cores)),
     llama: { type: 'string', multiple: true, default: ['-fa on', '-fa off'] },
     unaided: { type: 'boolean', default: false },
     parity: { type: 'boolean', default: false },

@@ -18,7 +18,7 @@ Times attention on this machine, beside its FMA peak and memory bandwidth.
   --tokens N        with --shape: new tokens (default 1)
   --past N          with --shape: tokens before them (default 4096)
   --types LIST      KV types, or K+V pairs, such as f16,q8_0+q5_1
-  --threads N       default: all that this process may use
+  --threads N       default: one for each physical performance core
   --cores LIST      model the view or shape on these numbers of cores, such as 8,32
   --isa NAME        default: the best that this CPU can run
   --passes N        default 5
@@ -98,11 +98,11 @@ export function parseOptions(args: string[]): BenchOptions {
       ? namedView(values.view, values.workload)
       : customView(values.shape, values.tokens, values.past);
   const types = values.types?.split(',').map(toTypes);
-  const { threads, isa, isas } = capabilities();
+  const { threads, cores, isa, isas } = capabilities();
   return {
     view: view.map(([workloads, usual]) => [workloads, types ?? usual]),
     machine: {
-      threads: count('--threads', values.threads ?? `${threads}`, 1, threads),
+      threads: count('--threads', values.threads ?? `${cores}`, 1, threads),
       isa: check.oneOf('--isa', values.isa ?? isa, isas),
     },
     cores: coreCounts(values.cores ?? (values.view === 'cores' ? '2,16,64,128' : undefined)),

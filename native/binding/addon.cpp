@@ -1,5 +1,6 @@
 #include "binding/addon.h"
 
+#include "cpu/cpu_limit.h"
 #include "cpu/limits.h"
 #include "cpu/thread_pool.h"
 #include "cuda/backend/backend.h"
@@ -47,6 +48,7 @@ Napi::Object capabilities(Call call) {
   result["isas"] = isas;
   result["cuda"] = hasGpu();
   result["threads"] = cpu::ThreadPool::shared().size();
+  result["cores"] = cpu::defaultThreads();
   return result;
 }
 

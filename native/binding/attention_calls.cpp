@@ -3,6 +3,7 @@
 #include "backends/choose.h"
 #include "binding/addon.h"
 #include "cache/strand.h"
+#include "cpu/cpu_limit.h"
 #include "cpu/thread_pool.h"
 
 namespace pagewise::binding {
@@ -16,7 +17,7 @@ OneShot toOneShot(Call call, bool copyQueries) {
                             cpu::findIsa(toText(options["isa"])));
   const bool causal = toBool(options["causal"]);
   return {std::move(layer),   causal,      toQueryInput(call, 4),
-          toKvInput(call, 1), copyQueries, {&pool, threads > 0 ? threads : pool.size()}};
+          toKvInput(call, 1), copyQueries, {&pool, threads > 0 ? threads : cpu::defaultThreads()}};
 }
 
 void attentionSync(Call call) { toOneShot(call, false).run(nullptr); }

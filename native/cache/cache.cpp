@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "cache/sequence.h"
+#include "cpu/cpu_limit.h"
 
 namespace pagewise {
 namespace {
@@ -42,7 +43,7 @@ Cache::Cache(CacheOptions options) {
   cpu::ThreadPool& pool = options.threadPool != nullptr ? *options.threadPool : cpu::ThreadPool::shared();
   core_ = std::make_unique<CacheCore>(Model(std::move(options.layers), cpu::findIsa(options.isa)),
                                       options.maxBytes, pool,
-                                      options.threads > 0 ? options.threads : pool.size());
+                                      options.threads > 0 ? options.threads : cpu::defaultThreads());
   checkpointInterval_ =
       core_->model.needsCheckpoints() ? std::clamp(options.checkpointInterval, 1, kMaxTokens) : 0;
 }

@@ -12,7 +12,7 @@ class Sequence;
 struct CacheOptions {
   std::vector<LayerRequest> layers;
   size_t maxBytes = size_t{1} << 30;
-  int threads = 0;  // 0 for as many as the pool has
+  int threads = 0;  // 0 for cpu::defaultThreads()
   std::string isa = {};
   int checkpointInterval = 1024;
   cpu::ThreadPool* threadPool = nullptr;  // null for the process's

@@ -2,10 +2,17 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
+#include <set>
 #include <thread>
+#include <vector>
 
-#ifdef __linux__
+#if defined(__linux__)
 #include <sched.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(_WIN32)
+#include <windows.h>
 #endif
 
 namespace pagewise::cpu {
@@ -24,7 +31,78 @@ std::optional<double> quotaOf(const std::string& folder, bool unified) {
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
 }
 
+// A list such as "0-3,8".
+std::set<int> cpusIn(const std::string& path) {
+  std::set<int> cpus;
+  std::ifstream file(path);
+  for (int first = 0; file >> first; file.ignore()) {
+    int last = first;
+    if (file.peek() == '-') file.ignore() >> last;
+    for (int cpu = first; cpu <= last; ++cpu) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+// Of the cores that this process may use, or 0 if the system does not say.
+int countPerformanceCores() {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return performanceCores("", cpus);
+#elif defined(__APPLE__)
+  int cores = 0;
+  size_t bytes = sizeof cores;
+  return sysctlbyname("hw.perflevel0.physicalcpu", &cores, &bytes, nullptr, 0) == 0 ? cores : 0;
+#elif defined(_WIN32)
+  DWORD bytes = 0;
+  GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &bytes);
+  std::vector<std::byte> records(bytes);
+  const auto recordAt = [&](size_t at) {
+    return reinterpret_cast<SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX*>(records.data() + at);
+  };
+  if (!GetLogicalProcessorInformationEx(RelationProcessorCore, recordAt(0), &bytes)) return 0;
+  // The fastest cores have the highest class.
+  std::map<int, int> byClass;
+  for (size_t at = 0; at < bytes; at += recordAt(at)->Size)
+    ++byClass[recordAt(at)->Processor.EfficiencyClass];
+  return byClass.empty() ? 0 : byClass.rbegin()->second;
+#else
+  return 0;
+#endif
+}
+
 }  // namespace
+
+int performanceCores(const std::string& root, std::span<const int> cpus) {
+  // Intel's efficiency cores are listed. Arm's have under half the capacity of the fastest.
+  const std::set<int> efficient = cpusIn(root + "/sys/devices/cpu_atom/cpus");
+  constexpr int kFullCapacity = 1024;
+  std::map<std::set<int>, int> capacities;  // by the CPUs of each core
+  int highest = 0;
+  for (const int cpu : cpus) {
+    const std::string folder = root + "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
+    const std::set<int> siblings = cpusIn(folder + "/topology/thread_siblings_list");
+    if (siblings.empty()) return 0;
+    int capacity = kFullCapacity;
+    if (std::ifstream file(folder + "/cpu_capacity"); file) file >> capacity;
+    capacities[siblings] = efficient.contains(cpu) ? 0 : capacity;
+    highest = std::max(highest, capacities[siblings]);
+  }
+  return static_cast<int>(
+      std::ranges::count_if(capacities, [&](const auto& core) { return 2 * core.second >= highest; }));
+}
+
+int defaultThreads() {
+  static const int threads = [] {
+    const int cores = countPerformanceCores();
+    return cores > 0 ? std::min(cores, cpuLimit()) : cpuLimit();
+  }();
+  return threads;
+}
 
 std::optional<double> cgroupQuota(const std::string& root) {
   std::optional<double> tightest;

@@ -57,6 +57,7 @@ int runOverlappingSteps(cpu::ThreadPool* pool, int rounds) {
   const auto cache = std::make_shared<Cache>(CacheOptions{.layers = {{full}, {window}},
                                                           .maxBytes = 180'000,
                                                           .isa = std::string(options().isas.front()->name),
+                                                          .threads = pool == nullptr ? 0 : pool->size(),
                                                           .threadPool = pool});
   const Tensors context = randomTensors(full, kTrunkTokens, 1);
   const Tensors tensors = randomTensors(full, kNewTokens, 2);
