@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { NEEDED_FILES, OPTIONAL_FILES } from '../../lib/gguf/convert/index.js';
 import { readVocabulary } from '../../lib/gguf/convert/vocabulary.js';
 import type { Metadata } from '../../lib/gguf/convert/writer.js';
-import { download, filesOf } from '../../lib/model/hub.js';
+import { download, filesOf } from '../../lib/gguf/hub/client.js';
 import { readObject } from '../../lib/model/repository-files.js';
 
 export async function borrowTokenizer(repo: string): Promise<{ metadata: Metadata; tokens: string[] }> {

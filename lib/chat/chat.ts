@@ -1,11 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
-import type { Generation, Model, Tokenizer } from '../model/index.js';
+import type { Model, Tokenizer } from '../model/index.js';
 import { toLogitBias, toSignal } from '../model/requests.js';
-import { readChoice } from './choice.js';
+import { type ChoiceContext, readChoice } from './choice.js';
+import { BAN_BIAS } from './defaults.js';
 import type { Format } from './formats/format.js';
 import { formatOf } from './formats/index.js';
+import { DEADLINE_MS } from './limits.js';
 import { findMiss } from './miss.js';
 import { ReplyParser } from './parser.js';
 import { PromptThread, type TokenRoles } from './prompt-thread.js';
@@ -15,8 +17,7 @@ import type { ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './
 
 /** Each choice's seed is this far from the last, so that it is not also the seed of a request with `seed + 1`. */
 const SEED_STRIDE = 2 ** 32;
-/** The logit bias that bans a token. It cannot be -Infinity, since a bias must be finite. */
-const BAN_BIAS = -1e30;
+const DEFAULT_MEMORY_BYTES = 64 * 2 ** 20;
 
 /** A model that takes messages. It keeps no conversation, and its calls may overlap. */
 export class Chat implements AsyncDisposable {
@@ -43,10 +44,14 @@ export class Chat implements AsyncDisposable {
     check.integer('maxTokens', maxTokens, 1, Number.MAX_SAFE_INTEGER);
     if (seed !== undefined) check.integer('seed', seed, Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
     const signal = toSignal(generate.signal);
-    const { contextLength, cacheLength, vocabSize } = this.model.info;
+    const { contextLength, cacheLength, vocabSize, maxSequences } = this.model.info;
     const logitBias = Object.fromEntries(toLogitBias(generate.logitBias, vocabSize));
     const limit = Math.min(contextLength, cacheLength);
-    const prompt = await this.#thread.build(wanted, limit, limit < contextLength ? 'cache' : undefined);
+    const prompt = await this.#thread.build(wanted, {
+      limit,
+      limitName: limit < contextLength ? 'cache' : undefined,
+      signal,
+    });
     const { tokens, replyPrefix, generationPrompt } = prompt;
     if (prompt.banned !== undefined) logitBias[prompt.banned] = BAN_BIAS;
 
@@ -55,8 +60,8 @@ export class Chat implements AsyncDisposable {
     if (signal?.aborted) abort();
     signal?.addEventListener('abort', abort, { signal: own.signal });
     setMaxListeners(0, own.signal);
-    const generations = Array.from({ length: n }, (_, choice) =>
-      this.model.generate(tokens, {
+    const startChoice = (choice: number) =>
+      this.model.generateIn(own, tokens, {
         ...generate,
         // The first choice keeps the seed, so it equals the reply with `n: 1`. The others step towards zero and
         // past it, to stay safe integers.
@@ -72,9 +77,8 @@ export class Chat implements AsyncDisposable {
         grammar: prompt.grammar,
         logitBias,
         signal: own.signal,
-      }),
-    );
-    const first = generations[0] as Generation;
+      });
+    const first = startChoice(0);
     const counts: Usage = {
       promptTokens: tokens.length,
       cachedTokens: 0,
@@ -83,19 +87,23 @@ export class Chat implements AsyncDisposable {
     };
     const { parallelToolCalls } = wanted;
     const tools = wanted.mayCall ? wanted.tools : [];
-    const context = {
+    let isPrefilled = false;
+    const context: ChoiceContext = {
       tokenizer: this.model.tokenizer as Tokenizer,
       skippedTokens: this.#roles.skippedTokens,
       dropsSpace: this.#roles.addsSpace && !wanted.prefill,
       usage: counts,
-      remember: (reply: number[]) =>
+      generate: (choice) => (choice === 0 ? first : startChoice(choice)),
+      newParser: () => new ReplyParser(this.#format, { tools, replyPrefix, stop, parallelToolCalls }),
+      prefilled: () => {
+        if (!isPrefilled) this.#thread.rememberPrompt(wanted.scope, tokens);
+        isPrefilled = true;
+      },
+      remember: (reply) =>
         this.#thread.remember({ generationPrompt, tools: wanted.tools, tokens: Int32Array.from(reply) }),
     };
-    const sources = generations.map((generation, choice) => {
-      const parser = new ReplyParser(this.#format, { tools, replyPrefix, stop, parallelToolCalls });
-      return readChoice(choice, generation, parser, context);
-    });
-    const events = await merge(sources, () => own.abort());
+    const sources = Array.from({ length: n }, (_, choice) => readChoice(choice, context));
+    const events = await merge(sources, maxSequences, () => own.abort());
 
     const stream: ChatStream = {
       get usage() {
@@ -103,6 +111,9 @@ export class Chat implements AsyncDisposable {
       },
       get reuse() {
         return first.reuse;
+      },
+      get prefilled() {
+        return first.prefilled;
       },
       get miss() {
         return first.reuse && findMiss(first.reuse, prompt, wanted.messages);
@@ -120,11 +131,15 @@ export class Chat implements AsyncDisposable {
 
   /** The length of the request's prompt, even if it is too long for the model. */
   async countTokens(request: ChatRequest): Promise<number> {
-    const { tokens } = await this.#thread.build(toRequest(request).prompt, Infinity);
+    const { prompt, generate } = toRequest(request);
+    const { tokens } = await this.#thread.build(prompt, {
+      limit: Infinity,
+      signal: toSignal(generate.signal),
+    });
     return tokens.length;
   }
 
-  /** Ends the chat's thread. The model stays open. */
+  /** Ends the chat's threads. The model stays open. */
   close(): Promise<void> {
     return this.#thread.close();
   }
@@ -143,16 +158,20 @@ export async function openChat(model: Model, options: ChatOptions = {}): Promise
       'UNSUPPORTED',
       "the model has no tokenizer; give loadModel one with the option 'tokenizer'",
     );
-  const given = check.fields('options', options, ['template', 'memoryBytes']);
-  const { template = tokenizer.info.chatTemplate, memoryBytes = 64 * 2 ** 20 } = given;
+  const given = check.fields('options', options, ['template', 'memoryBytes', 'deadlineMs']);
+  const {
+    template = tokenizer.info.chatTemplate,
+    memoryBytes = DEFAULT_MEMORY_BYTES,
+    deadlineMs = DEADLINE_MS,
+  } = given;
   if (!template)
     throw new PagewiseError('UNSUPPORTED', 'the model has no chat template, so it is not a chat model');
   const source = check.string('template', template);
-  const thread = new PromptThread(
-    tokenizer,
-    source,
-    check.integer('memoryBytes', memoryBytes, 1, Number.MAX_SAFE_INTEGER),
-  );
+  const thread = new PromptThread(tokenizer, {
+    template: source,
+    memoryBytes: check.integer('memoryBytes', memoryBytes, 1, Number.MAX_SAFE_INTEGER),
+    deadlineMs: check.integer('deadlineMs', deadlineMs, 1),
+  });
   try {
     return new Chat(model, formatOf(source), thread, await thread.describe());
   } catch (error) {

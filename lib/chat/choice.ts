@@ -5,11 +5,18 @@ import type { Parsed, ReplyParser } from './parser.js';
 import type { TokenRoles } from './prompt-thread.js';
 import type { ChatEvent, SampledLogprob, TokenLogprob, Usage } from './types.js';
 
+/** More than any token has. */
+const STOP_SLACK_BYTES = 1024;
+
 export interface ChoiceContext extends Pick<TokenRoles, 'skippedTokens'> {
   tokenizer: Tokenizer;
   /** Whether the first token starts with a space that is no part of the text. */
   dropsSpace: boolean;
   usage: Usage;
+  generate(choice: number): Generation;
+  newParser(): ReplyParser;
+  /** Called with each choice's first token. */
+  prefilled(): void;
   remember(tokens: number[]): void;
 }
 
@@ -22,19 +29,25 @@ function describe(tokenizer: Tokenizer, token: number, { logprob, top }: Logprob
   return { ...named({ token, logprob }), top: top.map(named) };
 }
 
-/** The tokens that end before the stop string. The client gets no more than those. */
-function beforeStop(tokenizer: Tokenizer, tokens: number[], stop: string): number[] {
+/** The tokens that end before the stop string, which the last one completed. The client gets no more than those. */
+function beforeStop({ tokenizer, skippedTokens }: ChoiceContext, tokens: number[], stop: string): number[] {
+  const wanted = Buffer.from(stop);
+  let tail = Buffer.alloc(0);
   let kept = tokens.length;
-  while (kept > 0 && !tokenizer.decode(tokens.slice(kept)).includes(stop)) kept--;
+  // The text may have had bytes that are no UTF-8, so the search also ends once it is well past the string's length.
+  for (
+    const most = 2 * wanted.length + STOP_SLACK_BYTES;
+    kept > 0 && tail.length < most && !tail.includes(wanted);
+  ) {
+    const token = tokens[--kept] as number;
+    if (!skippedTokens.has(token)) tail = Buffer.concat([tokenizer.piece(token), tail]);
+  }
   return tokens.slice(0, kept);
 }
 
-export async function* readChoice(
-  choice: number,
-  generation: Generation,
-  parser: ReplyParser,
-  { tokenizer, skippedTokens, dropsSpace, usage, remember }: ChoiceContext,
-): AsyncGenerator<ChatEvent> {
+export async function* readChoice(choice: number, context: ChoiceContext): AsyncGenerator<ChatEvent> {
+  const { tokenizer, skippedTokens, dropsSpace, usage, remember } = context;
+  const [generation, parser] = [context.generate(choice), context.newParser()];
   const named = (event: Parsed): ChatEvent =>
     event.type === 'toolCall'
       ? { ...event, choice, id: `call_${randomUUID().replaceAll('-', '')}` }
@@ -43,7 +56,7 @@ export async function* readChoice(
   const tokens: number[] = [];
   try {
     for await (const token of generation) {
-      tokens.push(token);
+      if (tokens.push(token) === 1) context.prefilled();
       usage.completionTokens++;
       if (generation.logprobs)
         yield { type: 'logprob', choice, logprob: describe(tokenizer, token, generation.logprobs) };
@@ -55,7 +68,7 @@ export async function* readChoice(
     }
   } finally {
     // Remembered even after an abort, since a client may send the partial reply back in its next request.
-    if (tokens.length > 0) remember(parser.stop ? beforeStop(tokenizer, tokens, parser.stop) : tokens);
+    if (tokens.length > 0) remember(parser.stop ? beforeStop(context, tokens, parser.stop) : tokens);
   }
   const isCut = !parser.done && generation.finishReason === 'length';
   yield* [...parser.push(decoder.decode()), ...parser.end()].map(named);

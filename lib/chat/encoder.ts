@@ -1,5 +1,5 @@
-// Tokenizes text. The tokenizer runs on the model's worker, so text goes in short parts, which keeps a long
-// prompt from stalling the other requests.
+// Tokenizes text. All requests share the tokenizer's thread, so text goes in short parts, which keeps a long
+// prompt from stalling the others.
 import type { Tokenizer } from '../model/index.js';
 import { PromptTooLongError } from './errors.js';
 import { fragmentsOf } from './markers.js';
@@ -7,7 +7,7 @@ import { keyOf, type TokenCache } from './token-cache.js';
 
 /** In UTF-16 units. */
 const PART_LENGTH = 2 ** 15;
-/** How much goes to the tokenizer at once. The model's worker takes it all between two passes. */
+/** How much goes to the tokenizer at once. */
 const BATCH = { parts: 512, length: 2 * PART_LENGTH };
 /**
  * The longest run of letters, digits, whitespace or punctuation in one part. A tokenizer takes such a run as
@@ -76,14 +76,14 @@ export class Encoder {
   async encode(
     inputs: readonly TextOrTokens[],
     tokenCache: TokenCache,
-    scope: string,
-    limit: number,
+    { scope, limit, signal }: { scope: string; limit: number; signal?: AbortSignal },
   ): Promise<Int32Array[]> {
     let count = 0;
     let batch: { text: string; into: Int32Array[]; continues: boolean }[] = [];
     let batchLength = 0;
     const sendBatch = async (): Promise<void> => {
-      const encoded = await Promise.all(batch.map(({ text, continues }) => this.#encode(text, continues)));
+      signal?.throwIfAborted();
+      const encoded = batch.length > 0 ? await this.#encode(batch) : [];
       for (const [index, tokens] of encoded.entries()) {
         batch[index]?.into.push(tokens);
         count += tokens.length;
@@ -119,8 +119,11 @@ export class Encoder {
    * SentencePiece puts a space before a text, which is wrong for a part that continues one. So such a part is
    * encoded after a line break, whose tokens, with that space, are then dropped.
    */
-  async #encode(text: string, continues: boolean): Promise<Int32Array> {
-    if (!continues || !this.addsSpace) return this.#tokenizer.encode(text);
-    return (await this.#tokenizer.encode(`\n${text}`)).subarray(this.#lineLength);
+  async #encode(parts: readonly { text: string; continues: boolean }[]): Promise<Int32Array[]> {
+    const followsLine = parts.map(({ continues }) => continues && this.addsSpace);
+    const encoded = await this.#tokenizer.encodeAll(
+      parts.map(({ text }, i) => (followsLine[i] ? `\n${text}` : text)),
+    );
+    return encoded.map((tokens, i) => (followsLine[i] ? tokens.subarray(this.#lineLength) : tokens));
   }
 }

@@ -29,6 +29,12 @@ export interface Section {
   text: string;
 }
 
+/** Plain data, from which any thread can make its `Markers`. */
+export interface MarkerTokens {
+  tokens: ReadonlyMap<string, number>;
+  allowedInMessages: readonly string[];
+}
+
 export class Markers {
   /** Each marker's token, by its text. */
   readonly tokens: ReadonlyMap<string, number>;
@@ -39,7 +45,7 @@ export class Markers {
    * The markers are the control tokens, and any tag in the template that is a single token, since some
    * tokenizers do not mark those as special.
    */
-  static async of(tokenizer: Tokenizer, template: string, format: Format): Promise<Markers> {
+  static async find(tokenizer: Tokenizer, template: string, format: Format): Promise<MarkerTokens> {
     const tokens = new Map(tokenizer.info.controlTokens.map((token) => [tokenizer.decode([token]), token]));
     const allowedInMessages = format.allowedInMessages.filter((text) => !tokens.has(text));
     const tags = new Set([...(template.match(TAG) ?? []), ...format.markers, ...format.stops]);
@@ -49,10 +55,10 @@ export class Markers {
     });
     await Promise.all(lookups);
     for (const text of tokens.keys()) if ([...text].length < 2) tokens.delete(text);
-    return new Markers(tokens, allowedInMessages);
+    return { tokens, allowedInMessages };
   }
 
-  private constructor(tokens: Map<string, number>, allowedInMessages: readonly string[]) {
+  constructor({ tokens, allowedInMessages }: MarkerTokens) {
     this.tokens = tokens;
     const texts = [...tokens.keys()];
     this.#starts = new RegExp(`(${anyOf(texts)})`);

@@ -19,17 +19,16 @@ function explain({ reason, matched, layer }: Reuse): string {
 
 export function findMiss(
   reuse: Reuse,
-  { tokens, ends }: Prompt,
+  { tokens, ends, overlap }: Prompt,
   messages: readonly Message[],
 ): Miss | undefined {
   const { matched, reused, shifted, reason } = reuse;
-  // All that comes before the latest reply was the prompt of an earlier request.
+  // The cache may remember evicting a prompt that is no longer among the recent ones. All that comes before the
+  // latest reply was then the prompt of an earlier request.
   const reply = messages.findLastIndex(({ role }) => role === 'assistant');
-  const earlier = ends.reduce(
-    (most, { message, length }) => (message < reply ? Math.max(most, length) : most),
-    0,
-  );
-  const expected = Math.max(matched, reason === 'evicted' && reply < 0 ? tokens.length : earlier);
+  const earlier = ends.findLast(({ message }) => message < reply)?.length ?? tokens.length;
+  const evicted = reason === 'evicted' && overlap.common <= matched ? earlier : 0;
+  const expected = Math.max(matched, evicted, overlap.common + overlap.repeated);
   const lostTokens = expected - reused - shifted;
   if (lostTokens < WORTH_REPORTING_TOKENS) return undefined;
   const message = ends.find(({ length }) => length > matched)?.message ?? messages.length - 1;

@@ -2,14 +2,16 @@
 // generated for it, so that it hits the KV cache.
 import { PagewiseError } from '../errors.js';
 import type { Tokenizer } from '../model/index.js';
-import { compilePattern } from './constraint.js';
 import { concat, Encoder, type TextOrTokens } from './encoder.js';
 import { PromptTooLongError } from './errors.js';
-import { type Format, optional } from './formats/format.js';
+import type { Format } from './formats/format.js';
 import { formatOf } from './formats/index.js';
 import { fragmentsOf, Markers, type Section } from './markers.js';
+import { type Overlap, RecentPrompts } from './recent-prompts.js';
+import type { RunStep } from './render-pool.js';
+import type { Renderer, RendererSettings } from './renderer.js';
 import type { PromptRequest } from './request.js';
-import { ChatTemplate, type MessageEnd } from './template.js';
+import type { MessageEnd } from './template.js';
 import { canonicalReply, keyOf, TokenCache } from './token-cache.js';
 import type { Tool } from './types.js';
 
@@ -18,12 +20,17 @@ import type { Tool } from './types.js';
  * with the same marker as the whole reply.
  */
 const CLOSERS_TO_TRY = 3;
+/** Bounds the search for the marker that closes a message, which some templates never write. */
+const MAX_SECTIONS_TO_CLOSER = 1024;
+/** The share of the memory that is for recent prompts. The rest is for the tokens of texts and replies. */
+const RECENT_SHARE = 0.25;
 
 export interface Prompt {
   tokens: Int32Array;
   /** The length at which each message ends, in the order of the prompt. */
   ends: { message: number; length: number }[];
-  grammar: string | undefined;
+  grammar: Awaited<ReturnType<Renderer['compile']>> | undefined;
+  overlap: Overlap;
   /** A token that the reply must not have. */
   banned: number | undefined;
   /** What the reply's parser reads first. */
@@ -66,6 +73,7 @@ function splitAt(
 
 export class PromptBuilder {
   readonly tokenCache: TokenCache;
+  readonly recentPrompts: RecentPrompts;
   readonly stopTokens: number[];
   /** Control tokens that the parser does not look for. They are left out of a reply's text. */
   readonly skippedTokens: Set<number>;
@@ -74,34 +82,47 @@ export class PromptBuilder {
   readonly #format: Format;
   readonly #markers: Markers;
   readonly #encoder: Encoder;
-  readonly #template: ChatTemplate;
+  readonly #run: RunStep;
   /** The markers that may follow a reply in a later prompt. */
   readonly #closers: Set<string>;
 
-  static async of(tokenizer: Tokenizer, template: string, memoryBytes: number): Promise<PromptBuilder> {
+  static async of(
+    tokenizer: Tokenizer,
+    template: string,
+    memoryBytes: number,
+    startRenderer: (settings: RendererSettings) => Promise<RunStep>,
+  ): Promise<PromptBuilder> {
     const format = formatOf(template);
     const [markers, encoder] = await Promise.all([
-      Markers.of(tokenizer, template, format),
+      Markers.find(tokenizer, template, format),
       Encoder.of(tokenizer),
     ]);
-    return new PromptBuilder(tokenizer, template, format, markers, encoder, new TokenCache(memoryBytes));
+    const textOf = (token: number | undefined) => (token === undefined ? '' : tokenizer.decode([token]));
+    const special = {
+      bos_token: textOf(tokenizer.info.bosToken),
+      eos_token: textOf(tokenizer.info.eosToken),
+    };
+    const run = await startRenderer({ template, special, markers, addsSpace: encoder.addsSpace });
+    return new PromptBuilder(tokenizer, run, format, new Markers(markers), encoder, memoryBytes);
   }
 
   private constructor(
     tokenizer: Tokenizer,
-    template: string,
+    run: RunStep,
     format: Format,
     markers: Markers,
     encoder: Encoder,
-    tokenCache: TokenCache,
+    memoryBytes: number,
   ) {
-    this.tokenCache = tokenCache;
+    const recentBytes = Math.floor(RECENT_SHARE * memoryBytes);
+    this.tokenCache = new TokenCache(memoryBytes - recentBytes);
+    this.recentPrompts = new RecentPrompts(recentBytes);
     this.addsSpace = encoder.addsSpace;
     this.#tokenizer = tokenizer;
     this.#format = format;
     this.#markers = markers;
     this.#encoder = encoder;
-    this.#template = new ChatTemplate(template, tokenizer, format, markers);
+    this.#run = run;
 
     const { stopTokens, controlTokens } = tokenizer.info;
     const textOf = (token: number) => tokenizer.decode([token]);
@@ -114,13 +135,17 @@ export class PromptBuilder {
   }
 
   /** Throws `PromptTooLongError` as soon as it has counted more than `limit` tokens. */
-  async build(asked: PromptRequest, limit = Infinity): Promise<Prompt> {
+  async build(asked: PromptRequest, limit = Infinity, signal?: AbortSignal): Promise<Prompt> {
     // With `toolChoice: 'none'`, leaving the tools out would change the start of the prompt, and miss the whole
     // cached conversation. So they stay if banning one token rules out every call.
     const onlyShown = !asked.mayCall && asked.tools.length > 0;
     const banned = onlyShown ? this.#markers.tokens.get(this.#format.callOpener ?? '') : undefined;
     const request = onlyShown && banned === undefined ? { ...asked, tools: [] } : asked;
-    const { sections, messageEnds } = this.#template.render(request);
+    const { sections, messageEnds } = await this.#run(
+      "rendering the model's template",
+      (renderer) => renderer.render(request),
+      signal,
+    );
     const text = sections.map((section) => section.text).join('');
     let replyPrefix = this.#format.replyPrefix(text);
     const replyStart = text.length - replyPrefix.length;
@@ -138,7 +163,11 @@ export class PromptBuilder {
       throw new RangeError("messages give an empty prompt under the model's template");
 
     const { inputs, keys } = this.#lookUp(sections, request);
-    const encoded = await this.#encoder.encode(inputs, this.tokenCache, request.scope, limit);
+    const encoded = await this.#encoder.encode(inputs, this.tokenCache, {
+      scope: request.scope,
+      limit,
+      signal,
+    });
     const { addsBos, bosToken } = this.#tokenizer.info;
     const start = addsBos && bosToken !== undefined && encoded[0]?.[0] !== bosToken ? [bosToken] : [];
     const tokens = concat([Int32Array.from(start), ...encoded]);
@@ -169,7 +198,8 @@ export class PromptBuilder {
     return {
       tokens,
       ends,
-      grammar: await this.#grammar(request, text),
+      grammar: await this.#grammar(request, text, signal),
+      overlap: this.recentPrompts.overlapWith(request.scope, tokens),
       banned,
       replyPrefix,
       generationPrompt,
@@ -190,23 +220,20 @@ export class PromptBuilder {
     return keyOf(key, header, canonicalReply(reply, this.#format, tools));
   }
 
-  async #grammar(request: PromptRequest, prompt: string) {
-    const { tools, mayCall, required, schema, parallelToolCalls: parallel } = request;
+  async #grammar(
+    { messages: _, variables: __, ...constraints }: PromptRequest,
+    prompt: string,
+    signal?: AbortSignal,
+  ) {
+    const { required, schema } = constraints;
     if (required.length === 0 && !schema) return undefined;
     if (this.stopTokens.length === 0)
       throw new PagewiseError(
         'UNSUPPORTED',
         'schema and toolChoice need a token that ends a reply, and the model has none',
       );
-    const allowed =
-      required.length > 0 || !schema
-        ? { tools: required, answer: undefined, parallel }
-        : {
-            tools: mayCall ? tools : [],
-            answer: [this.addsSpace ? optional(' ') : '', { json: schema, isAnswer: true }],
-            parallel,
-          };
-    return compilePattern(this.#format.pattern(allowed, prompt), allowed.answer ? 'schema' : 'tools');
+    const what = required.length > 0 ? 'compiling the tools' : 'compiling the schema';
+    return this.#run(what, (renderer) => renderer.compile(constraints, prompt), signal);
   }
 
   /**
@@ -259,9 +286,9 @@ export class PromptBuilder {
       isReply
         ? this.#closers.has(marker)
         : !this.#format.markers.includes(marker) || this.#closers.has(marker);
-    let index = section + 1;
-    while (index < sections.length && !isEnd(sections[index] as Section)) index++;
-    return index;
+    const most = Math.min(sections.length, section + MAX_SECTIONS_TO_CLOSER);
+    for (let index = section + 1; index < most; index++) if (isEnd(sections[index] as Section)) return index;
+    return sections.length;
   }
 
   /** For a message that no marker closes: how many of a section's tokens lie wholly before `offset`. */

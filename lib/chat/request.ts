@@ -3,6 +3,7 @@ import * as check from '../checks.js';
 import type { GenerateOptions } from '../model/index.js';
 import { GENERATE_FIELDS } from '../model/requests.js';
 import { isObject } from './formats/schema-types.js';
+import { checkSize, MAX_CALLS, MAX_MESSAGES, MAX_TOOLS, MAX_VALUES, measureJson } from './limits.js';
 import type { JsonSchema, Message, Tool, ToolCall } from './types.js';
 
 /** What decides the prompt's tokens, and the grammar. */
@@ -73,8 +74,18 @@ function toMessage(at: string, value: unknown): Message {
   const common = { content: check.string(`${at}.content`, given.content), name: text('name') };
   if (role === 'tool') return { role, ...common, toolCallId: text('toolCallId') };
   if (role !== 'assistant') return { role, ...common };
-  const toolCalls = check.list(`${at}.toolCalls`, given.toolCalls ?? [], toCall);
+  const toolCalls = check.list(`${at}.toolCalls`, given.toolCalls ?? [], toCall, MAX_CALLS);
   return { role, ...common, reasoning: text('reasoning'), toolCalls };
+}
+
+function checkCalls(messages: readonly Message[]): void {
+  const calls = messages.flatMap((message) =>
+    message.role === 'assistant' ? (message.toolCalls ?? []) : [],
+  );
+  if (calls.length > MAX_CALLS)
+    throw new RangeError(`messages must have at most ${MAX_CALLS} tool calls, got ${calls.length}`);
+  if (calls.reduce((sum, call) => sum + measureJson(call.arguments).values, 0) > MAX_VALUES)
+    throw new RangeError(`messages must have at most ${MAX_VALUES} values in the arguments of their calls`);
 }
 
 function toTool(at: string, value: unknown): Tool {
@@ -125,8 +136,8 @@ export function toRequest(request: unknown): CheckedRequest {
     ...generate
   } = check.fields('request', request, FIELDS);
   const prompt: PromptRequest = {
-    messages: check.list('messages', messages, toMessage),
-    ...chooseTools(check.list('tools', tools, toTool), toolChoice),
+    messages: check.list('messages', messages, toMessage, MAX_MESSAGES),
+    ...chooseTools(check.list('tools', tools, toTool, MAX_TOOLS), toolChoice),
     // A named tool is called once.
     parallelToolCalls: check.boolean('parallelToolCalls', parallelToolCalls) && !isObject(toolChoice),
     schema: ifGiven('schema', schema, toObject),
@@ -141,6 +152,8 @@ export function toRequest(request: unknown): CheckedRequest {
     scope: check.string('scope', generate.scope ?? ''),
   };
   check.integer('messages.length', prompt.messages.length, 1);
+  checkCalls(prompt.messages);
+  checkSize({ tools: prompt.tools, schema: prompt.schema, templateVariables: prompt.variables });
   if (prompt.prefill && (prompt.schema || prompt.required.length > 0))
     throw new RangeError('prefill cannot go with a schema or a required tool');
   return {

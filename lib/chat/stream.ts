@@ -5,28 +5,36 @@ import type { AssistantMessage, ChatEvent, ChatStream, Choice, Completion, ToolC
 type Source = AsyncGenerator<ChatEvent>;
 
 /**
- * Starts every source, and gives their events as they come. It rejects if one is refused at once. A source is read
- * one event ahead, and `cancel` must end those that are waiting for the model.
+ * Runs the sources, `atOnce` at a time, and gives their events as they come. It rejects if one is refused at once.
+ * A source is read one event ahead, and `cancel` must end those that are waiting for the model.
  */
 export async function merge(
   sources: readonly Source[],
+  atOnce: number,
   cancel: () => void,
 ): Promise<AsyncIterableIterator<ChatEvent>> {
   const ready: [Source, ChatEvent][] = [];
+  const unstarted = [...sources];
   let running = sources.length;
   let failure: { error: unknown } | undefined;
   let wake = (): void => {};
   const pull = async (source: Source): Promise<void> => {
     try {
       const { done, value } = await source.next();
-      if (done) running--;
-      else ready.push([source, value]);
+      if (done) {
+        running--;
+        start(1);
+      } else ready.push([source, value]);
     } catch (error) {
       failure ??= { error };
     }
     wake();
   };
+  const start = (count: number) => {
+    for (const source of unstarted.splice(0, count)) void pull(source);
+  };
   const close = async (): Promise<IteratorResult<ChatEvent>> => {
+    unstarted.length = 0;
     cancel();
     await Promise.allSettled(sources.map((source) => source.return(undefined)));
     [running, ready.length, failure] = [0, 0, undefined];
@@ -40,7 +48,7 @@ export async function merge(
     throw error;
   };
 
-  for (const source of sources) void pull(source);
+  start(atOnce);
   // A model checks a request before it sends it to its worker, so any refusal has arrived by the next iteration
   // of the event loop.
   await setImmediate();

@@ -1,24 +1,20 @@
 // Messages to text, by the model's Jinja template, called as transformers calls it.
 import type { Template } from '@huggingface/jinja';
 import { PagewiseError } from '../errors.js';
-import type { Tokenizer } from '../model/index.js';
 import type { Format } from './formats/format.js';
-import { parseJson } from './formats/json-call.js';
 import { isObject } from './formats/schema-types.js';
 import { parseTemplate } from './jinja.js';
-import { BREAK, fragmentsOf, type Markers, type Section } from './markers.js';
+import { parseArguments } from './limits.js';
+import { fragmentsOf, type Markers, type Section } from './markers.js';
+import { renderInPieces, type TemplateMessage } from './pieces.js';
 import type { PromptRequest } from './request.js';
+import { SENTINEL, SENTINELS, sentinel, type Twins } from './sentinels.js';
 import type { AssistantMessage, Message, ToolCall } from './types.js';
 
 /** Claude Code starts its system prompt with this line, which is for Anthropic's API and changes in every request. */
 const BILLING_HEADER = /^x-anthropic-billing-header:.*\n*/;
-/**
- * A sentinel that is added to each message, to find where it ends in the rendered prompt. A message cannot
- * forge one: escaping puts a break only inside a marker, and no marker has this character.
- */
-const SENTINEL = `${BREAK}\uFDD2`;
-const SENTINELS = new RegExp(`${SENTINEL}(\\d+)\uFDD2`, 'g');
-const sentinel = (index: number) => `${SENTINEL}${index}\uFDD2`;
+/** The formats whose templates are known to suit `renderInPieces`, and to need it. */
+const SCANNING_FORMATS = ['gemma4', 'harmony'];
 
 /** Where the text of a message ends, or else the name of its last call. */
 export interface MessageEnd {
@@ -26,6 +22,12 @@ export interface MessageEnd {
   section: number;
   /** In UTF-16 units of the section's text. */
   offset: number;
+}
+
+/** The texts of the tokens that templates name. */
+export interface SpecialTexts {
+  bos_token: string;
+  eos_token: string;
 }
 
 export interface Rendered {
@@ -60,12 +62,16 @@ function oneCallEach(messages: readonly Message[]): Message[] {
     const calls = callsOf(message);
     if (calls.length < 2 && !moved.has(message)) result.push(message);
     if (calls.length < 2) continue;
-    const next = messages.slice(index + 1, index + 1 + calls.length);
+    const answers = new Map<string | undefined, Message[]>();
+    for (const other of messages.slice(index + 1, index + 1 + calls.length).reverse()) {
+      if (other.role !== 'tool' || moved.has(other)) continue;
+      const alike = answers.get(other.toolCallId) ?? [];
+      answers.set(other.toolCallId, alike);
+      alike.push(other);
+    }
     for (const [rank, call] of calls.entries()) {
       result.push({ ...(rank === 0 ? message : { content: '' }), role: 'assistant', toolCalls: [call] });
-      const answer = next.find(
-        (other) => other.role === 'tool' && other.toolCallId === call.id && !moved.has(other),
-      );
+      const answer = answers.get(call.id)?.pop();
       if (!answer) continue;
       moved.add(answer);
       result.push(answer);
@@ -81,7 +87,7 @@ export class ChatTemplate {
   readonly #variables: Record<string, unknown>;
   readonly #writes: { calls: boolean; system: boolean; laterSystem: boolean };
 
-  constructor(source: string, tokenizer: Tokenizer, format: Format, markers: Markers) {
+  constructor(source: string, special: SpecialTexts, format: Format, markers: Markers) {
     try {
       this.#template = parseTemplate(source);
     } catch (cause) {
@@ -93,14 +99,7 @@ export class ChatTemplate {
     }
     this.#format = format;
     this.#markers = markers;
-    const textOf = (token: number | undefined) => (token === undefined ? '' : tokenizer.decode([token]));
-    const { bosToken, eosToken } = tokenizer.info;
-    this.#variables = {
-      bos_token: textOf(bosToken),
-      eos_token: textOf(eosToken),
-      tools: null,
-      documents: null,
-    };
+    this.#variables = { ...special, tools: null, documents: null };
     this.#writes = {
       calls: source.includes('tool_calls'),
       system: this.#keepsSystemMessages('system', 'user'),
@@ -126,10 +125,13 @@ export class ChatTemplate {
       function: this.#format.declare?.(tool) ?? tool,
     }));
     const context = this.#markers.escapeAll({ ...variables, tools: declared.length > 0 ? declared : null });
-    const sections = this.#markers.split(this.#text(this.#arranged(messages), context));
     // Sentinels could change what a template does, so they go into a second rendering, used only to find
     // positions.
-    const measured = this.#markers.split(this.#text(this.#arranged(messages.map(withSentinel)), context));
+    const texts = this.#texts(
+      { plain: this.#arranged(messages), measured: this.#arranged(messages.map(withSentinel)) },
+      context,
+    );
+    const [sections, measured] = [this.#markers.split(texts.plain), this.#markers.split(texts.measured)];
     const messageEnds = new Map<number, MessageEnd>();
     for (const [section, { text }] of measured.entries()) {
       let removed = 0;
@@ -166,6 +168,20 @@ export class ChatTemplate {
     }
   }
 
+  #texts(messages: Twins<TemplateMessage[]>, context: object): Twins<string> {
+    if (SCANNING_FORMATS.includes(this.#format.name ?? '')) {
+      try {
+        const joined = renderInPieces(messages, (piece, isFirst) =>
+          this.#text(piece, isFirst ? context : { ...context, tools: null }),
+        );
+        if (joined) return joined;
+      } catch {
+        // The template may accept the whole conversation all the same, and otherwise refuses it below.
+      }
+    }
+    return { plain: this.#text(messages.plain, context), measured: this.#text(messages.measured, context) };
+  }
+
   #text(messages: object[], context: object): string {
     try {
       return this.#template.render({ ...this.#variables, ...context, messages, add_generation_prompt: true });
@@ -180,13 +196,13 @@ export class ChatTemplate {
    * Fits the messages to the template. Leading system and developer messages are merged into one. A system
    * message that the template would drop becomes a user message.
    */
-  #arranged(messages: readonly Message[]): object[] {
+  #arranged(messages: readonly Message[]): TemplateMessage[] {
     const result: Message[] = [];
     let lastWasSystem = false;
+    const systemMessages = messages.filter(isSystem).length;
     for (const message of messages) {
       const system = isSystem(message);
-      if (system && message.content === '' && messages.some((other) => other !== message && isSystem(other)))
-        continue;
+      if (system && message.content === '' && systemMessages > 1) continue;
       const last = result.at(-1);
       const isLeading = last === undefined || (result.length === 1 && last.role === 'system');
       const role = !system
@@ -209,8 +225,12 @@ export class ChatTemplate {
     });
   }
 
-  #assistant({ reasoning = '', toolCalls = [], ...message }: AssistantMessage): object {
-    const fields: Record<string, unknown> = message;
+  #assistant({
+    reasoning = '',
+    toolCalls = [],
+    ...message
+  }: AssistantMessage): TemplateMessage & Record<string, unknown> {
+    const fields: TemplateMessage & Record<string, unknown> = message;
     if (toolCalls.length > 0) fields.tool_calls = toolCalls.map((call) => this.#call(call));
     if (this.#format.name === 'harmony' && toolCalls.length > 0) {
       // Its template has one place for whatever comes before a call.
@@ -224,7 +244,7 @@ export class ChatTemplate {
     // are not an object, as from a reply that was cut short, must still reach the model, or the conversation
     // could not go on.
     const typed = fragmentsOf(json).join('');
-    const value = typed.trim() === '' ? {} : parseJson(typed);
+    const value = typed.trim() === '' ? {} : parseArguments(typed);
     const fields = this.#markers.escapeAll(isObject(value) ? value : { invalid_json: typed });
     return { id, type: 'function', function: { name, arguments: fields } };
   }

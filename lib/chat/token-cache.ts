@@ -4,8 +4,8 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Format } from './formats/format.js';
-import { parseJson } from './formats/json-call.js';
 import { isObject } from './formats/schema-types.js';
+import { parseArguments } from './limits.js';
 import { ReplyParser } from './parser.js';
 import type { Tool } from './types.js';
 
@@ -34,7 +34,7 @@ export function canonicalReply(reply: string, format: Format, tools: readonly To
     else if (event.type === 'toolArguments') (calls[event.index] as [string, string])[1] += event.text;
     else said[event.type] += event.text;
   }
-  const parsed = calls.map(([name, json]) => [name, parseJson(json) ?? json]);
+  const parsed = calls.map(([name, json]) => [name, parseArguments(json) ?? json]);
   return JSON.stringify([said.text.trim(), said.reasoning, parsed], sortKeys);
 }
 

@@ -120,6 +120,8 @@ export interface ChatStream extends AsyncIterable<ChatEvent> {
   /** What the cache had of the prompt. It is there by the first event, as is `miss`. */
   readonly reuse: Reuse | undefined;
   readonly miss: Miss | undefined;
+  /** How many of the prompt's tokens are in the cache so far, reused or computed. */
+  readonly prefilled: number;
   /** Reads the whole stream, in place of iterating. */
   collect(): Promise<Completion>;
 }
@@ -144,4 +146,6 @@ export interface ChatOptions {
   template?: string;
   /** Bounds what is remembered of earlier texts' tokens. Default 64 MiB. */
   memoryBytes?: number;
+  /** How long a request's template may take to render, and its schema to compile. Default 30 s. */
+  deadlineMs?: number;
 }

@@ -1,5 +1,6 @@
 // `pagewise chat`: a conversation in the terminal.
 import { createInterface } from 'node:readline';
+import { withSampling } from '../chat/defaults.js';
 import { openChat } from '../chat/index.js';
 import { loadModel } from '../gguf/index.js';
 import { Conversation, type Turn } from './chat-conversation.js';
@@ -57,8 +58,9 @@ export async function chat(args: string[]): Promise<void> {
   const model = await loadModel(await fileOf(options), options.load);
   try {
     const conversation = new Conversation(await openChat(model), options.system);
+    const reply = withSampling({ maxTokens: options.maxTokens }, model, options.sampling);
     const answer: Answer = async (message, signal) => {
-      const turn = await conversation.say(message, { ...options.reply, signal, onText: print });
+      const turn = await conversation.say(message, { ...reply, signal, onText: print });
       print(`\n${describe(turn)}\n\n`);
     };
     const given = options.messages.length > 0;

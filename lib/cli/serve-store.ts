@@ -1,45 +1,69 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { readdir, stat } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+// The server's store. It must work at the start, and the log says when it fails later, and when that is over.
+import { randomBytes } from 'node:crypto';
 import { Valkey } from 'iovalkey';
-import type { ModelOptions } from '../model/index.js';
-import { DiskStore, ValkeyStore } from '../store/index.js';
+import { DiskStore, type Store, ValkeyStore } from '../store/index.js';
 import type { Settings } from './serve-options.js';
 
-/** A folder's files, since weights may lie beside a graph under any name; or all the parts of a GGUF file. */
-async function filesOf(model: string): Promise<string[]> {
-  const inside = async (folder: string) => (await readdir(folder)).sort().map((name) => join(folder, name));
-  if ((await stat(model)).isDirectory()) return inside(model);
-  const whole = (path: string) => basename(path).replace(/-\d{5}(-of-\d{5}\.gguf)$/, '$1');
-  return (await inside(dirname(model))).filter((path) => whole(path) === whole(model));
+/** A nearly full disk takes some small records, so one of those ends a fault only after this long. */
+const CALM_MS = 30_000;
+const PROBE_MS = 10_000;
+
+/** Calls `warn` once when writes begin to fail, and once when they work again. */
+export function warningOfFaults(store: Store, warn: (message: string) => void): Store {
+  let fault: { bytes: number; at: number } | undefined;
+  return {
+    maxBytes: store.maxBytes,
+    get: (key) => store.get(key),
+    has: (key) => store.has(key),
+    delete: (key) => store.delete(key),
+    async set(key, record) {
+      const startedAt = performance.now();
+      try {
+        await store.set(key, record);
+      } catch (error) {
+        if (!fault)
+          warn(`the store cannot be written, so new prompts are not kept: ${(error as Error).message}`);
+        fault = { bytes: Math.max(record.length, fault?.bytes ?? 0), at: performance.now() };
+        throw error;
+      }
+      // A write that began before the last failure says nothing of now.
+      if (!fault || startedAt < fault.at) return;
+      if (record.length < fault.bytes && startedAt < fault.at + CALM_MS) return;
+      fault = undefined;
+      warn('the store can be written again');
+    },
+  };
 }
 
-/** A name would stay the same when the weights are replaced, so the files themselves are the identity. */
-async function identify(model: string): Promise<string> {
-  const hash = createHash('sha256');
-  for (const file of await filesOf(model)) {
-    if (!(await stat(file)).isFile()) continue;
-    for await (const chunk of createReadStream(file, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+async function probe(store: Store, name: string, ready?: Promise<void>): Promise<Store> {
+  const key = randomBytes(32).toString('hex');
+  try {
+    await ready;
+    await store.set(key, Buffer.from(key));
+    await store.delete(key);
+  } catch (cause) {
+    throw new Error(`${name} cannot be written: ${(cause as Error).message}`, { cause });
   }
-  return hash.digest('hex');
+  return store;
 }
 
-/** The options for `loadModel`, and what to call once the model has closed. */
-export async function openStore(
-  settings: Settings,
-  model: string,
-): Promise<{ options: ModelOptions; close(): void }> {
+/** `close` is for when the model has closed. */
+export async function openStore(settings: Settings): Promise<{ store?: Store; close(): void }> {
   const { 'store-dir': path, 'store-url': url } = settings;
-  if (path === undefined && url === undefined) return { options: {}, close: () => {} };
-  const modelId = await identify(model);
   if (path !== undefined) {
-    return {
-      options: { modelId, store: new DiskStore(path, { maxBytes: settings['store-mib'] * 2 ** 20 }) },
-      close: () => {},
-    };
+    const store = new DiskStore(path, { maxBytes: settings['store-mib'] * 2 ** 20 });
+    return { store: await probe(store, `--store-dir ${JSON.stringify(path)}`), close: () => {} };
   }
-  // With no offline queue, commands fail at once while Valkey is unreachable. The metrics count those failures.
-  const client = new Valkey(url as string, { enableOfflineQueue: false }).on('error', () => {});
-  return { options: { modelId, store: new ValkeyStore(client) }, close: () => client.disconnect() };
+  if (url === undefined) return { close: () => {} };
+  // With no offline queue, commands fail at once while Valkey is unreachable.
+  const client = new Valkey(url, { enableOfflineQueue: false, commandTimeout: PROBE_MS });
+  const ready = new Promise<void>((resolve, reject) => client.once('ready', resolve).on('error', reject));
+  const close = () => client.disconnect();
+  try {
+    // The URL may hold a password.
+    return { store: await probe(new ValkeyStore(client), `--store-url ${new URL(url).host}`, ready), close };
+  } catch (error) {
+    close();
+    throw error;
+  }
 }

@@ -1,80 +1,117 @@
 // `pagewise serve`.
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
-import { openChat } from '../chat/index.js';
+import { type Chat, openChat } from '../chat/index.js';
 import { show } from '../checks.js';
-import { isName, parseName } from '../gguf/hub/name.js';
+import { isName } from '../gguf/hub/name.js';
 import { loadModel as loadGguf } from '../gguf/index.js';
 import { defaultKvType } from '../model/default-type.js';
-import { obtainOnnx } from '../onnx/hub/obtain.js';
 import { loadModel as loadOnnx } from '../onnx/index.js';
+import { ChatSource } from '../server/chat-source.js';
 import { createServer } from '../server/server.js';
+import type { Store } from '../store/index.js';
 import { fileOf } from './model-file.js';
+import { toSampling } from './sampling-flags.js';
 import { readSettings, type Settings, usage } from './serve-options.js';
-import { openStore } from './serve-store.js';
+import { openStore, warningOfFaults } from './serve-store.js';
+import { TerminalLog } from './terminal-log.js';
 
 const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
 const SIGNALS = ['SIGINT', 'SIGTERM'];
 
-type ServeSettings = Settings & { model: string };
+/** The only folder that can be served is an ONNX model's. */
+function checkFolder(folder: string): string {
+  const names = readdirSync(folder).sort();
+  if (names.includes('model.onnx')) return folder;
+  const gguf = names.find((name) => name.endsWith('.gguf'));
+  const found = gguf
+    ? `with GGUF files; name one of them, such as ${show(gguf)}`
+    : names.some((name) => name.endsWith('.safetensors'))
+      ? "of safetensors weights; convert it with llama.cpp's convert_hf_to_gguf.py, or name its repository as owner/name"
+      : 'with no model.onnx and no GGUF file';
+  throw new RangeError(`--model ${JSON.stringify(folder)} is a folder ${found}`);
+}
 
 /** A GGUF file, or an ONNX model's folder. */
-async function obtain({ model, precision, python, 'models-dir': modelsDir }: ServeSettings): Promise<string> {
-  if (existsSync(model)) return basename(model) === 'model.onnx' ? dirname(model) : model;
-  if (!isName(model))
-    throw new RangeError(
-      `--model must be a folder or a file that exists, or a repository's owner/name, got ${show(model)}`,
-    );
-  // A tag, such as :Q4_K_M, names a GGUF file.
-  if (precision === undefined || parseName(model)?.tag) return fileOf({ model, modelsDir });
-  return obtainOnnx({ repo: model, precision, modelsDir, python });
+async function obtain(model: string, modelsDir: string): Promise<string> {
+  if (existsSync(model)) {
+    if (statSync(model).isDirectory()) return checkFolder(model);
+    return basename(model) === 'model.onnx' ? dirname(model) : model;
+  }
+  if (isName(model)) return fileOf({ model, modelsDir });
+  throw new RangeError(
+    `--model must be a folder or a file that exists, or a repository's owner/name, got ${show(model)}`,
+  );
+}
+
+async function openModel(path: string, isFolder: boolean, settings: Settings, store?: Store): Promise<Chat> {
+  const { 'kv-type': type = defaultKvType(), 'cache-mib': cacheMib } = settings;
+  const options = {
+    store,
+    maxBytes: cacheMib === undefined ? ('auto' as const) : cacheMib * 2 ** 20,
+    keyType: type,
+    valueType: type,
+    threads: settings.threads,
+    maxSequences: settings['max-sequences'],
+    maxQueue: settings['max-queue'],
+  };
+  const model = await (isFolder ? loadOnnx(path, { ...options, tokenizer: path }) : loadGguf(path, options));
+  try {
+    return await openChat(model);
+  } catch (error) {
+    await model.close();
+    throw error;
+  }
+}
+
+function describe({ model, toolFormat }: Chat) {
+  const { contextLength, cacheLength } = model.info;
+  const cacheMib = Math.round(model.stats().maxBytes / 2 ** 20);
+  const tools = toolFormat ? `tools as ${toolFormat}` : 'no tools';
+  const remedy = cacheLength < contextLength ? ' (see --cache-mib)' : '';
+  const cache = `a cache of ${cacheMib} MiB for ${cacheLength}${remedy}`;
+  const message = `model loaded: a context of ${contextLength} tokens, ${cache}, ${tools}`;
+  return { facts: { contextLength, cacheLength, cacheMib, toolFormat }, message };
 }
 
 /** Serves until SIGINT or SIGTERM. Then requests in progress fail, and the store is flushed. */
-export async function serve(settings: ServeSettings): Promise<void> {
+async function serve(settings: Settings): Promise<void> {
   process.env.ORT_DISABLE_TELEMETRY ??= '1';
-  const path = await obtain(settings);
-  const { 'kv-type': type = defaultKvType() } = settings;
-  const isFolder = statSync(path).isDirectory();
-  const store = await openStore(settings, path);
-  const closers: (() => unknown)[] = [store.close];
+  const { model = DEFAULT_MODEL, host, port } = settings;
+  const sampling = toSampling(settings);
+  const opened = await openStore(settings);
+  const closers: (() => unknown)[] = [opened.close];
   try {
-    const options = {
-      ...store.options,
-      maxBytes: settings['cache-mib'] * 2 ** 20,
-      keyType: type,
-      valueType: type,
-      threads: settings.threads,
-      maxSequences: settings['max-sequences'],
-      maxQueue: settings['max-queue'],
-    };
-    const model = await (isFolder
-      ? loadOnnx(path, { ...options, tokenizer: path })
-      : loadGguf(path, options));
-    closers.unshift(() => model.close());
-    const chat = await openChat(model);
-    closers.push(() => chat.close());
+    const path = await obtain(model, settings['models-dir']);
+    const isFolder = statSync(path).isDirectory();
+    // The store is first written after a request, when there is a server.
+    const store = opened.store && warningOfFaults(opened.store, (message) => server.log.warn(message));
+    const source = await ChatSource.of(() => openModel(path, isFolder, settings, store));
+    closers.unshift(() => source.close());
+    const terminal = process.stdout.isTTY ? new TerminalLog(process.stdout) : undefined;
     const server = createServer({
-      chat,
-      name: existsSync(settings.model) ? basename(resolve(path)) : settings.model,
+      source,
+      name: existsSync(model) ? basename(resolve(path)) : model,
       maxBodyBytes: settings['max-body-kib'] * 1024,
-      apiKey: settings['api-key'],
+      apiKeys: settings['api-key'],
+      allowedHosts: [host, ...(settings['allow-host'] ?? [])],
+      corsOrigins: settings['cors-origin'],
+      sampling,
       shift: settings.shift,
+      log: terminal,
+      prefilling: terminal?.prefilling,
     });
-    closers.push(() => server.close());
+    closers.push(
+      () => server.close(),
+      () => terminal?.close(),
+    );
     const stopped = new Promise((stop) => {
       for (const signal of SIGNALS) process.once(signal, stop);
     });
-    const { contextLength, cacheLength } = model.info;
-    const facts = {
-      [isFolder ? 'folder' : 'file']: path,
-      contextLength,
-      cacheLength,
-      toolFormat: chat.toolFormat,
-    };
-    server.log.info(facts, 'model loaded');
-    await server.listen({ host: settings.host, port: settings.port });
-    await stopped;
+    const { facts, message } = describe(source.latest);
+    server.log.info({ [isFolder ? 'folder' : 'file']: path, ...facts }, message);
+    await server.listen({ host, port });
+    await Promise.race([stopped, source.supervise(server.log)]);
   } finally {
     for (const close of closers) await close();
   }
@@ -82,7 +119,7 @@ export async function serve(settings: ServeSettings): Promise<void> {
 
 export async function serveCommand(args: string[]): Promise<void> {
   const settings = readSettings(args);
-  if (settings) return serve({ ...settings, model: settings.model ?? DEFAULT_MODEL });
+  if (settings) return serve(settings);
   console.log(
     usage(`usage: pagewise serve [options]\n\nServes ${DEFAULT_MODEL}, or the model that --model names.`),
   );

@@ -1,27 +1,11 @@
 // The GGUF engine: llama.cpp runs the model's graph, and pagewise the attention.
-import type { EngineTokenizer, LoadEngine } from '../model/engine.js';
-import { checkModelFile } from './file.js';
+import type { LoadEngine } from '../model/engine.js';
+import { entryOf } from '../model/entry.js';
+import { Contention, usageSoFar } from './contention.js';
+import { checkModelFiles } from './file.js';
 import { Forward } from './forward.js';
 import { findLibraries } from './libraries.js';
-import { type EngineHandle, type EngineInfo, native } from './native.js';
-
-function tokenizerOf(engine: EngineHandle): EngineTokenizer | undefined {
-  const info = native.tokenizerInfo(engine);
-  if (info === undefined) return undefined;
-  const { chatTemplate, bosToken, eosToken, addsBos, stopTokens, controlTokens } = info;
-  return {
-    info: {
-      chatTemplate,
-      bosToken,
-      eosToken,
-      addsBos,
-      stopTokens: [...stopTokens],
-      controlTokens: [...controlTokens],
-    },
-    encode: (text, { addSpecial, parseSpecial }) => native.tokenize(engine, text, addSpecial, parseSpecial),
-    piece: (token) => native.tokenPiece(engine, token),
-  };
-}
+import { type EngineInfo, native } from './native.js';
 
 /**
  * What stored bytes depend on beside the weights. Conversion to GGUF reorders the columns of some models' keys,
@@ -31,21 +15,24 @@ function storedFormat({ layers, llamaVersion }: EngineInfo): string {
   return layers.some((layer) => 'stateBytes' in layer) ? `gguf, llama.cpp ${llamaVersion}` : 'gguf';
 }
 
-export const loadEngine: LoadEngine = async (settings, makeCache) => {
-  const path = await checkModelFile(settings.path);
+export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
+  const parts = await checkModelFiles(settings.path);
+  await watch(parts);
   const { folder, files } = findLibraries();
   native.loadLlama(folder, files);
   const { chunkTokens, maxSequences, threads } = settings;
   const engine = native.openEngine(
-    path,
+    parts[0],
     Math.min(chunkTokens + maxSequences, 2 ** 30),
     maxSequences,
     threads,
   );
   try {
     const engineInfo = native.describeEngine(engine);
-    const cache = makeCache(engineInfo.layers, storedFormat(engineInfo));
+    const cache = makeCache({ ...engineInfo, stateFormat: storedFormat(engineInfo) });
     const forward = new Forward(engine, engineInfo, cache);
+    const vocabulary = native.shareVocabulary(engine);
+    const contention = new Contention(threads);
     return {
       cache,
       vocabSize: engineInfo.vocabSize,
@@ -53,8 +40,18 @@ export const loadEngine: LoadEngine = async (settings, makeCache) => {
       stepTokens: engineInfo.stepTokens,
       maxSequences: engineInfo.maxSequences,
       unpackedBecause: engineInfo.unpackedBecause,
-      tokenizer: tokenizerOf(engine),
-      run: async (rows, abandoned) => (abandoned() ? new Map() : forward.run(rows)),
+      tokenizer:
+        vocabulary === undefined
+          ? undefined
+          : { entry: entryOf('tokenizer-worker', import.meta.url), data: vocabulary },
+      async run(rows, abandoned) {
+        if (abandoned()) return new Map();
+        native.setThreads(engine, contention.threads);
+        const before = usageSoFar();
+        const logits = forward.run(rows);
+        contention.record(before, usageSoFar());
+        return logits;
+      },
       close: () => native.closeEngine(engine),
     };
   } catch (error) {

@@ -22,12 +22,16 @@ async function checkMagic(path: string): Promise<void> {
   }
 }
 
-/** The file to give llama.cpp: for any part of a split model, the first. */
-export async function checkModelFile(path: string): Promise<string> {
+/** The model's files in order, given any part of a split model. */
+export async function checkModelFiles(path: string): Promise<[first: string, ...others: string[]]> {
   await checkMagic(path);
   const count = PART.exec(path)?.[1];
-  if (count === undefined) return path;
+  if (count === undefined) return [path];
   const part = (number: number) => path.replace(PART, `-${String(number).padStart(5, '0')}-of-${count}.gguf`);
-  for (let number = 1; number <= Number(count); number++) await checkMagic(part(number));
-  return part(1);
+  const parts: [string, ...string[]] = [
+    part(1),
+    ...Array.from({ length: Number(count) - 1 }, (_, i) => part(i + 2)),
+  ];
+  for (const file of parts) await checkMagic(file);
+  return parts;
 }

@@ -6,6 +6,7 @@ import type { Layer } from '../index.js';
 declare const kind: unique symbol;
 
 export type EngineHandle = { readonly [kind]: 'engine' };
+type VocabularyHandle = { readonly [kind]: 'vocabulary' };
 
 export interface EngineInfo {
   layers: Layer[];
@@ -32,6 +33,7 @@ interface NativeTokenizerInfo {
   addsBos: boolean;
   stopTokens: Int32Array;
   controlTokens: Int32Array;
+  suppressedTokens: Int32Array;
 }
 
 interface LlamaBinding {
@@ -42,9 +44,21 @@ interface LlamaBinding {
   describeEngine(engine: EngineHandle): EngineInfo;
   /** Writes the logits of the rows that want them one after another, and commits nothing. */
   runPass(engine: EngineHandle, graphs: Graph[], logits: Float32Array): void;
-  tokenizerInfo(engine: EngineHandle): NativeTokenizerInfo | undefined;
-  tokenize(engine: EngineHandle, text: string, addSpecial: boolean, parseSpecial: boolean): Int32Array;
-  tokenPiece(engine: EngineHandle, token: number): Uint8Array;
+  /** For the passes from now on, up to the number that it was opened with. */
+  setThreads(engine: EngineHandle, threads: number): void;
+  /** A number with which any thread can open the vocabulary, if the file has one. */
+  shareVocabulary(engine: EngineHandle): number | undefined;
+  /** The model's memory stays until the handle has been collected. */
+  openVocabulary(shared: number): VocabularyHandle;
+  readMetadata(vocabulary: VocabularyHandle, key: string): string | undefined;
+  tokenizerInfo(vocabulary: VocabularyHandle): NativeTokenizerInfo;
+  tokenize(
+    vocabulary: VocabularyHandle,
+    text: string,
+    addSpecial: boolean,
+    parseSpecial: boolean,
+  ): Int32Array;
+  tokenPiece(vocabulary: VocabularyHandle, token: number): Uint8Array;
 }
 
 export const native = addon as typeof addon & LlamaBinding;

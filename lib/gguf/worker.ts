@@ -2,4 +2,4 @@
 import { runWorker } from '../model/worker-main.js';
 import { loadEngine } from './engine.js';
 
-await runWorker(loadEngine);
+runWorker(loadEngine);

@@ -1,5 +1,6 @@
-// What an engine gives the scheduler. All of it lives on the thread that owns the cache.
+// What an engine gives the scheduler. All of it but the tokenizer lives on the thread that owns the cache.
 import type { CacheOptions, KvCache, Layer, Sequence } from '../index.js';
+import type { RecommendedSampling } from './recommended.js';
 
 export interface ForwardRow {
   sequence: Sequence;
@@ -29,9 +30,16 @@ export interface TokenizerInfo {
 
 export interface EngineTokenizer {
   readonly info: TokenizerInfo;
+  readonly sampling?: RecommendedSampling;
   encode(text: string, options: Required<EncodeOptions>): Int32Array;
   /** A token's bytes, which may be part of a character. A control token gives its text. */
   piece(token: number): Uint8Array;
+}
+
+/** A worker file that calls `runTokenizer`, and the plain data that it needs. */
+export interface TokenizerSource {
+  entry: URL;
+  data: unknown;
 }
 
 export interface Engine {
@@ -48,7 +56,7 @@ export interface Engine {
   /** Whether `run` yields to the event loop while it works. If not, the scheduler yields between passes. */
   readonly yields?: boolean;
   /** The tokenizer in the model's file. The option `tokenizer` replaces it. */
-  tokenizer?: EngineTokenizer;
+  readonly tokenizer?: TokenizerSource;
   /**
    * Commits the rows' tokens, and returns the last token's logits for each row that wants them, which need
    * last only until the next pass. If it throws, or `abandoned` turns true and it returns nothing, every
@@ -63,17 +71,31 @@ export interface EngineSettings {
   /** Absolute. */
   path: string;
   /** The caller's cache options, which are not checked until `makeCache`. */
-  cache: Omit<CacheOptions, 'layers' | 'store'>;
+  cache: Omit<CacheOptions, 'layers' | 'store' | 'maxBytes'>;
   /** How many threads the dense layers may use. */
   threads: number;
   chunkTokens: number;
   maxSequences: number;
 }
 
-/**
- * Makes the model's cache, with the caller's options and store. `stateFormat` names whatever else the stored
- * bytes depend on, such as the version of the library that wrote a recurrent state.
- */
-export type MakeCache = (layers: readonly Layer[], stateFormat?: string) => KvCache;
+export interface CacheNeeds {
+  layers: readonly Layer[];
+  contextLength: number;
+  /** Whatever else the stored bytes depend on, such as the version of the library that wrote a recurrent state. */
+  stateFormat?: string;
+}
 
-export type LoadEngine = (settings: EngineSettings, makeCache: MakeCache) => Promise<Engine>;
+/** Makes the model's cache, with the caller's options and store. */
+export type MakeCache = (needs: CacheNeeds) => KvCache;
+
+/**
+ * An engine calls this before it reads its weights or makes its cache. The model fails if one of `files` is
+ * overwritten later. A store knows the model by the bytes of `identity`, which by default are the same files.
+ */
+export type WatchFiles = (files: readonly string[], identity?: readonly string[]) => Promise<void>;
+
+export type LoadEngine = (
+  settings: EngineSettings,
+  makeCache: MakeCache,
+  watch: WatchFiles,
+) => Promise<Engine>;

@@ -1,6 +1,6 @@
 // Starts a module of this package by its file, which is TypeScript in a checkout that runs from source.
 import { extname } from 'node:path';
-import { Worker } from 'node:worker_threads';
+import { Worker, type WorkerOptions } from 'node:worker_threads';
 
 /** `name` has no extension, and `base` is the caller's `import.meta.url`. */
 export function entryOf(name: string, base: string): URL {
@@ -12,8 +12,8 @@ export function flagsFor(entry: URL): string[] {
   return entry.pathname.endsWith('.ts') ? ['--import', import.meta.resolve('tsx')] : [];
 }
 
-export function newWorker(entry: URL, workerData?: unknown): Worker {
-  const options = { workerData, execArgv: [] };
+export function newWorker(entry: URL, given: WorkerOptions = {}): Worker {
+  const options = { ...given, execArgv: [] };
   if (!entry.pathname.endsWith('.ts')) return new Worker(entry, options);
   // A worker does not inherit its parent's TypeScript loader.
   const loader = JSON.stringify(import.meta.resolve('tsx/esm/api'));

@@ -1,8 +1,10 @@
 import { fork } from 'node:child_process';
 import type { Socket } from 'node:net';
-import { PagewiseError } from '../errors.js';
+import type { PagewiseError } from '../errors.js';
 import { entryOf, flagsFor } from './entry.js';
-import type { Host, Message } from './protocol.js';
+import type { Host, Piped } from './protocol.js';
+import type { Channel } from './rpc.js';
+import { WorkerDiedError } from './thread.js';
 
 /** How much of the end of the child's stderr goes into the error. */
 const STDERR_TAIL_LENGTH = 2000;
@@ -29,17 +31,23 @@ export function processHost(entry: URL, env: NodeJS.ProcessEnv = {}): Host {
   });
 
   const exited = new Promise<PagewiseError>((resolve) => {
-    const fail = (what: string) => resolve(new PagewiseError('MODEL_FAILED', `the model's process ${what}`));
+    const fail = (what: string) => resolve(new WorkerDiedError(`the model's process ${what}`));
     child.on('error', (error) => fail(`did not start: ${error.message}`));
     child.once('close', (status, signal) => {
       const how = signal ? `was ended by ${signal}` : `exited with status ${status}`;
       fail(stderrTail.trim() ? `${how}: ${stderrTail.trim()}` : how);
     });
   });
-  return {
+  const channelNamed = (channel: Piped['channel']): Channel => ({
     // A send fails only if the child has died, and `exited` reports that.
-    send: (message) => child.connected && child.send(message, () => {}),
-    listen: (listener) => child.on('message', (message) => listener(message as Message)),
+    post: (message) => child.connected && child.send({ channel, message } satisfies Piped, () => {}),
+    // Under `node --watch`, Node sends messages of its own, which have no channel.
+    listen: (listener) =>
+      child.on('message', (piped: Piped) => piped.channel === channel && listener(piped.message)),
+  });
+  return {
+    engine: channelNamed('engine'),
+    tokenizer: channelNamed('tokenizer'),
     keepAlive: (isKept) => {
       for (const handle of [child, child.channel, stderr]) handle?.[isKept ? 'ref' : 'unref']();
     },

@@ -1,20 +1,23 @@
 // What passes between a Model and the worker that runs its engine.
-import {
-  type CacheOptions,
-  type CacheStats,
-  type LayerExplanation,
-  type OpenOptions,
+import type { MessagePort } from 'node:worker_threads';
+import type {
+  CacheOptions,
+  CacheStats,
+  LayerExplanation,
+  OpenOptions,
   PagewiseError,
-  type Reuse,
+  Reuse,
 } from '../index.js';
 import type { Store } from '../store/store.js';
+import type { Binding } from './bound-store.js';
 import type { EncodeOptions, TokenizerInfo } from './engine.js';
+import type { RecommendedSampling } from './recommended.js';
+import type { Channel, SerializedError } from './rpc.js';
 import type { Logprobs, Sampling } from './sampler.js';
 
-/** The first thing sent to a worker. */
 export interface Settings {
   path: string;
-  cache: Omit<CacheOptions, 'layers' | 'store'>;
+  cache: Omit<CacheOptions, 'layers' | 'store' | 'maxBytes'> & { maxBytes?: number | 'auto' };
   /** The store itself stays with the caller. */
   store: Pick<Store, 'maxBytes'> | undefined;
   /** A folder with the tokenizer's files. */
@@ -29,16 +32,20 @@ export interface ModelInfo {
   readonly contextLength: number;
   /** The longest sequence that the cache can hold when it holds no other. */
   readonly cacheLength: number;
+  /** The most requests that run together: the option, or the engine's own limit. */
+  readonly maxSequences: number;
   /** What `KvCache.explain` says. */
   readonly layers: readonly LayerExplanation[];
   /** Why sequences run one after another instead of packed together, if they do. */
   readonly unpackedBecause: string | undefined;
+  /** What the model's files recommend. `generate` does not apply it by itself. */
+  readonly sampling: Readonly<RecommendedSampling>;
 }
 
 export interface ModelStats extends CacheStats {
   /** Requests that have a sequence in the cache. */
   running: number;
-  /** Requests that wait for room, preempted ones included. */
+  /** Requests that wait for room or for their reader, preempted ones included. */
   waiting: number;
   preemptions: number;
   /** Forward passes. */
@@ -48,6 +55,8 @@ export interface ModelStats extends CacheStats {
 
 export interface Request {
   id: number;
+  /** Requests of one group share the slots as if they were one. */
+  group: number;
   prompt: Int32Array;
   open: Omit<OpenOptions, 'media'>;
   /** Left out to get the prompt's logits. */
@@ -64,41 +73,18 @@ export type FinishReason = 'stop' | 'length';
 
 export type Event =
   | { kind: 'opened'; id: number; reuse: Reuse }
+  /** So many tokens of the prompt are in the cache, which is not yet all. */
+  | { kind: 'progress'; id: number; length: number }
   | { kind: 'token'; id: number; token: number; logprobs?: Logprobs }
   | {
       kind: 'ended';
       id: number;
       reason?: FinishReason;
       logits?: Float32Array;
-      encoded?: Int32Array;
       error?: SerializedError;
     };
 
-export interface StoreCall {
-  kind: 'call';
-  id: number;
-  method: Exclude<keyof Store, 'maxBytes'>;
-  key: string;
-  record?: Uint8Array;
-}
-
-export interface StoreAnswer {
-  kind: 'answer';
-  id: number;
-  result?: unknown;
-  error?: SerializedError;
-}
-
-export type Command =
-  | { kind: 'submit'; request: Request }
-  | { kind: 'cancel'; id: number }
-  | { kind: 'flush'; id: number; strict: boolean }
-  | { kind: 'encode'; id: number; text: string; options: Required<EncodeOptions> }
-  | { kind: 'close' }
-  | StoreAnswer;
-
 export interface Report {
-  kind: 'report';
   events: Event[];
   stats: ModelStats;
 }
@@ -111,48 +97,53 @@ export interface Vocabulary {
 }
 
 export interface Loaded {
-  kind: 'loaded';
   info: ModelInfo;
   stats: ModelStats;
   vocabulary: Vocabulary | undefined;
+  /** Set if the store knows the model by a name, and not by its weights' hash. */
+  binding: Binding | undefined;
 }
 
-export interface LoadFailed {
-  kind: 'refused';
-  error: SerializedError;
+/** `load` comes first, and after a failure only `close`. */
+export interface WorkerCalls {
+  load(settings: Settings): Promise<Loaded>;
+  submit(request: Request): void;
+  cancel(id: number): void;
+  pause(id: number, isPaused: boolean): void;
+  flush(strict: boolean): Promise<void>;
+  /** It is never answered: the worker exits. */
+  close(): Promise<void>;
 }
 
-/** From the worker. The first is `loaded` or `refused`. */
-export type Message = Loaded | LoadFailed | Report | StoreCall;
+export interface CallerCalls extends Omit<Store, 'maxBytes'> {
+  report(report: Report): void;
+}
+
+export interface TokenizerCalls {
+  encode(texts: readonly string[], options: Required<EncodeOptions>): Int32Array[];
+}
+
+export interface WorkerData<Data = unknown> {
+  /** The engine's own. */
+  data: Data;
+  /** For the tokenizer's thread. */
+  tokenizerPort: MessagePort;
+}
+
+export const CHANNELS = ['engine', 'tokenizer'] as const;
+
+/** A message on the pipe to a model's process, which carries both channels. */
+export interface Piped {
+  channel: (typeof CHANNELS)[number];
+  message: unknown;
+}
 
 /** The caller's end of a worker, which runs in this process or in a child. */
-export interface Host {
-  /** Does nothing once the worker has gone. */
-  send(message: Settings | Command): void;
-  listen(listener: (message: Message) => void): void;
+export interface Host extends Record<Piped['channel'], Channel> {
   /** Sets whether the worker keeps this process alive, as `ref` and `unref` do. */
   keepAlive(isKept: boolean): void;
   /**
    * Resolves once the worker has exited and its last message is in, with the error for requests still pending.
    */
   readonly exited: Promise<PagewiseError>;
-}
-
-/** An error as plain data, since structured cloning would lose its `code`. */
-export interface SerializedError {
-  name: string;
-  message: string;
-  code?: string;
-}
-
-export function serializeError(error: unknown): SerializedError {
-  const { name = 'Error', message = String(error), code } = error as Partial<SerializedError>;
-  return { name, message, code };
-}
-
-export function deserializeError({ name, message, code }: SerializedError): Error {
-  if (name === 'PagewiseError' && code) return new PagewiseError(code, message);
-  if (name === 'TypeError') return new TypeError(message);
-  if (name === 'RangeError') return new RangeError(message);
-  return Object.assign(new Error(message), code && { code });
 }

@@ -59,7 +59,7 @@ export const GENERATE_FIELDS = [
 
 type Given = { readonly [Name in (typeof GENERATE_FIELDS)[number]]?: unknown };
 
-export interface CheckedRequest extends Omit<Request, 'id'> {
+export interface CheckedRequest extends Omit<Request, 'id' | 'group'> {
   signal: AbortSignal | undefined;
 }
 

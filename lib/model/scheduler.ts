@@ -2,10 +2,13 @@
 // token budget among the running ones, and preempts if the cache has no room.
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
+import { CommonPrefixes } from './common-prefixes.js';
 import type { Engine, ForwardRow } from './engine.js';
 import type { Grammars } from './grammar.js';
 import { Job } from './job.js';
-import { type Event, type ModelStats, type Report, type Request, serializeError } from './protocol.js';
+import type { Event, ModelStats, Report, Request } from './protocol.js';
+import { serializeError } from './rpc.js';
+import { Turns } from './turns.js';
 
 /** A request is admitted only if it and every running one would have room for this many more tokens. */
 const HEADROOM_TOKENS = 16;
@@ -43,6 +46,12 @@ export class Scheduler {
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
+  readonly #common = new CommonPrefixes();
+  readonly #turns = new Turns();
+  /** Jobs whose tokens nobody reads. They give up their slots, and their pages stay cached. */
+  readonly #paused = new Set<Job>();
+  /** Every job that has not ended, by its id. */
+  readonly #jobs = new Map<number, Job>();
   /** Sequences that have closed, and keep their pages until the store has them. */
   readonly #saving = new Set<Promise<void>>();
   #events: Event[] = [];
@@ -67,22 +76,33 @@ export class Scheduler {
       ...this.#cache.stats(),
       ...this.#counts,
       running: this.#running.size,
-      waiting: this.#prefetching.size + this.#waiting.length,
+      waiting: this.#jobs.size - this.#running.size,
     };
   }
 
   submit(request: Request): void {
     const job = new Job(request, this.#grammars);
-    if (this.#hasStore) this.#prefetching.set(job, false);
-    else this.#enqueue(job);
-    this.#sendReport();
+    this.#jobs.set(request.id, job);
+    this.#accept(job);
   }
 
-  /** Waits for the pending saves and then sends a report. With an `id`, that report answers a `flush` command. */
-  async flushStore(id?: number, strict = false): Promise<void> {
-    const error = await this.#cache.flush({ strict }).then(() => undefined, serializeError);
-    if (id !== undefined) this.#events.push({ kind: 'ended', id, error });
-    this.#sendReport();
+  /** Waits for the pending saves and then sends a report. */
+  async flushStore(strict = false): Promise<void> {
+    await this.#cache.flush({ strict }).finally(() => this.#sendReport());
+  }
+
+  /** A running request pauses after the current pass. */
+  pause(id: number, isPaused: boolean): void {
+    const job = this.#jobs.get(id);
+    if (!job) return;
+    if (isPaused) this.#paused.add(job);
+    if (this.#running.has(job)) {
+      if (!isPaused) this.#paused.delete(job);
+    } else if (isPaused) {
+      this.#release(job);
+    } else if (this.#paused.delete(job)) {
+      this.#accept(job);
+    }
   }
 
   /**
@@ -90,9 +110,7 @@ export class Scheduler {
    * whole batch.
    */
   cancel(id: number): void {
-    const job = [...this.#prefetching.keys(), ...this.#waiting, ...this.#running.keys()].find(
-      ({ request }) => request.id === id,
-    );
+    const job = this.#jobs.get(id);
     if (!job) return;
     job.cancelled = true;
     if (this.#running.has(job)) return;
@@ -102,9 +120,14 @@ export class Scheduler {
 
   /** Cancels everything, and resolves once nothing runs. */
   async drain(): Promise<void> {
-    for (const job of [...this.#prefetching.keys(), ...this.#waiting, ...this.#running.keys()])
-      this.cancel(job.request.id);
+    for (const id of this.#jobs.keys()) this.cancel(id);
     await this.#working;
+  }
+
+  #accept(job: Job): void {
+    if (this.#hasStore) this.#prefetching.set(job, false);
+    else this.#enqueue(job);
+    this.#sendReport();
   }
 
   /**
@@ -112,9 +135,10 @@ export class Scheduler {
    * open.
    */
   #prefetchNext(): void {
-    const room = Math.max(0, this.#limits.maxSequences - this.#waiting.length);
-    for (const [job, started] of [...this.#prefetching].slice(0, room))
-      if (!started) void this.#prefetch(job);
+    if (this.#prefetching.size === 0) return;
+    const next = this.#turns.ordered([...this.#waiting, ...this.#prefetching.keys()]);
+    for (const job of next.slice(0, this.#limits.maxSequences))
+      if (this.#prefetching.get(job) === false) void this.#prefetch(job);
   }
 
   async #prefetch(job: Job): Promise<void> {
@@ -135,7 +159,7 @@ export class Scheduler {
     // Lets the requests that were sent together arrive, so that they start together.
     await setImmediate();
     while (this.#waiting.length + this.#running.size > 0) {
-      this.#endCancelled();
+      this.#releaseStopped();
       this.#admit();
       const rows = this.#buildBatch(this.#budgetTokens());
       if (this.#events.length > 0) this.#sendReport();
@@ -143,16 +167,17 @@ export class Scheduler {
       if (isHeldUp && this.#saving.size > 0) await Promise.race(this.#saving);
       const started = performance.now();
       await this.#pass(rows);
-      this.#endCancelled();
+      this.#releaseStopped();
       this.#sendReport();
       if (!this.#engine.yields) await this.#yieldAfter(performance.now() - started);
     }
     this.#working = undefined;
   }
 
-  #endCancelled(): void {
+  #releaseStopped(): void {
     for (const job of this.#running.keys()) {
       if (job.cancelled) this.#end(job, { kind: 'ended', id: job.request.id });
+      else if (this.#paused.has(job)) this.#release(job);
     }
   }
 
@@ -173,31 +198,33 @@ export class Scheduler {
     // A recurrent model resumes only at a checkpoint, so ask for one wherever a waiting prompt branches off
     // this one.
     const branches = this.#waiting
-      .map((other) => (other === job ? 0 : job.commonLength(other)))
+      .map((other) => (other === job ? 0 : this.#common.between(job, other)))
       .filter((common) => common >= MIN_SHARED_TOKENS && common < job.tokens.length);
     const checkpoints = [...Array.from(open.checkpoints ?? []), ...branches];
     const sequence = this.#cache.open(job.tokens, this.#limits.hasState ? { ...open, checkpoints } : open);
     this.#waiting = this.#waiting.filter((other) => other !== job);
     this.#running.set(job, sequence);
+    this.#turns.begin(job);
     if (!job.wasOpened) this.#events.push({ kind: 'opened', id: job.request.id, reuse: sequence.reuse });
     job.wasOpened = true;
   }
 
   #admit(): void {
-    for (const job of this.#waiting) {
-      if (this.#admissionPaused || this.#running.size >= this.#limits.maxSequences) return;
-      if (this.#saving.size >= SAVES_PER_SEQUENCE * this.#limits.maxSequences) return;
-      let shared = 0;
-      let isBeingComputed = false;
-      for (const [other, sequence] of this.#running) {
-        const common = job.commonLength(other);
-        shared = Math.max(shared, common);
-        isBeingComputed ||= common >= MIN_SHARED_TOKENS && common > sequence.length;
+    const { maxSequences } = this.#limits;
+    for (const job of this.#turns.ordered(this.#waiting)) {
+      if (this.#saving.size >= SAVES_PER_SEQUENCE * maxSequences) return;
+      const isFull = () => this.#admissionPaused || this.#running.size >= maxSequences;
+      if (isFull() && !this.#turns.overItsShare(job) && !this.#turns.pastItsTurn(job)) return;
+      const shared = this.#sharedWithRunning(job);
+      if (shared === undefined) continue;
+      while (isFull() || (this.#running.size + this.#saving.size > 0 && !this.#hasRoom(job, shared))) {
+        const leaving = this.#turns.overItsShare(job) ?? this.#endOfTurn(job, shared);
+        // Later requests may not overtake one that waits for room, or a long prompt could wait for ever.
+        if (!leaving) return;
+        this.#release(leaving);
+        this.#waiting.push(leaving);
+        this.#counts.preemptions++;
       }
-      // Another request is computing this one's prefix, such as a system prompt.
-      if (isBeingComputed) continue;
-      // Later requests may not overtake one that waits for room, or a long prompt could wait for ever.
-      if (this.#running.size + this.#saving.size > 0 && !this.#hasRoom(job, shared)) return;
       try {
         this.#open(job);
       } catch (error) {
@@ -206,12 +233,35 @@ export class Scheduler {
     }
   }
 
-  #hasRoom(job: Job, shared: number): boolean {
+  /**
+   * How many of the job's tokens a running one has too. Undefined while one is still computing those, such as a
+   * system prompt.
+   */
+  #sharedWithRunning(job: Job): number | undefined {
+    let shared = 0;
+    for (const [other, sequence] of this.#running) {
+      const common = this.#common.between(job, other);
+      if (common >= MIN_SHARED_TOKENS && common > sequence.length) return undefined;
+      shared = Math.max(shared, common);
+    }
+    return shared;
+  }
+
+  /** Turns are taken only while the cache can keep all who have had one, or they would be computed again. */
+  #endOfTurn(job: Job, shared: number): Job | undefined {
+    const leaving = this.#admissionPaused ? undefined : this.#turns.pastItsTurn(job);
+    if (!leaving) return undefined;
+    const resting = this.#waiting.filter((other) => other.wasOpened && other !== job);
+    const keptBytes = resting.reduce((sum, { tokens }) => sum + this.#limits.bytesFor(tokens.length), 0);
+    return this.#hasRoom(job, shared, keptBytes) ? leaving : undefined;
+  }
+
+  #hasRoom(job: Job, shared: number, keptBytes = 0): boolean {
     const { bytesFor } = this.#limits;
     const growth = (from: number, { tokens }: Job) =>
       bytesFor(tokens.length + HEADROOM_TOKENS) - bytesFor(from);
     const { maxBytes, liveBytes } = this.#cache.stats();
-    let needed = liveBytes + bytesFor(1) + growth(shared, job);
+    let needed = liveBytes + keptBytes + bytesFor(1) + growth(shared, job);
     for (const [other, sequence] of this.#running) needed += growth(sequence.length, other);
     return needed <= maxBytes;
   }
@@ -291,7 +341,7 @@ export class Scheduler {
       try {
         const logits = await this.#engine.run(rows, () => rows.every(({ job }) => job.cancelled));
         this.#counts.steps++;
-        for (const row of rows) await this.#advance(row.job, logits.get(row));
+        for (const row of rows) await this.#advance(row, logits.get(row));
         return;
       } catch (error) {
         if (!second) return this.#fail(first.job, error);
@@ -302,7 +352,10 @@ export class Scheduler {
     for (const row of rows) await this.#pass([row]);
   }
 
-  async #advance(job: Job, logits: Float32Array | undefined): Promise<void> {
+  async #advance({ job, sequence: { length } }: Row, logits: Float32Array | undefined): Promise<void> {
+    const { id, prompt } = job.request;
+    if (length < prompt.length && job.tokens.length === prompt.length)
+      this.#events.push({ kind: 'progress', id, length });
     if (!logits || job.cancelled) return;
     try {
       for (const event of await job.advance(logits)) {
@@ -323,6 +376,7 @@ export class Scheduler {
     const sequence = this.#running.get(job);
     if (sequence && this.#hasStore) this.#save(sequence);
     else sequence?.close();
+    this.#turns.end(job);
     if (this.#running.delete(job)) this.#admissionPaused = false;
     else this.#waiting = this.#waiting.filter((other) => other !== job);
   }
@@ -341,6 +395,8 @@ export class Scheduler {
 
   #end(job: Job, event: Event): void {
     job.close();
+    this.#jobs.delete(job.request.id);
+    this.#paused.delete(job);
     this.#release(job);
     this.#events.push(event);
   }
@@ -351,7 +407,7 @@ export class Scheduler {
 
   #sendReport(): void {
     this.#prefetchNext();
-    this.#report({ kind: 'report', events: this.#events, stats: this.stats() });
+    this.#report({ events: this.#events, stats: this.stats() });
     this.#events = [];
   }
 }

@@ -6,7 +6,14 @@ import * as check from '../checks.js';
 import { type Store, toStore } from '../store/store.js';
 import type { Settings } from './protocol.js';
 
-export interface ModelOptions extends Omit<CacheOptions, 'layers'> {
+export interface ModelOptions extends Omit<CacheOptions, 'layers' | 'maxBytes' | 'modelId'> {
+  /**
+   * The cache's size. Default 1 GiB. `'auto'` holds the model's context, within half of the memory that the weights
+   * leave.
+   */
+  maxBytes?: number | 'auto';
+  /** What a store knows the model by. Default: the hash of its files. Other weights never get its records. */
+  modelId?: string;
   /** The most prompt tokens in one forward pass, which is how long others wait for a token. Default 256. */
   chunkTokens?: number;
   /** The most requests that run together. Default 16. */

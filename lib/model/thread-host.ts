@@ -1,22 +1,20 @@
-import { PagewiseError } from '../errors.js';
+import { MessageChannel } from 'node:worker_threads';
 import { newWorker } from './entry.js';
-import type { Host } from './protocol.js';
+import type { Host, WorkerData } from './protocol.js';
+import { channelOf } from './rpc.js';
+import { exitOf } from './thread.js';
 
-/** Runs an engine's worker file on a thread of this process. */
-export function threadHost(entry: URL, workerData: unknown): Host {
-  const worker = newWorker(entry, workerData);
-  let failure: PagewiseError | undefined;
-  worker.on('error', (cause) => {
-    failure = new PagewiseError('CLOSED', `the model's thread failed: ${cause.message}`, { cause });
-  });
+/** Runs an engine's worker file on a thread of this process. It gets `data` in its `workerData`. */
+export function threadHost(entry: URL, data?: unknown): Host {
+  const { port1, port2 } = new MessageChannel();
+  const workerData: WorkerData = { data, tokenizerPort: port2 };
+  const worker = newWorker(entry, { workerData, transferList: [port2] });
   return {
-    send: (message) => worker.postMessage(message),
-    listen: (listener) => worker.on('message', listener),
-    keepAlive: (isKept) => (isKept ? worker.ref() : worker.unref()),
-    exited: new Promise((resolve) => {
-      worker.once('exit', () =>
-        resolve(failure ?? new PagewiseError('CLOSED', "the model's thread has exited")),
-      );
-    }),
+    engine: channelOf(worker),
+    tokenizer: channelOf(port1),
+    keepAlive: (isKept) => {
+      for (const handle of [worker, port1]) handle[isKept ? 'ref' : 'unref']();
+    },
+    exited: exitOf(worker, "the model's thread").finally(() => port1.close()),
   };
 }

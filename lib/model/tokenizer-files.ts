@@ -5,6 +5,7 @@ import type { Fields } from '../config/fields.js';
 import { PagewiseError } from '../errors.js';
 import { fromByteLevel } from './byte-level.js';
 import type { EngineTokenizer } from './engine.js';
+import { type RecommendedSampling, toRecommended } from './recommended.js';
 import { objectsIn, readObject, readOptionalObject, readTemplate } from './repository-files.js';
 
 const BYTE_TOKEN = /^<0x([0-9A-F]{2})>$/;
@@ -21,8 +22,7 @@ const plain = (fields: Fields) =>
  * The tokens that end a reply. A repository lists them in generation_config.json, and an export by ONNX
  * Runtime's model builder in genai_config.json.
  */
-async function readStopTokens(folder: string): Promise<number[]> {
-  const generation = await readOptionalObject(folder, 'generation_config.json');
+async function readStopTokens(folder: string, generation: Fields): Promise<number[]> {
   const builder = await readOptionalObject(folder, 'genai_config.json');
   return [generation, ...(builder.has('model') ? [builder.section('model')] : [])].flatMap((fields) =>
     [fields.value('eos_token_id') ?? []]
@@ -31,9 +31,25 @@ async function readStopTokens(folder: string): Promise<number[]> {
   );
 }
 
+function samplingOf(generation: Fields): RecommendedSampling {
+  const suppressed = check.integers(
+    generation.pathOf('suppress_tokens'),
+    generation.value('suppress_tokens') ?? [],
+  );
+  const settings = {
+    temperature: generation.value('temperature'),
+    topK: generation.value('top_k'),
+    topP: generation.value('top_p'),
+    minP: generation.value('min_p'),
+    repetitionPenalty: generation.value('repetition_penalty'),
+  };
+  return toRecommended(settings, [...suppressed]);
+}
+
 export async function readTokenizer(folder: string): Promise<EngineTokenizer> {
   const file = await readObject(folder, 'tokenizer.json');
   const settings = await readOptionalObject(folder, 'tokenizer_config.json');
+  const generation = await readOptionalObject(folder, 'generation_config.json');
   const decoder = JSON.stringify(file.value('decoder') ?? null);
   const isByteLevel = decoder.includes('"ByteLevel"');
   if (!isByteLevel && !decoder.includes('▁')) {
@@ -63,9 +79,10 @@ export async function readTokenizer(folder: string): Promise<EngineTokenizer> {
       bosToken,
       eosToken,
       addsBos: bosToken !== undefined && whole.encode('').ids[0] === bosToken,
-      stopTokens: [...new Set((await readStopTokens(folder)).concat(eosToken ?? []))],
+      stopTokens: [...new Set((await readStopTokens(folder, generation)).concat(eosToken ?? []))],
       controlTokens: [...added].filter(([, { special }]) => special).map(([id]) => id),
     },
+    sampling: samplingOf(generation),
     encode(text, { parseSpecial, addSpecial }) {
       if (!parseSpecial) withoutControls ??= build({ added_tokens: ordinary.map(plain) });
       const tokenizer = parseSpecial ? whole : (withoutControls as Tokenizer);

@@ -1,10 +1,10 @@
 import * as check from '../checks.js';
 import type { EncodeOptions, EngineTokenizer, TokenizerInfo } from './engine.js';
-import type { Vocabulary } from './protocol.js';
+import type { TokenizerCalls, Vocabulary } from './protocol.js';
 
-type Encode = (text: string, options: Required<EncodeOptions>) => Promise<Int32Array>;
+export type Encode = (...given: Parameters<TokenizerCalls['encode']>) => Promise<Int32Array[]>;
 
-/** On the worker. The caller gets every token's bytes once, so that it decodes without asking. */
+/** On the tokenizer's thread. The caller gets every token's bytes once, so that it decodes without asking. */
 export function packVocabulary(tokenizer: EngineTokenizer, size: number): Vocabulary {
   const offsets = new Uint32Array(size + 1);
   let length = 0;
@@ -35,16 +35,22 @@ export class Tokenizer {
     return tokenizer.#vocabulary;
   }
 
-  /** Runs on the model's worker, between forward passes. */
+  /** @internal Several texts in one call, with the default options. */
+  encodeAll(texts: readonly string[]): Promise<Int32Array[]> {
+    return this.#encode(texts, { parseSpecial: true, addSpecial: false });
+  }
+
+  /** Runs on a thread of its own, beside the forward passes. */
   async encode(text: string, options: EncodeOptions = {}): Promise<Int32Array> {
     const { parseSpecial = true, addSpecial = false } = check.fields('options', options, [
       'parseSpecial',
       'addSpecial',
     ]);
-    return this.#encode(check.string('text', text), {
+    const [tokens] = await this.#encode([check.string('text', text)], {
       parseSpecial: check.boolean('parseSpecial', parseSpecial),
       addSpecial: check.boolean('addSpecial', addSpecial),
     });
+    return tokens as Int32Array;
   }
 
   /** A token's bytes, which may be part of a character. A control token gives its text. */

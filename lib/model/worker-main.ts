@@ -1,112 +1,125 @@
-// A model's worker: it loads an engine, and then takes commands until it is closed.
-import { once } from 'node:events';
-import { type MessagePort, parentPort } from 'node:worker_threads';
-import * as check from '../checks.js';
-import { type CacheOptions, capabilities, estimateBytes, KvCache } from '../index.js';
+// A model's worker: it loads an engine, and then runs passes and draws tokens until it is closed.
+import { createHash } from 'node:crypto';
+import { workerData } from 'node:worker_threads';
+import { type CacheOptions, capabilities, KvCache, type Layer } from '../index.js';
 import { toMachine } from '../machine.js';
-import type { Engine, LoadEngine } from './engine.js';
+import type { Store } from '../store/store.js';
+import { automaticBytes, estimator, lengthWithin } from './cache-size.js';
+import type { Engine, LoadEngine, MakeCache } from './engine.js';
+import { entryOf } from './entry.js';
 import { Grammars } from './grammar.js';
-import {
-  type Command,
-  type Event,
-  type Loaded,
-  type Message,
-  type Settings,
-  serializeError,
-} from './protocol.js';
+import type { CallerCalls, Loaded, Settings, WorkerCalls, WorkerData } from './protocol.js';
+import type { Remote } from './rpc.js';
 import { Scheduler } from './scheduler.js';
-import { storeProxy } from './store-bridge.js';
-import { packVocabulary } from './tokenizer.js';
+import { connectToParent } from './thread.js';
+import { startTokenizer } from './tokenizer-thread.js';
+import { Weights } from './weights.js';
 
-function longestThat(fits: (tokens: number) => boolean): number {
-  let length = 0;
-  for (let step = check.MAX_TOKENS / 2; step >= 1; step /= 2) if (fits(length + step)) length += step;
-  return length;
+/** A store belongs to the caller, so its calls cross to there. */
+function storeOf(caller: Remote<CallerCalls>, maxBytes: number | undefined): Store {
+  return { maxBytes, get: caller.get, set: caller.set, has: caller.has, delete: caller.delete };
 }
 
-/**
- * `estimateBytes` for one sequence, memoised: the scheduler asks on every pass, and each call checks all the
- * layers.
- */
-function estimator(options: CacheOptions): (tokens: number) => number {
-  const known = new Map<number, number>();
-  return (tokens) => {
-    // The scheduler shrinks chunks as far as it must, so a step of one token sets the limit.
-    const bytes = known.get(tokens) ?? estimateBytes(options, Math.min(tokens, check.MAX_TOKENS), 1);
-    known.set(tokens, bytes);
-    return bytes;
+/** Models of different shapes never had the same keys, so each may own a `modelId`. */
+function bindingKey(modelId: string, layers: readonly Layer[]): string {
+  const shapes = layers.map((layer) =>
+    'stateBytes' in layer ? [layer.stateBytes] : [layer.queryHeads, layer.kvHeads, layer.keyDim],
+  );
+  return createHash('sha256')
+    .update(JSON.stringify(['pagewise weights', modelId, shapes]))
+    .digest('hex');
+}
+
+/** Nothing that a pass has computed from changed files may be reported or saved, so the worker ends at once. */
+function guarded(engine: Engine, weights: Weights): Engine {
+  const run: Engine['run'] = async (rows, abandoned) => {
+    try {
+      return await engine.run(rows, abandoned);
+    } finally {
+      await new Promise<void>((resolve) => process.nextTick(() => resolve(weights.check())));
+    }
   };
+  return { ...engine, run };
 }
 
-async function load(loadEngine: LoadEngine, port: MessagePort, { store, tokenizer, ...settings }: Settings) {
-  const given = tokenizer && (await (await import('./tokenizer-files.js')).readTokenizer(tokenizer));
-  const threads = Math.min(toMachine(settings.cache).threads || Infinity, capabilities().threads);
-  const layout: CacheOptions = { ...settings.cache, layers: [] };
-  const engine = await loadEngine({ ...settings, threads }, (layers, stateFormat) => {
+async function load(loadEngine: LoadEngine, caller: Remote<CallerCalls>, settings: Settings) {
+  const { store, chunkTokens, maxSequences } = settings;
+  const { maxBytes, ...given } = settings.cache;
+  const { cores, threads: most } = capabilities();
+  const threads = Math.min(toMachine(given).threads || cores, most);
+  const weights = new Weights(store !== undefined);
+  const layout: CacheOptions = { ...given, layers: [] };
+  const bytesFor = estimator(layout);
+  let binding: Loaded['binding'];
+
+  const makeCache: MakeCache = ({ layers, contextLength, stateFormat }) => {
     layout.layers = layers;
-    const { modelId } = layout;
+    const { modelId = weights.hash } = given;
     // A wrong modelId is left as it is, for the cache to refuse.
-    const tagged = stateFormat && modelId && typeof modelId === 'string';
+    const isTagged = stateFormat && modelId && typeof modelId === 'string';
+    const tagged = isTagged ? JSON.stringify([modelId, stateFormat]) : modelId;
+    if (weights.hash && tagged && modelId !== weights.hash)
+      binding = { key: bindingKey(tagged, layers), weights: weights.hash };
+    const needs = { contextLength, maxSequences, weightsBytes: weights.bytes };
     return new KvCache({
       ...layout,
-      modelId: tagged ? JSON.stringify([modelId, stateFormat]) : modelId,
-      store: store && storeProxy(port, store.maxBytes),
+      maxBytes: maxBytes === 'auto' ? automaticBytes(bytesFor, needs) : maxBytes,
+      modelId: tagged,
+      store: store && storeOf(caller, store.maxBytes),
     });
-  });
-  if (given) engine.tokenizer = given;
-  const limits = {
-    chunkTokens: settings.chunkTokens,
-    maxSequences: Math.min(settings.maxSequences, engine.maxSequences),
-    hasState: layout.layers.some((layer) => 'stateBytes' in layer),
-    bytesFor: estimator(layout),
   };
-  return { engine, limits };
-}
-
-function encode({ tokenizer }: Engine, { id, text, options }: Command & { kind: 'encode' }): Event {
-  try {
-    return { kind: 'ended', id, encoded: tokenizer?.encode(text, options) };
-  } catch (error) {
-    return { kind: 'ended', id, error: serializeError(error) };
-  }
-}
-
-async function start(loadEngine: LoadEngine, port: MessagePort, settings: Settings): Promise<Loaded> {
-  const { engine, limits } = await load(loadEngine, port, settings);
-  const { cache, vocabSize, contextLength, unpackedBecause, tokenizer } = engine;
-  const post = (message: Message): void => port.postMessage(message);
-  const vocabulary = tokenizer && packVocabulary(tokenizer, vocabSize);
-  const scheduler = new Scheduler(engine, new Grammars(vocabulary), limits, post);
-
-  port.on('message', async (command: Command) => {
-    if (command.kind === 'submit') scheduler.submit(command.request);
-    if (command.kind === 'cancel') scheduler.cancel(command.id);
-    if (command.kind === 'flush') await scheduler.flushStore(command.id, command.strict);
-    if (command.kind === 'encode')
-      post({ kind: 'report', events: [encode(engine, command)], stats: scheduler.stats() });
-    if (command.kind === 'close') {
-      await scheduler.drain();
-      await cache.flush();
-      cache.close();
-      await engine.close();
-      port.close();
-    }
-  });
-
-  const stats = scheduler.stats();
-  const cacheLength = longestThat((tokens) => limits.bytesFor(tokens) <= stats.maxBytes);
-  const info = { vocabSize, contextLength, cacheLength, layers: cache.explain(), unpackedBecause };
-  return { kind: 'loaded', info, stats, vocabulary };
+  const engine = await loadEngine({ ...settings, cache: given, threads }, makeCache, (...files) =>
+    weights.watch(...files),
+  );
+  weights.check({ isLoading: true });
+  const limits = {
+    chunkTokens,
+    maxSequences: Math.min(maxSequences, engine.maxSequences),
+    hasState: layout.layers.some((layer) => 'stateBytes' in layer),
+    bytesFor,
+  };
+  return { engine: guarded(engine, weights), limits, binding };
 }
 
 /** The main function of an engine's worker file. */
-export async function runWorker(loadEngine: LoadEngine): Promise<void> {
-  const port = parentPort as MessagePort;
-  const [settings] = await once(port, 'message');
-  try {
-    port.postMessage(await start(loadEngine, port, settings));
-  } catch (error) {
-    port.postMessage({ kind: 'refused', error: serializeError(error) } satisfies Message);
-    port.close();
-  }
+export function runWorker(loadEngine: LoadEngine): void {
+  let started: { engine: Engine; scheduler: Scheduler } | undefined;
+  const caller: Remote<CallerCalls> = connectToParent({
+    async load(settings) {
+      const { engine, limits, binding } = await load(loadEngine, caller, settings);
+      const { cache, vocabSize, contextLength, unpackedBecause } = engine;
+      const source = settings.tokenizer
+        ? { entry: entryOf('tokenizer-files-worker', import.meta.url), data: settings.tokenizer }
+        : engine.tokenizer;
+      const { tokenizerPort } = workerData as WorkerData;
+      const { vocabulary, sampling = {} } =
+        (source && (await startTokenizer(source, tokenizerPort, vocabSize))) ?? {};
+      const scheduler = new Scheduler(engine, new Grammars(vocabulary), limits, caller.report.asEvent);
+      started = { engine, scheduler };
+
+      const stats = scheduler.stats();
+      const info = {
+        vocabSize,
+        contextLength,
+        cacheLength: lengthWithin(stats.maxBytes, limits.bytesFor),
+        maxSequences: limits.maxSequences,
+        layers: cache.explain(),
+        unpackedBecause,
+        sampling,
+      };
+      return { info, stats, vocabulary, binding };
+    },
+    submit: (request) => started?.scheduler.submit(request),
+    cancel: (id) => started?.scheduler.cancel(id),
+    pause: (id, isPaused) => started?.scheduler.pause(id, isPaused),
+    flush: async (strict) => started?.scheduler.flushStore(strict),
+    async close() {
+      await started?.scheduler.drain();
+      await started?.engine.cache.flush();
+      started?.engine.cache.close();
+      await started?.engine.close();
+      // On a worker this ends only the thread, and its tokenizer's.
+      process.exit();
+    },
+  } satisfies WorkerCalls);
 }

@@ -1,6 +1,9 @@
 // The thread that owns the model. ONNX Runtime blocks whichever thread calls it.
+import { readdirSync, realpathSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { workerData } from 'node:worker_threads';
 import { estimateBytes, KvCache } from '../index.js';
+import type { WorkerData } from '../model/protocol.js';
 import { runWorker } from '../model/worker-main.js';
 import { Forward } from './forward.js';
 import { Gate } from './gate.js';
@@ -25,15 +28,29 @@ async function tryOneToken(plan: Plan, session: Session): Promise<void> {
   }
 }
 
-await runWorker(async ({ path, threads }, makeCache) => {
+/** A folder is known by all its files, as its tokenizer's are among them, and by any weights that lie elsewhere. */
+function identityOf(path: string, files: readonly string[]): readonly string[] {
+  if (!statSync(path).isDirectory()) return files;
+  const listed = readdirSync(path)
+    .sort()
+    .map((name) => join(path, name));
+  const inside = listed.filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile());
+  const known = new Set(inside.map((file) => realpathSync(file)));
+  return [...inside, ...files.filter((file) => !known.has(realpathSync(file)))];
+}
+
+runWorker(async ({ path, threads }, makeCache, watch) => {
   const file = new ModelFile(path);
+  await watch(file.files, identityOf(path, file.files));
+  // The graph was read before it was watched.
+  file.checkUnchanged();
   const plan = planModel(file);
-  const cache = makeCache(plan.layers);
+  const cache = makeCache(plan);
   const session = await Session.create(
     assemble(file, plan),
     file.weightsFolder,
     threads,
-    new Gate(workerData),
+    new Gate((workerData as WorkerData<Gate['flags']>).data),
   );
   await tryOneToken(plan, session);
   const forward = new Forward(plan, session, cache);

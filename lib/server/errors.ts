@@ -1,6 +1,8 @@
 import { ZodError } from 'zod';
 import { PromptTooLongError } from '../chat/index.js';
 import { PagewiseError } from '../errors.js';
+import type { ModelInfo } from '../model/index.js';
+import { WorkerDiedError } from '../model/thread.js';
 import { MAX_FAULTS } from './fields.js';
 
 /** An error for the client, which each protocol writes in its own form. */
@@ -32,12 +34,16 @@ const BY_CODE: Partial<Record<string, [status: number, code: string]>> = {
 };
 
 /** Rethrows an argument error from `Chat` as a 400. A `TypeError` from anywhere else is the server's own bug. */
-export function rethrowAsClientError(error: unknown): never {
+export function rethrowAsClientError(error: unknown, { contextLength }: ModelInfo): never {
   if (error instanceof PromptTooLongError) {
     // Clients shorten a conversation when they see these words: Anthropic's the first half, and OpenAI's the second.
     const { tokens, limit } = error;
     const message = `prompt is too long: ${tokens} tokens > ${limit} maximum. It exceeds the context window: this model's maximum context length is ${limit} tokens.`;
-    throw new Failure(400, 'context_length_exceeded', message);
+    const remedy =
+      limit < contextLength
+        ? ` That is all that the cache holds, of the model's ${contextLength}; raise --cache-mib.`
+        : '';
+    throw new Failure(400, 'context_length_exceeded', message + remedy);
   }
   if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
   const message = error.message.replace(/^(a key of )?(logitBias|toolChoice|maxTokens)\b/, (option) =>
@@ -59,9 +65,15 @@ export function toFailure(error: unknown): Failure {
       faults[0]?.param,
     );
   }
+  if (error instanceof WorkerDiedError)
+    return new Failure(
+      503,
+      'model_unavailable',
+      'the model stopped and is being started again; try once more',
+    );
   const { message, statusCode = 500 } = error as Error & { statusCode?: number };
   const known = error instanceof PagewiseError ? BY_CODE[error.code] : undefined;
-  if (known) return new Failure(...known, message);
+  if (known) return new Failure(...known, message.replace(/\bmaxBytes\b/, '--cache-mib'));
   if (statusCode === 413) return new Failure(413, 'request_too_large', `${message}; see --max-body-kib`);
   if (statusCode === 415) return new Failure(415, 'invalid_request', 'content-type must be application/json');
   if (statusCode < 500) return new Failure(statusCode, 'invalid_request', message);

@@ -1,46 +1,69 @@
 // One request, from its body to its last event, in any protocol.
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Chat, ChatStream } from '../chat/index.js';
-import { type Failure, rethrowAsClientError, toFailure } from './errors.js';
+import { withSampling } from '../chat/defaults.js';
+import type { Chat, ChatRequest, ChatStream } from '../chat/index.js';
+import type { RecommendedSampling } from '../model/index.js';
+import type { Access } from './access.js';
+import type { ChatSource } from './chat-source.js';
+import { rethrowAsClientError } from './errors.js';
 import { sendEvents } from './event-stream.js';
 import type { Metrics } from './metrics.js';
-import type { Adapter, Frame } from './protocol.js';
+import type { Adapter, Exchange, Frame } from './protocol.js';
+import { recordOf } from './request-log.js';
 
 export interface Services {
-  chat: Chat;
+  source: ChatSource;
+  access: Access;
   metrics: Metrics;
   /** What replies call the model. */
   name: string;
+  sampling: RecommendedSampling;
   shift: boolean;
   keepAliveMs: number;
   stalledMs: number;
+  /** The streams that have had no token yet. */
+  prefilling: Set<ChatStream>;
 }
 
 const OUTCOMES = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
+/** The most log-probabilities, of sampled tokens and their alternatives, that one response holds at once. */
+const MAX_HELD_LOGPROBS = 2 ** 18;
 
-/** Each request's outcome so far. It is counted in the metrics when the response closes, so exactly once. */
-const outcomes = new WeakMap<FastifyRequest, string>();
-
-export function countOutcome(metrics: Metrics, request: FastifyRequest): void {
-  const outcome = outcomes.get(request);
-  if (outcome) metrics.requests.inc({ outcome });
+/** Aborted when the client leaves, or has its answer. */
+export function signalOf(reply: FastifyReply): AbortSignal {
+  const gone = new AbortController();
+  if (reply.raw.destroyed) gone.abort();
+  reply.raw.once('close', () => gone.abort());
+  return gone.signal;
 }
 
-export function recordFailure(request: FastifyRequest, error: unknown): Failure {
-  const failure = toFailure(error);
-  outcomes.set(request, failure.code);
-  if (failure.status === 500) request.log.error(error);
-  return failure;
-}
-
-function recordStart(metrics: Metrics, request: FastifyRequest, { usage, reuse, miss }: ChatStream): void {
-  const { promptTokens, cachedTokens } = usage;
+function recordStart(metrics: Metrics, { usage, reuse }: ChatStream): void {
   if (reuse) metrics.lookups.inc({ reason: reuse.reason });
-  metrics.promptTokens.inc(promptTokens);
-  metrics.cachedTokens.inc(cachedTokens);
-  const facts = { promptTokens, ...reuse };
-  if (miss) request.log.warn({ ...facts, lostTokens: miss.lostTokens }, `cache miss: ${miss.description}`);
-  else request.log.info(facts, `reused ${cachedTokens} of ${promptTokens} tokens`);
+  metrics.promptTokens.inc(usage.promptTokens);
+  metrics.cachedTokens.inc(usage.cachedTokens);
+}
+
+/** The longest reply whose log-probabilities the writer may hold. */
+function roomForLogprobs({ request: { logprobs, n = 1 }, writer }: Exchange): number {
+  return logprobs !== undefined && writer.holdsLogprobs
+    ? Math.floor(MAX_HELD_LOGPROBS / (n * (1 + logprobs)))
+    : Infinity;
+}
+
+/** For a reply that ended by its length: which of the server's own limits that was, if any. */
+function explainCut(
+  { model: { info } }: Chat,
+  asked: ChatRequest,
+  promptTokens: number,
+  logprobsRoom: number,
+) {
+  const roomIn = (length: number) => length - promptTokens + 1;
+  const wanted = Math.min(asked.maxTokens ?? Infinity, roomIn(info.contextLength));
+  if (logprobsRoom < Math.min(wanted, roomIn(info.cacheLength)))
+    return `the reply was cut, since a response holds at most ${MAX_HELD_LOGPROBS} log-probabilities`;
+  if (roomIn(info.cacheLength) < wanted)
+    return `the reply was cut, since the cache holds only ${info.cacheLength} tokens; raise --cache-mib`;
+  return undefined;
 }
 
 export async function answer(
@@ -49,33 +72,46 @@ export async function answer(
   request: FastifyRequest,
   reply: FastifyReply,
 ) {
-  const { chat, metrics, name, keepAliveMs, stalledMs } = services;
-  const firstEvent = metrics.firstToken.startTimer();
-  const gone = new AbortController();
-  if (reply.raw.destroyed) gone.abort();
-  reply.raw.once('close', () => gone.abort());
-  outcomes.set(request, 'client_gone');
+  const { source, access, metrics, name, keepAliveMs, stalledMs, prefilling } = services;
+  const record = recordOf(request);
+  const signal = signalOf(reply);
+  record.outcome = 'client_gone';
 
-  const { request: asked, streamed, writer } = adapter(request.body, name);
+  const chat = await source.ready();
+  const complete = (asked: ChatRequest) => withSampling(asked, chat.model, services.sampling);
+  const scopeOf = access.scopesOf(request);
+  const exchange = adapter(request.body, { model: name, scopeOf, complete });
+  const { request: asked, streamed, writer } = exchange;
+  const logprobsRoom = roomForLogprobs(exchange);
   // Every refusal is thrown here, before any prefill. So it gets a proper HTTP status, and after this the
   // headers can go out without waiting for the first token.
   const stream = await chat
-    .stream({ ...asked, shift: services.shift ? {} : undefined, signal: gone.signal })
-    .catch(rethrowAsClientError);
+    .stream({
+      ...complete(asked),
+      scope: scopeOf(asked.scope),
+      maxTokens: logprobsRoom < (asked.maxTokens ?? Infinity) ? logprobsRoom : asked.maxTokens,
+      shift: services.shift ? {} : undefined,
+      signal,
+    })
+    .catch((error) => rethrowAsClientError(error, chat.model.info));
+  record.stream = stream;
+  if (!signal.aborted) prefilling.add(stream);
+  signal.addEventListener('abort', () => prefilling.delete(stream));
 
   async function* batches(): AsyncGenerator<Frame[]> {
     yield writer.start();
-    let events = 0;
     let outcome = '';
     for await (const event of stream) {
-      if (events++ === 0) {
-        firstEvent();
-        recordStart(metrics, request, stream);
+      if (prefilling.delete(stream)) {
+        metrics.firstToken.observe(record.markFirstToken());
+        recordStart(metrics, stream);
       }
       if (event.type === 'finish') outcome = OUTCOMES[event.reason];
+      if (event.type === 'finish' && event.reason === 'length')
+        record.cutBecause = explainCut(chat, asked, stream.usage.promptTokens, logprobsRoom);
       yield writer.write(event, stream.usage);
     }
-    outcomes.set(request, outcome);
+    record.outcome = outcome;
     yield writer.end(stream.usage);
   }
   if (!streamed) {
@@ -88,7 +124,7 @@ export async function answer(
       yield* batches();
     } catch (error) {
       // A response that closes early throws its own error into this generator.
-      if (!gone.signal.aborted) yield writer.fail(recordFailure(request, error));
+      if (!signal.aborted) yield writer.fail(record.fail(error));
     }
   }
   return sendEvents(reply, orFailure(), { afterMs: keepAliveMs, frame: () => writer.keepAlive() }, stalledMs);

@@ -2,9 +2,12 @@
 // ignored, or is refused by name. Nothing that could change the answer is ignored silently.
 import { z } from 'zod';
 import type { ChatRequest } from '../chat/index.js';
+import { MAX_MESSAGES } from '../chat/limits.js';
 
 /** How many of a request's faults its error names. */
 export const MAX_FAULTS = 5;
+/** Of any array that is checked. A Responses request has up to three items for each of a chat's messages. */
+const MAX_ITEMS = 3 * MAX_MESSAGES;
 const UNSUPPORTED = 'is not supported by this server';
 const EMPTY = z.custom(
   (value) => value === null || (Array.isArray(value) && value.length === 0),
@@ -55,19 +58,22 @@ export function oneOf<const Known extends Variants>(key: string, variants: Known
  * that blocks the other clients.
  */
 export function list<Element extends z.ZodType>(element: Element) {
-  return z.array(z.unknown()).transform((items, context) => {
-    const checked: z.output<Element>[] = [];
-    for (const item of items) {
-      const result = element.safeParse(item);
-      if (!result.success) {
-        for (const { path, message } of result.error.issues.slice(0, MAX_FAULTS))
-          context.issues.push({ code: 'custom', input: item, path: [checked.length, ...path], message });
-        return z.NEVER;
+  return z
+    .array(z.unknown())
+    .max(MAX_ITEMS)
+    .transform((items, context) => {
+      const checked: z.output<Element>[] = [];
+      for (const item of items) {
+        const result = element.safeParse(item);
+        if (!result.success) {
+          for (const { path, message } of result.error.issues.slice(0, MAX_FAULTS))
+            context.issues.push({ code: 'custom', input: item, path: [checked.length, ...path], message });
+          return z.NEVER;
+        }
+        checked.push(result.data);
       }
-      checked.push(result.data);
-    }
-    return checked;
-  });
+      return checked;
+    });
 }
 
 /** A list for which one string may stand. `wrap` makes that string an element. */
@@ -104,7 +110,7 @@ export const COMMON = {
 
 export function commonOptions(body: z.output<z.ZodObject<typeof COMMON>>): Partial<ChatRequest> {
   return {
-    temperature: body.temperature ?? 1,
+    temperature: body.temperature,
     topP: body.top_p,
     topK: body.top_k === -1 ? 0 : body.top_k,
     minP: body.min_p,

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
-import type { Model, ModelStats } from '../model/index.js';
+import type { ModelStats } from '../model/index.js';
 
 const GAUGES: [Exclude<keyof ModelStats, 'store'>, name: string, help: string][] = [
   ['maxBytes', 'cache_max_bytes', 'The size of the KV cache.'],
@@ -14,7 +14,7 @@ const COUNTERS: typeof GAUGES = [
   ['preemptions', 'preemptions_total', 'Times that a running request had to make room.'],
 ];
 
-export function createMetrics(model: Model) {
+export function createMetrics(stats: () => ModelStats) {
   const registry = new Registry();
   const metric = (name: string, help: string) => ({ name: `pagewise_${name}`, help, registers: [registry] });
   collectDefaultMetrics({ register: registry });
@@ -22,7 +22,7 @@ export function createMetrics(model: Model) {
     new Gauge({
       ...metric(name, help),
       collect() {
-        this.set(model.stats()[field]);
+        this.set(stats()[field]);
       },
     });
   }
@@ -31,7 +31,7 @@ export function createMetrics(model: Model) {
       ...metric(name, help),
       collect() {
         this.reset();
-        this.inc(model.stats()[field]);
+        this.inc(stats()[field]);
       },
     });
   }
@@ -40,7 +40,7 @@ export function createMetrics(model: Model) {
     labelNames: ['count'],
     collect() {
       this.reset();
-      const { queued: _, ...counts } = model.stats().store ?? {};
+      const { queued: _, ...counts } = stats().store ?? {};
       for (const [count, value] of Object.entries<number>(counts)) this.inc({ count }, value);
     },
   });

@@ -8,6 +8,8 @@ export type Frame = string | { type?: string; [field: string]: unknown };
 
 /** Turns a reply's events into a protocol's. If the reply is not streamed, the frames are dropped. */
 export interface Writer {
+  /** Whether it keeps every log-probability until the reply ends. */
+  readonly holdsLogprobs?: boolean;
   /** Goes out with the headers, so it is never empty. */
   start(): Frame[];
   write(event: ChatEvent, usage: Usage): Frame[];
@@ -26,8 +28,17 @@ export interface Exchange {
   writer: Writer;
 }
 
-/** Reads a request's body, or throws. `model` is what the reply calls the model. */
-export type Adapter = (body: unknown, model: string) => Exchange;
+export interface AdapterContext {
+  /** What the reply calls the model. */
+  model: string;
+  /** The scope of this client's requests with that `cache_salt`. */
+  scopeOf(salt: string | undefined): string;
+  /** The request with the server's defaults for sampling. */
+  complete(request: ChatRequest): ChatRequest;
+}
+
+/** Reads a request's body, or throws. */
+export type Adapter = (body: unknown, context: AdapterContext) => Exchange;
 
 export const newId = (prefix: string) => prefix + randomUUID().replaceAll('-', '');
 export const unixTime = () => Math.floor(Date.now() / 1000);

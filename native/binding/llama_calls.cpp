@@ -1,4 +1,6 @@
 // GGUF models. lib/gguf/native.ts describes these functions.
+#include <mutex>
+
 #include "binding/held_cache.h"
 #include "llama/engine.h"
 #include "llama/vocabulary.h"
@@ -14,7 +16,35 @@ llama::Engine& engineOf(Call call) {
   return *engine;
 }
 
-llama::Vocabulary vocabularyOf(Call call) { return llama::Vocabulary(engineOf(call).model()); }
+using VocabularyHandle = Handle<llama::Vocabulary>;
+
+const llama::Vocabulary& vocabularyOf(Call call) { return VocabularyHandle::unwrap(call[0]); }
+
+// A handle belongs to one thread, so another finds a model by its index here.
+struct SharedModels {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<const llama::llama_model>> all;
+};
+
+SharedModels& sharedModels() {
+  static auto* const models = new SharedModels;
+  return *models;
+}
+
+Napi::Value shareVocabulary(Call call) {
+  const std::shared_ptr<const llama::llama_model> model = engineOf(call).model();
+  if (!llama::Vocabulary(model).exists()) return call.Env().Undefined();
+  const std::lock_guard lock(sharedModels().mutex);
+  sharedModels().all.emplace_back(model);
+  return Napi::Number::New(call.Env(), static_cast<double>(sharedModels().all.size() - 1));
+}
+
+Napi::Value openVocabulary(Call call) {
+  const std::lock_guard lock(sharedModels().mutex);
+  auto model = sharedModels().all.at(toInt(call[0])).lock();
+  if (model == nullptr) fail(ErrorCode::kClosed, "the model is closed");
+  return VocabularyHandle::wrap(call.Env(), llama::Vocabulary(std::move(model)));
+}
 
 void loadLlama(Call call) { llama::loadLibraries(toText(call[0]), toList(call[1], toText)); }
 
@@ -24,6 +54,8 @@ Napi::Value openEngine(Call call) {
 }
 
 void closeEngine(Call call) { EngineHandle::unwrap(call[0]).reset(); }
+
+void setThreads(Call call) { engineOf(call).setThreads(toInt(call[1])); }
 
 // Describes a layer in the form of the public API's Layer.
 Napi::Object fromLayer(Napi::Env env, const LayerRequest& request) {
@@ -92,9 +124,7 @@ void runPass(Call call) {
 }
 
 Napi::Value tokenizerInfo(Call call) {
-  const llama::Vocabulary vocabulary = vocabularyOf(call);
-  if (!vocabulary.exists()) return call.Env().Undefined();
-  const llama::Vocabulary::Info info = vocabulary.info();
+  const llama::Vocabulary::Info info = vocabularyOf(call).info();
   auto result = Napi::Object::New(call.Env());
   if (info.chatTemplate) result["chatTemplate"] = *info.chatTemplate;
   if (info.bosToken >= 0) result["bosToken"] = info.bosToken;
@@ -102,7 +132,13 @@ Napi::Value tokenizerInfo(Call call) {
   result["addsBos"] = info.addsBos;
   result["stopTokens"] = fromSpan<int32_t>(call.Env(), info.stopTokens);
   result["controlTokens"] = fromSpan<int32_t>(call.Env(), info.controlTokens);
+  result["suppressedTokens"] = fromSpan<int32_t>(call.Env(), info.suppressedTokens);
   return result;
+}
+
+Napi::Value readMetadata(Call call) {
+  const std::optional<std::string> text = vocabularyOf(call).metadata(toText(call[1]));
+  return text ? Napi::String::New(call.Env(), *text) : call.Env().Undefined();
 }
 
 Napi::Value tokenize(Call call) {
@@ -123,6 +159,10 @@ void defineLlama(Napi::Object exports) {
   define<closeEngine>(exports, "closeEngine");
   define<describeEngine>(exports, "describeEngine");
   define<runPass>(exports, "runPass");
+  define<setThreads>(exports, "setThreads");
+  define<shareVocabulary>(exports, "shareVocabulary");
+  define<openVocabulary>(exports, "openVocabulary");
+  define<readMetadata>(exports, "readMetadata");
   define<tokenizerInfo>(exports, "tokenizerInfo");
   define<tokenize>(exports, "tokenize");
   define<tokenPiece>(exports, "tokenPiece");

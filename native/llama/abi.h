@@ -216,8 +216,10 @@ struct llama_context_params {
   F(llama_model_has_encoder, bool(const llama_model*)) \
   F(llama_model_is_diffusion, bool(const llama_model*)) \
   F(llama_model_load_from_file, llama_model*(const char*, llama_model_params)) \
+  F(llama_model_meta_val_str, int32_t(const llama_model*, const char*, char*, size_t)) \
   F(llama_model_n_ctx_train, int32_t(const llama_model*)) \
   F(llama_model_n_swa, int32_t(const llama_model*)) \
+  F(llama_set_n_threads, void(llama_context*, int32_t, int32_t)) \
   F(llama_token_to_piece, int32_t(const llama_vocab*, int32_t, char*, int32_t, int32_t, bool)) \
   F(llama_tokenize, int32_t(const llama_vocab*, const char*, int32_t, int32_t*, int32_t, bool, bool)) \
   F(llama_version, const char*()) \
@@ -225,6 +227,7 @@ struct llama_context_params {
   F(llama_vocab_eos, int32_t(const llama_vocab*)) \
   F(llama_vocab_get_add_bos, bool(const llama_vocab*)) \
   F(llama_vocab_get_attr, llama_token_attr(const llama_vocab*, int32_t)) \
+  F(llama_vocab_get_suppress_tokens, const int32_t*(const llama_vocab*, int32_t*)) \
   F(llama_vocab_is_eog, bool(const llama_vocab*, int32_t)) \
   F(llama_vocab_n_tokens, int32_t(const llama_vocab*)) \
   F(llama_vocab_type, enum llama_vocab_type(const llama_vocab*))

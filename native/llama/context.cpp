@@ -45,7 +45,12 @@ Context::Context(llama_model* model, ggml_threadpool* pool, Limits limits)
   if (api().llama_get_memory(context_.get()) == nullptr)
     refuse("it keeps nothing from token to token, so it is no text generator");
   // Without a pool, llama.cpp would start new threads for every pass.
+  useThreads(pool, limits.threads);
+}
+
+void Context::useThreads(ggml_threadpool* pool, int threads) {
   api().llama_attach_threadpool(context_.get(), pool, pool);
+  api().llama_set_n_threads(context_.get(), threads, threads);
 }
 
 // No exception may cross ggml's frames.

@@ -44,6 +44,9 @@ class Context {
   const Limits& limits() const { return limits_; }
   int vocabSize() const { return vocabSize_; }
 
+  // The pool has so many threads, and outlives the context.
+  void useThreads(ggml_threadpool* pool, int threads);
+
   // Row i continues llama.cpp's sequence firstSequence + i. Throws what the observer throws.
   void decode(std::span<const Row> rows, Observer& observer, int firstSequence = 0);
   // Builds the graph and fills its inputs, but computes nothing. The nodes last until the next pass.

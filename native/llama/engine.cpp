@@ -34,18 +34,14 @@ Owned<llama_model> loadModel(const std::string& path) {
 
 }  // namespace
 
-Engine::Engine(const std::string& path, Context::Limits limits)
-    : model_(loadModel(path)), pool_(nullptr, api().ggml_threadpool_free) {
+Engine::Engine(const std::string& path, Context::Limits limits) : model_(loadModel(path)) {
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
-  ggml_threadpool_params poolParams = api().ggml_threadpool_params_default(limits.threads);
-  poolParams.poll = kPollLevel;
-  pool_.reset(api().ggml_threadpool_new(&poolParams));
+  ggml_threadpool* pool = poolOf(limits.threads);
 
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
   // attention only with one sequence, and must be refused all the same.
-  alone_ =
-      std::make_unique<Runner>(model_.get(), pool_.get(), Context::Limits{limits.tokens, 1, limits.threads});
+  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads});
   const size_t layerCount = alone_->layout.layers.size();
   const int most = alone_->layout.states.empty() ? static_cast<int>(api().llama_max_parallel_sequences())
                                                  : kMostRecurrentSequences;
@@ -53,7 +49,7 @@ Engine::Engine(const std::string& path, Context::Limits limits)
 
   // readMasks needs a context of at least two sequences.
   limits.sequences = std::clamp(limits.sequences, 2, most);
-  packed_ = std::make_unique<Runner>(model_.get(), pool_.get(), limits);
+  packed_ = std::make_unique<Runner>(model_.get(), pool, limits);
   if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
   readMasks(packed_->context, api().llama_model_n_swa(model_.get()), packed_->layout);
 
@@ -66,6 +62,23 @@ Engine::Engine(const std::string& path, Context::Limits limits)
     if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
     throw;
   }
+}
+
+ggml_threadpool* Engine::poolOf(int threads) {
+  Owned<ggml_threadpool>& pool =
+      pools_.try_emplace(threads, nullptr, api().ggml_threadpool_free).first->second;
+  if (pool == nullptr) {
+    ggml_threadpool_params params = api().ggml_threadpool_params_default(threads);
+    params.poll = kPollLevel;
+    pool.reset(api().ggml_threadpool_new(&params));
+  }
+  return pool.get();
+}
+
+void Engine::setThreads(int threads) {
+  threads = std::clamp(threads, 1, limits().threads);
+  packed_->context.useThreads(poolOf(threads), threads);
+  if (alone_) alone_->context.useThreads(poolOf(threads), threads);
 }
 
 int Engine::contextLength() const {

@@ -1,6 +1,7 @@
 // A GGUF model, whose graph llama.cpp runs while pagewise does the attention and the cache.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "llama/runner.h"
@@ -14,7 +15,7 @@ class Engine {
   // exactly.
   Engine(const std::string& path, Context::Limits limits);
 
-  const llama_model* model() const { return model_.get(); }
+  std::shared_ptr<const llama_model> model() const { return model_; }
   const std::vector<LayerRequest>& layers() const { return packed_->layout.layers; }
   const Context::Limits& limits() const { return packed_->context.limits(); }
   int vocabSize() const { return packed_->context.vocabSize(); }
@@ -24,13 +25,20 @@ class Engine {
   // Whether a row that runs alone skips some layers for the tokens that want no logits.
   bool skipsLayersAlone() const { return alone_ != nullptr; }
 
+  // For the passes from now on, up to limits().threads.
+  void setThreads(int threads);
+
   // Runs the step's rows as one graph, and leaves the step to be committed. With recurrent state, they must
   // have one length. Fills the start of `logits` for the rows that want them, and returns the rest.
   std::span<float> run(Step& step, std::span<const Row> rows, std::span<float> logits);
 
  private:
-  Owned<llama_model> model_;
-  Owned<ggml_threadpool> pool_;
+  ggml_threadpool* poolOf(int threads);
+
+  std::shared_ptr<llama_model> model_;
+  // By size, since a pool's threads all spin, also those that a pass does not use. ggml pauses a pool that a
+  // context has left, and may do so late, so none is freed before the contexts.
+  std::map<int, Owned<ggml_threadpool>> pools_;
   std::unique_ptr<Runner> packed_;
   // llama.cpp skips layers only in a context of one sequence. This is null for a model where it skips none.
   std::unique_ptr<Runner> alone_;

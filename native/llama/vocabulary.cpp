@@ -22,8 +22,8 @@ Buffer filled(size_t guess, const Write& write) {
 
 }  // namespace
 
-Vocabulary::Vocabulary(const llama_model* model)
-    : model_(model), vocab_(api().llama_model_get_vocab(model)) {}
+Vocabulary::Vocabulary(std::shared_ptr<const llama_model> model)
+    : model_(std::move(model)), vocab_(api().llama_model_get_vocab(model_.get())) {}
 
 bool Vocabulary::exists() const { return api().llama_vocab_type(vocab_) != LLAMA_VOCAB_TYPE_NONE; }
 
@@ -38,14 +38,23 @@ Vocabulary::Info Vocabulary::info() const {
   info.bosToken = api().llama_vocab_bos(vocab);
   info.eosToken = api().llama_vocab_eos(vocab);
   info.addsBos = api().llama_vocab_get_add_bos(vocab);
-  if (const char* text = api().llama_model_chat_template(model_, nullptr)) info.chatTemplate = text;
-  for (int token = 0, count = api().llama_vocab_n_tokens(vocab); token < count; ++token) {
+  if (const char* text = api().llama_model_chat_template(model_.get(), nullptr)) info.chatTemplate = text;
+  for (int token = 0, end = api().llama_vocab_n_tokens(vocab); token < end; ++token) {
     if (api().llama_vocab_is_eog(vocab, token)) info.stopTokens.push_back(token);
     if ((api().llama_vocab_get_attr(vocab, token) & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) !=
         0)
       info.controlTokens.push_back(token);
   }
+  int32_t count = 0;
+  const int32_t* suppressed = api().llama_vocab_get_suppress_tokens(vocab, &count);
+  info.suppressedTokens.assign(suppressed, suppressed + count);
   return info;
+}
+
+std::optional<std::string> Vocabulary::metadata(const std::string& key) const {
+  char text[64];
+  if (api().llama_model_meta_val_str(model_.get(), key.c_str(), text, sizeof text) < 0) return std::nullopt;
+  return text;
 }
 
 std::vector<int32_t> Vocabulary::encode(std::string_view text, bool addSpecial, bool parseSpecial) const {

@@ -1,6 +1,7 @@
 // The tokenizer in a GGUF file.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,14 +20,17 @@ class Vocabulary {
     bool addsBos = false;
     std::vector<int32_t> stopTokens;
     std::vector<int32_t> controlTokens;  // which only `parseSpecial` makes
+    std::vector<int32_t> suppressedTokens;
   };
 
-  // The model must outlive it.
-  explicit Vocabulary(const llama_model* model);
+  // It never changes, so any thread may use it while the model runs.
+  explicit Vocabulary(std::shared_ptr<const llama_model> model);
 
   // False for a file that has weights but no tokenizer. The other members then throw.
   bool exists() const;
   Info info() const;
+  // A short value of the file's metadata, as text.
+  std::optional<std::string> metadata(const std::string& key) const;
   std::vector<int32_t> encode(std::string_view text, bool addSpecial, bool parseSpecial) const;
   // A token's bytes, or the text of a control token.
   std::string piece(int token) const;
@@ -34,7 +38,7 @@ class Vocabulary {
  private:
   const llama_vocab* existing() const;
 
-  const llama_model* model_;
+  std::shared_ptr<const llama_model> model_;
   const llama_vocab* vocab_;
 };
 

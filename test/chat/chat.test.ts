@@ -181,7 +181,6 @@ test('refusals come before the stream, and every way out frees the request', asy
     [{ maxTokens: 0 }, /^maxTokens/],
     [{ toolChoice: { name: 'f' } }, /^toolChoice.name/],
     [{ image: 1 }, /unknown field 'image'/],
-    [{ n: 3 }, /queue is full/],
     [{ signal: AbortSignal.abort() }, /aborted/],
   ];
   for (const [fields, message] of refusals)

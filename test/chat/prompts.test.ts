@@ -32,7 +32,9 @@ const TOKENIZERS = {
     for (const [name, data] of checkpoint({ tokenizer: { ...tokenizer, decoder }, settings }).files)
       writeFileSync(join(folder, name), data);
     const engine = await readTokenizer(folder);
-    return new Tokenizer(packVocabulary(engine, 272), async (text, options) => engine.encode(text, options));
+    return new Tokenizer(packVocabulary(engine, 272), async (texts, options) =>
+      texts.map((text) => engine.encode(text, options)),
+    );
   },
 };
 
@@ -97,10 +99,12 @@ test('no field can forge a turn', async () => {
 
 test('a run of letters goes to the tokenizer in short parts, and only once', async () => {
   const { build, render, tokenizer } = await prompterFor();
-  const encode = vi.spyOn(tokenizer, 'encode');
+  const encode = vi.spyOn(tokenizer, 'encodeAll');
   const messages = [user('a'.repeat(250_000))];
   expect(await render({ messages })).toContain(`\n${messages[0].content}<`);
-  expect(Math.max(...encode.mock.calls.map(([text]) => text.length))).toBeLessThan(1100);
+  const longest = Math.max(...encode.mock.calls.flatMap(([texts]) => texts.map(({ length }) => length)));
+  expect(longest).toBeGreaterThan(1000);
+  expect(longest).toBeLessThan(1100);
   encode.mockClear();
   await build({ messages });
   expect(encode).not.toHaveBeenCalled();

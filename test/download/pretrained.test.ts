@@ -1,28 +1,61 @@
-// SmolLM2-135M-Instruct, as `npm run chat-server` obtains it. PAGEWISE_PYTHON is passed on as --python.
-import { readFileSync } from 'node:fs';
+// SmolLM2-135M-Instruct, exported to ONNX as the docs say. PAGEWISE_PYTHON has scripts/requirements-onnx.txt.
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { ChatCompletionMessageParam as Message } from 'openai/resources';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { download, filesOf } from '../../lib/gguf/hub/client.js';
 import { loadModel } from '../../lib/onnx/index.js';
 import { collect, F32 } from '../onnx/support/models.js';
 import { Uncut } from '../onnx/support/uncut.js';
-import { CHAT_SERVER, type Server, startForTest, startServer } from '../server/support/process.js';
+import { type Server, startForTest, startServer } from '../server/support/process.js';
 
 const GREEDY = { model: 'any', temperature: 0, max_tokens: 24 };
 const user = (content: string) => ({ role: 'user' as const, content });
 
+const REPO = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+const source = mkdtempSync(join(tmpdir(), 'pagewise-export-'));
+const folder = join(source, 'smollm2');
 let server: Server;
 
 beforeAll(async () => {
-  const python = process.env.PAGEWISE_PYTHON ? ['--python', process.env.PAGEWISE_PYTHON] : [];
-  server = await startServer(CHAT_SERVER, ['--precision', 'fp32', ...python]);
+  await download(
+    REPO,
+    (await filesOf(REPO)).filter(({ path }) => /^[^/]+\.(json|safetensors)$/.test(path)),
+    source,
+    { progress: false },
+  );
+  const builder = [
+    '-m',
+    'onnxruntime_genai.models.builder',
+    '-i',
+    source,
+    '-o',
+    folder,
+    '-c',
+    join(source, 'builder'),
+  ];
+  execFileSync(
+    process.env.PAGEWISE_PYTHON ?? 'python3',
+    [...builder, '-p', 'fp32', '-e', 'cpu', '--extra_options', 'hf_token=false'],
+    {
+      env: { ...process.env, USE_HUB_KERNELS: '0' },
+      stdio: 'pipe',
+    },
+  );
+  copyFileSync(join(source, 'tokenizer.json'), join(folder, 'tokenizer.json'));
+  server = await startServer(['--model', folder]);
 }, 900_000);
-afterAll(async () => expect(await server.stop()).toBe(0));
+afterAll(async () => {
+  expect(await server?.stop()).toBe(0);
+  rmSync(source, { recursive: true });
+});
 
 test("greedy output matches the uncut graph's in f32", async () => {
-  const path = join(server.folder, 'model.onnx');
+  const path = join(folder, 'model.onnx');
   const [model, uncut] = await Promise.all([
-    loadModel(path, { ...F32, chunkTokens: 29, tokenizer: server.folder }),
+    loadModel(path, { ...F32, chunkTokens: 29, tokenizer: folder }),
     Uncut.load(path),
   ]);
   const questions = [
@@ -87,19 +120,11 @@ test('stop strings and max_tokens end a reply', async () => {
 
 test('it listens on loopback, and lists its model', async () => {
   expect(new URL(server.url).hostname).toBe('127.0.0.1');
-  expect((await server.client.models.list()).data).toMatchObject([
-    { id: 'HuggingFaceTB/SmolLM2-135M-Instruct' },
-  ]);
+  expect((await server.client.models.list()).data).toMatchObject([{ id: 'smollm2' }]);
 });
 
-test('the export keeps the published tokenizer, which splits digits', () => {
-  const { pre_tokenizer } = JSON.parse(readFileSync(join(server.folder, 'tokenizer.json'), 'utf8'));
-  expect(pre_tokenizer.pretokenizers).toContainEqual({ type: 'Digits', individual_digits: true });
-});
-
-// f32 weights name Paris in about 18 of 20 replies, and 4-bit ones in about 2.
-test("with no flags, the docs' first request gets good answers", { timeout: 600_000 }, async () => {
-  const { client } = await startForTest(CHAT_SERVER, []);
+test("with default sampling, the docs' first request gets good answers", { timeout: 600_000 }, async () => {
+  const { client } = await startForTest(['--model', REPO]);
   const messages = [user('What is the capital of France?')];
   const { choices } = await client.chat.completions.create({
     model: 'any',

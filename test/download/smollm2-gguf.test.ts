@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished } from 'vitest';
+import { download, filesOf } from '../../lib/gguf/hub/client.js';
 import { loadModel } from '../../lib/gguf/index.js';
-import { download, filesOf } from '../../lib/model/hub.js';
 import { prompter } from '../chat/support/chats.js';
 import { test } from '../gguf/support/engine.js';
 import { temporaryFolder } from '../support/folders.js';

@@ -74,10 +74,9 @@ test('an abort fails every request with its last words, and another model loads'
 
 test('a model loads in a program that runs under node --watch', async () => {
   const host = processHost(ENGINE, { WATCH_REPORT_DEPENDENCIES: '1' });
-  const messages: object[] = [];
-  host.listen((message) => messages.push(message));
-  await (await startModel(host, 'counts', toOptions({}))).close();
-  expect(Object.keys(messages[0]).join()).toMatch(/^watch:/);
+  const model = await startModel(host, 'counts', toOptions({}));
+  onTestFinished(() => model.close());
+  expect(await collect(model.generate([1], { maxTokens: 1 }))).toEqual([2]);
 });
 
 test('an uncaught error fails the requests too', async () => {
@@ -100,9 +99,12 @@ describe.runIf(hasProc)('the child', () => {
     const [pid] = modelProcesses();
     const request = model.logits([HANG]);
     await hanging(pid);
-    const pending = Promise.allSettled([request, model.flush(), model.tokenizer.encode('a')]);
+    // The tokenizer does not wait for the pass.
+    expect([...(await model.tokenizer.encode('a'))]).toEqual([97]);
+    const pending = Promise.allSettled([request, model.flush()]);
     process.kill(pid, 'SIGKILL');
     for (const { reason } of await pending) expect(reason).toMatchObject(failed(/ended by SIGKILL$/));
+    expect(await model.stopped).toMatchObject(failed(/ended by SIGKILL$/));
   });
 
   /** A program that has loaded a model, and goes on with `code` once it has read from stdin. */

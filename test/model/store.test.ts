@@ -33,7 +33,8 @@ test('requests wait while saves are behind, so none is lost, and a strict flush 
   release();
   await all;
   await model.flush({ strict: true });
-  expect(store.records.size).toBe(200);
+  // Two for each prompt, and one that binds the modelId to the weights.
+  expect(store.records.size).toBe(201);
 
   store.before = (method) => method === 'set' && Promise.reject(new Error('disk full'));
   await model.logits([200, 1]);

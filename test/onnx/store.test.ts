@@ -29,7 +29,7 @@ test.each(['gemma2', 'qwen35'])('a conversation on %s goes on after a restart', 
 test('a store that fails or hangs fails no request, and one that waits for it can be aborted', async () => {
   let get = () => Promise.reject(new Error('down'));
   const store = Object.assign(new MemoryStore(), { get: () => get() });
-  const model = await load('llama', { store, storeTimeoutMs: 500 });
+  const model = await load('llama', { store, modelId: undefined, storeTimeoutMs: 500 });
   expect(await model.logits(prompt(20, 1))).not.toHaveLength(0);
   await model.flush();
   expect(model.stats().store.failures).toBe(2);
@@ -44,8 +44,7 @@ test('a store that fails or hangs fails no request, and one that waits for it ca
   expect(model.stats()).toMatchObject({ computedTokens: 40, waiting: 0, store: { timeouts: 2 } });
 });
 
-test('a store needs a modelId', async () => {
-  await expect(loadModel(fixture('llama'), { store: new MemoryStore() })).rejects.toThrow(/modelId must be/);
+test('a store must have its methods', async () => {
   await expect(loadModel(fixture('llama'), { store: 'kv', modelId: 'a' })).rejects.toThrow(
     /store must be an object/,
   );
@@ -58,7 +57,7 @@ test('only the requests that are next in line are fetched', async () => {
   });
   const get = vi.fn(() => released);
   const store = Object.assign(new MemoryStore(), { get });
-  const model = await load('llama', { store, maxSequences: 2, storeTimeoutMs: 60_000 });
+  const model = await load('llama', { store, modelId: undefined, maxSequences: 2, storeTimeoutMs: 60_000 });
   const all = Promise.all([1, 2, 3, 4, 5, 6].map((seed) => model.logits(prompt(10, seed))));
   await vi.waitFor(() => expect([model.stats().waiting, get.mock.calls.length]).toEqual([6, 2]), 20_000);
   await model.flush();

@@ -7,7 +7,7 @@ import { FAMILIES, realTemplate } from '../chat/support/templates.js';
 import { test as ggufTest } from '../gguf/support/engine.js';
 import { temporaryFolder } from '../support/folders.js';
 import { CALL, CLIENTS, FORECAST, REPORT, REPORT_REQUEST } from './support/clients.js';
-import { SERVE, startForTest } from './support/process.js';
+import { startForTest } from './support/process.js';
 import { openServer, type TestServer } from './support/server.js';
 
 vi.stubGlobal('AI_SDK_LOG_WARNINGS', false);
@@ -65,7 +65,7 @@ ggufTest.for(ONE_PER_FORMAT)(
       { when: REPORT_REQUEST, say: family.think('So.') + family.answer(JSON.stringify(REPORT)) },
     ];
     await writeScriptedGguf(path, { template, replies });
-    const { url } = await startForTest(SERVE, ['--model', path]);
+    const { url } = await startForTest(['--model', path]);
     await Promise.all(
       CASES.map(async ({ name, connect }) => {
         await expectToolLoop(connect(url));

@@ -18,7 +18,7 @@ const expectIdle = (server: TestServer) =>
   );
 
 test('with a key, only /health is open', async () => {
-  const { url, ask } = await openForTest(HELLO, { apiKey: 'sécret' });
+  const { url, ask } = await openForTest(HELLO, { apiKeys: ['sécret'] });
   const body = ROUTES.messages('Hi');
   for (const headers of [{ authorization: 'Bearer sécret' }, { 'x-api-key': 'sécret' }])
     expect(await ask('messages', body, { headers })).toMatchObject({ status: 200 });

@@ -223,7 +223,7 @@ test.each<[Route, object]>([
     parallelToolCalls: false,
     maxTokens: 3,
     thinking: false,
-    temperature: 1,
+    temperature: 0.8,
     topP: 0.5,
     seed: 7,
     scope: 'tenant',

@@ -1,19 +1,18 @@
-// The two commands: their flags, their ways to a model, and stores.
+// `pagewise serve`: its flags, its ways to a model, and stores.
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
-import { readSettings } from '../../lib/cli/serve-options.js';
-import { openStore } from '../../lib/cli/serve-store.js';
-import { obtainOnnx } from '../../lib/onnx/hub/obtain.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { warningOfFaults } from '../../lib/cli/serve-store.js';
 import { writeScriptedGguf } from '../chat/support/scripted-gguf.js';
 import { test as ggufTest } from '../gguf/support/engine.js';
-import { startHub } from '../hub/support/server.js';
 import { fixture } from '../onnx/support/models.js';
+import { WatchedStore } from '../store/watched.js';
 import { temporaryFolder } from '../support/folders.js';
 import { hasRedis, startRedis } from '../support/redis.js';
-import { CHAT_SERVER, SERVE, startForTest, startServer } from './support/process.js';
+import { startForTest, startServer } from './support/process.js';
 
 const json = (value: unknown) => Buffer.from(JSON.stringify(value));
 const LETTERS = [...'abcdefghijklmnopqrstuvwxyz'];
@@ -35,83 +34,72 @@ const REQUEST = {
   messages: [{ role: 'user' as const, content: LETTERS.join('') }],
 };
 
-function onnxFolder(folder = temporaryFolder()) {
+function onnxFolder() {
+  const folder = temporaryFolder();
   const graph = {
     'model.onnx': readFileSync(fixture('llama')),
     'model.onnx.data': readFileSync(`${fixture('llama')}.data`),
   };
-  mkdirSync(folder, { recursive: true });
   for (const [name, bytes] of Object.entries({ ...graph, ...TOKENIZER }))
     writeFileSync(join(folder, name), bytes);
   return folder;
 }
 
-test('npm run chat-server downloads a published ONNX file, with progress, once', async () => {
-  const graph = readFileSync(fixture('llama'), 'latin1').replaceAll('model.onnx.data', 'model_q4.onnx_d');
-  const files = {
-    'onnx/model_q4.onnx': Buffer.from(graph, 'latin1'),
-    'onnx/model_q4.onnx_d': readFileSync(`${fixture('llama')}.data`),
+test.each([
+  [['--cache-mib', 'lots'], /status 2: pagewise serve: --cache-mib/],
+  [['--model', '../no/such/folder'], /--model must be a folder or/],
+  [['--api-key', ''], /--api-key/],
+  [['--top-p', '2'], /--top-p must be from 0 to 1/],
+  [['--cors-origin', 'example.test'], /--cors-origin: expected \* or an origin/],
+])('wrong flags are refused: %j', (args, message) => expect(startServer(args)).rejects.toThrow(message));
+
+test.each([
+  ['model.safetensors', /is a folder of safetensors weights; convert it/],
+  ['a.gguf', /is a folder with GGUF files; name one of them, such as 'a.gguf'/],
+  ['notes.txt', /is a folder with no model.onnx/],
+])('a folder with %s is refused for what it is', async (name, message) => {
+  const folder = temporaryFolder();
+  writeFileSync(join(folder, name), '');
+  await expect(startServer(['--model', folder])).rejects.toThrow(message);
+});
+
+test('a store that cannot be written stops the start', async () => {
+  const file = join(temporaryFolder(), 'not-a-folder');
+  writeFileSync(file, '');
+  await expect(startServer(['--model', onnxFolder(), '--store-dir', file])).rejects.toThrow(
+    /status 2.*not-a-folder" cannot be written: ENOTDIR/,
+  );
+  // A server of our own, which hangs up on everyone.
+  const rude = createServer((socket) => socket.resetAndDestroy()).listen(0, '127.0.0.1');
+  onTestFinished(() => void rude.close());
+  await once(rude, 'listening');
+  const address = `127.0.0.1:${(rude.address() as AddressInfo).port}`;
+  const failure = await startServer([
+    '--model',
+    onnxFolder(),
+    '--store-url',
+    `redis://user:secret@${address}`,
+  ]).catch(String);
+  expect(failure).toContain(`--store-url ${address} cannot be written`);
+  expect(failure).not.toContain('secret');
+});
+
+test('a store that fills up is warned of once, and so is its recovery', async () => {
+  const [store, warnings] = [new WatchedStore(), []];
+  let room = Infinity;
+  const watched = warningOfFaults(store, (message) => warnings.push(message));
+  const write = (bytes: number) => {
+    store.before = () => bytes > room && Promise.reject(new Error('ENOSPC'));
+    return watched.set('key', new Uint8Array(bytes)).catch(() => {});
   };
-  const hub = await startHub(new Map(Object.entries({ ...files, ...TOKENIZER })));
-  const server = await startForTest(CHAT_SERVER, ['--model', 'our/model']);
-  expect(await server.client.chat.completions.create(REQUEST)).toMatchObject({
-    model: 'our/model',
-    usage: { completion_tokens: 4 },
-  });
-  expect(server.stderr).toMatch(/Downloading .* 100%/);
-  hub.stop();
-  expect(
-    await obtainOnnx({ repo: 'our/model', precision: 'int4', modelsDir: join(hub.home, 'pagewise') }),
-  ).toBe(server.folder);
+  await write(1000);
+  room = 100;
+  for (const bytes of [1000, 10, 1000, 10]) await write(bytes);
+  expect(warnings).toEqual([expect.stringMatching(/cannot be written.*ENOSPC/)]);
+  room = Infinity;
+  for (const bytes of [1000, 1000]) await write(bytes);
+  expect(warnings.slice(1)).toEqual(['the store can be written again']);
 });
-
-test('npm run chat-server keeps to an earlier 4-bit export of its default model', async () => {
-  const models = temporaryFolder();
-  const folder = onnxFolder(join(models, 'HuggingFaceTB/SmolLM2-135M-Instruct/int4'));
-  const server = await startForTest(CHAT_SERVER, ['--models-dir', models]);
-  await server.stop();
-  expect(server).toMatchObject({ folder, stderr: expect.stringContaining('Delete it') });
-});
-
-test.each([
-  ['an unusable file', { 'onnx/model_q4.onnx': 'not a model' }, /has no safetensors/, true],
-  [
-    'Gemma 3',
-    { 'config.json': '{"architectures":["Gemma3ForCausalLM"]}', 'model.safetensors': '-' },
-    /cannot export Gemma3.*GGUF/,
-    false,
-  ],
-  [
-    'Gemma 4',
-    { 'config.json': '{"architectures":["Gemma4ForConditionalGeneration"]}', 'model.safetensors': '-' },
-    /cannot export Gemma4.*GGUF/,
-    false,
-  ],
-  [
-    'an export that does not load',
-    { 'config.json': '{}', 'model.safetensors': '-' },
-    /not kept.*is not an ONNX file.*GGUF/,
-    true,
-  ],
-])('%s is refused, and nothing is left behind', async (_, files, message, downloadsWeights) => {
-  const hub = await startHub(new Map(Object.entries(files).map(([name, text]) => [name, Buffer.from(text)])));
-  // It is called as: python -m builder --input SOURCE --output TARGET
-  const python = join(hub.home, 'python');
-  writeFileSync(python, '#!/bin/sh\nmkdir "$6" && echo junk >"$6/model.onnx"\n', { mode: 0o755 });
-  await expect(
-    obtainOnnx({ repo: 'our/model', precision: 'int4', modelsDir: hub.home, python }),
-  ).rejects.toThrow(message);
-  expect(hub.fetched.some((path) => !path.endsWith('.json'))).toBe(downloadsWeights);
-  expect(readdirSync(join(hub.home, 'our/model'))).toEqual([]);
-});
-
-test.each([
-  [CHAT_SERVER, ['--cache-mib', 'lots'], /status 1: chat-server: --cache-mib/],
-  [SERVE, ['--model', '../no/such/folder'], /status 2: pagewise serve: --model must be a folder or/],
-  [SERVE, ['--api-key', ''], /--api-key/],
-])('wrong flags are refused: %$', (command, args, message) =>
-  expect(startServer(command, args)).rejects.toThrow(message),
-);
 
 test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server', async (flag, { skip }) => {
   skip(flag === '--store-url' && !hasRedis);
@@ -122,7 +110,7 @@ test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server
     flag === '--store-dir' ? temporaryFolder() : (await startRedis()).url,
   ];
   const ask = async () => {
-    const server = await startForTest(SERVE, args);
+    const server = await startForTest(args);
     const { usage, choices } = await server.client.chat.completions.create(REQUEST);
     const restored = await server.metric('store_total{count="restoredTokens"}');
     expect(await server.stop()).toBe(0);
@@ -133,23 +121,12 @@ test.for(['--store-dir', '--store-url'])('with %s, the cache outlives the server
   expect(await ask()).toEqual({ ...first, cached: LETTERS.length - 1, restored: LETTERS.length - 1 });
 });
 
-test("a store knows a model by all its files' bytes", async () => {
-  const folder = temporaryFolder();
-  const files = { 'a-00001-of-00002.gguf': '1', 'a-00002-of-00002.gguf': '2', 'b.gguf': '3' };
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
-  const settings = readSettings(['--store-dir', temporaryFolder()]);
-  for (const [name, bytes] of Object.entries({ '.': '123', 'a-00001-of-00002.gguf': '12', 'b.gguf': '3' }))
-    expect((await openStore(settings, join(folder, name))).options.modelId).toBe(
-      createHash('sha256').update(bytes).digest('hex'),
-    );
-});
-
 ggufTest(
   'pagewise serve listens on loopback, takes its key from the environment, and gives up a taken port',
   async () => {
     const path = join(temporaryFolder(), 'hello.gguf');
     await writeScriptedGguf(path, { replies: [{ say: 'Hello.' }] });
-    const { url, client } = await startForTest(SERVE, ['--model', path], { PAGEWISE_API_KEY: 'key' });
+    const { url, client } = await startForTest(['--model', path], { PAGEWISE_API_KEY: 'key' });
     const { hostname, port } = new URL(url);
     expect(hostname).toBe('127.0.0.1');
     await expect(client.models.list()).rejects.toMatchObject({ status: 401 });
@@ -157,14 +134,12 @@ ggufTest(
       model: 'hello.gguf',
       output_text: 'Hello.',
     });
-    await expect(startServer(SERVE, ['--model', path, '--port', port])).rejects.toThrow(
-      /status 2.*EADDRINUSE/,
-    );
+    await expect(startServer(['--model', path, '--port', port])).rejects.toThrow(/status 2.*EADDRINUSE/);
   },
 );
 
 test('--shift reuses text that has moved', async () => {
-  const { client } = await startForTest(SERVE, ['--model', onnxFolder(), '--shift']);
+  const { client } = await startForTest(['--model', onnxFolder(), '--shift']);
   const text = Array.from({ length: 400 }, (_, i) => LETTERS[(i * i + (i >> 3)) % 26]).join('');
   const ask = (content: string) =>
     client.chat.completions.create({ ...REQUEST, messages: [{ role: 'user', content }] });

@@ -52,14 +52,18 @@ const subject = {
   async logits(path: string, leastTokens: number, withFault: boolean) {
     let layers: readonly Layer[] = [];
     const settings = { path, cache: {}, threads: 1, chunkTokens: 3 * CHUNK_TOKENS, maxSequences: 3 };
-    const engine = await loadEngine(settings, (found) => {
-      layers = found;
-      return new KvCache({
-        layers: withFault ? found.map(widened) : found,
-        keyType: 'f32',
-        valueType: 'f32',
-      });
-    });
+    const engine = await loadEngine(
+      settings,
+      ({ layers: found }) => {
+        layers = found;
+        return new KvCache({
+          layers: withFault ? found.map(widened) : found,
+          keyType: 'f32',
+          valueType: 'f32',
+        });
+      },
+      async () => {},
+    );
     try {
       const reach = Math.max(...layers.map(reachOf));
       const texts = planTexts(Math.max(leastTokens, reach + 100), engine.vocabSize);

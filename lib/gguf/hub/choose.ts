@@ -1,7 +1,7 @@
 // Picks one model out of a repository's listing.
 import { posix } from 'node:path';
 import { show } from '../../checks.js';
-import type { HubFile } from '../../model/hub.js';
+import type { HubFile } from './client.js';
 import type { ModelName } from './name.js';
 
 /** With no tag, the first of these that the repository has. */

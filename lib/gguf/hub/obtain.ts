@@ -1,9 +1,9 @@
 // Turns a repository's name into a GGUF file on disk.
 import { basename, join, resolve } from 'node:path';
 import { PagewiseError } from '../../errors.js';
-import { defaultModelsDir, download, filesOf, type HubFile, type TransferOptions } from '../../model/hub.js';
 import { NEEDED_FILES, OPTIONAL_FILES, planConversion } from '../convert/index.js';
 import { chooseGguf, chooseWeights } from './choose.js';
+import { defaultModelsDir, download, filesOf, type HubFile, type TransferOptions } from './client.js';
 import { Downloads } from './downloads.js';
 import type { ModelName } from './name.js';
 

@@ -91,16 +91,29 @@ export class ModelFile {
   readonly proto: ModelProto;
   readonly graph: Graph;
   readonly weightsFolder: string;
+  /** The graph's file, and then those of its weights. */
+  readonly files: readonly [string, ...string[]];
+  readonly #changedAt: number;
 
   /** `given` is the file, or a folder with a model.onnx. */
   constructor(given: string) {
     const path = statSync(given).isDirectory() ? join(given, 'model.onnx') : given;
+    this.#changedAt = statSync(path).ctimeMs;
     this.proto = parse(path);
     const { graph } = this.proto;
     if (!graph) throw refusal(JSON.stringify(path), 'is not an ONNX file: it has no graph');
     const inNodes = graph.node.flatMap((node) => node.attribute.flatMap(({ t }) => t ?? []));
-    this.weightsFolder = resolveWeights(path, [...graph.initializer, ...inNodes]);
+    const tensors = [...graph.initializer, ...inNodes];
+    this.weightsFolder = resolveWeights(path, tensors);
+    const locations = new Set(tensors.flatMap((tensor) => external(tensor, 'location')?.value ?? []));
+    this.files = [path, ...Array.from(locations, (location) => join(this.weightsFolder, location))];
     this.graph = new Graph(graph);
+  }
+
+  checkUnchanged(): void {
+    const [path] = this.files;
+    if (statSync(path).ctimeMs !== this.#changedAt)
+      throw refusal(JSON.stringify(path), 'was changed while it was read');
   }
 
   /** The elements of a node's input, which must be a constant. */

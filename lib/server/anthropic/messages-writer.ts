@@ -11,6 +11,7 @@ type Block = { text: string } & (
 const STOP_REASONS = { stop: 'end_turn', length: 'max_tokens', toolCalls: 'tool_use' };
 const ERROR_TYPES: Partial<Record<number, string>> = {
   401: 'authentication_error',
+  403: 'permission_error',
   404: 'not_found_error',
   413: 'request_too_large',
   429: 'rate_limit_error',

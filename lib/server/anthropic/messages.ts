@@ -173,4 +173,4 @@ function read(given: unknown) {
 
 export const readCountTokens = (given: unknown) => read(given).request;
 
-export const messages: Adapter = (given, model) => ({ ...read(given), writer: new MessageWriter(model) });
+export const messages: Adapter = (given, { model }) => ({ ...read(given), writer: new MessageWriter(model) });

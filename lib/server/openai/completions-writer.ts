@@ -7,6 +7,7 @@ interface Settings {
   model: string;
   n: number;
   logprobs: boolean;
+  streamed: boolean;
   /** Whether a stream ends with a chunk that has the usage. */
   usageChunk: boolean;
 }
@@ -22,9 +23,8 @@ class Choice {
   reasoning = '';
   finishReason = '';
   readonly calls: Call[] = [];
+  /** Those that have not gone out in chunks. */
   readonly logprobs: Logprob[] = [];
-  /** How many of those have gone out in chunks. */
-  sentLogprobs = 0;
 }
 
 const FINISH_REASONS = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
@@ -40,11 +40,13 @@ function toUsage({ promptTokens, cachedTokens, completionTokens, reasoningTokens
 }
 
 export class CompletionWriter implements Writer {
+  readonly holdsLogprobs: boolean;
   readonly #settings: Settings;
   readonly #head: object;
   readonly #choices: Choice[];
 
   constructor(settings: Settings) {
+    this.holdsLogprobs = !settings.streamed;
     this.#settings = settings;
     this.#head = { id: newId('chatcmpl-'), created: unixTime(), model: settings.model };
     this.#choices = Array.from({ length: settings.n }, () => new Choice());
@@ -120,8 +122,7 @@ export class CompletionWriter implements Writer {
 
   #delta(index: number, delta: object): Frame {
     const choice = this.#choices[index] as Choice;
-    const logprobs = this.#listed(choice.logprobs.slice(choice.sentLogprobs));
-    choice.sentLogprobs = choice.logprobs.length;
+    const logprobs = this.#listed(this.holdsLogprobs ? [] : choice.logprobs.splice(0));
     return this.#chunk({ choices: [{ index, delta, logprobs, finish_reason: choice.finishReason || null }] });
   }
 

@@ -118,7 +118,7 @@ function toolOptions({ tools, tool_choice: choice }: z.output<typeof REQUEST>): 
   return { tools: allowOnly(tools, names), toolChoice: choice.allowed_tools.mode };
 }
 
-export const completions: Adapter = (given, model) => {
+export const completions: Adapter = (given, { model }) => {
   const body = REQUEST.parse(given);
   const { n = 1, top_logprobs: top = 0 } = body;
   const logprobs = body.logprobs || top > 0;
@@ -141,6 +141,7 @@ export const completions: Adapter = (given, model) => {
       model,
       n,
       logprobs,
+      streamed: body.stream ?? false,
       usageChunk: body.stream_options?.include_usage ?? false,
     }),
   };

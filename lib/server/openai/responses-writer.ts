@@ -47,6 +47,7 @@ function toUsage({ promptTokens, cachedTokens, completionTokens, reasoningTokens
 }
 
 export class ResponseWriter implements Writer {
+  readonly holdsLogprobs = true;
   readonly #head: object;
   readonly #calleeOf: (name: string) => Callee;
   readonly #onItem: (item: OutputItem) => void;

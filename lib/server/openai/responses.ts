@@ -62,21 +62,23 @@ function toolOptions({ tools: listed, tool_choice: choice }: z.output<typeof REQ
 }
 
 /** A response repeats its request's settings, as they were given or with their defaults. */
-function echo(given: Record<string, unknown>): object {
+function echo(given: Record<string, unknown>, { temperature, topP }: ChatRequest): object {
   const defaults = {
     instructions: null,
     max_output_tokens: null,
     metadata: {},
     parallel_tool_calls: true,
     reasoning: null,
-    temperature: 1,
+    temperature,
     text: { format: { type: 'text' } },
     tool_choice: 'auto',
     tools: [],
-    top_p: 1,
+    top_p: topP,
   };
   return Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, given[name] ?? value]));
 }
+
+const withoutLogprobs = (field: string, value: unknown) => (field === 'logprobs' ? undefined : value);
 
 /**
  * No conversation is kept. But unless told `store: false`, Vercel's `ai` sends a reply's items back by their ids
@@ -87,33 +89,40 @@ export function createResponses(): Adapter {
     maxSize: RECENT_CHARACTERS,
     sizeCalculation: (item, key) => item.length + key.length,
   });
-  return (given, model) => {
+  return (given, { model, scopeOf, complete }) => {
     const body = REQUEST.parse(given);
-    const keyOf = (id: string) => JSON.stringify([body.cache_salt ?? '', id]);
-    const messages = toMessages(body.input, (id) => JSON.parse(recent.get(keyOf(id)) ?? 'null'));
+    const scope = scopeOf(body.cache_salt);
+    const keyOf = (id: string) => JSON.stringify([scope, id]);
+    let recalled = 0;
+    const messages = toMessages(body.input, (id) => {
+      const item = recent.get(keyOf(id)) ?? 'null';
+      recalled += item.length;
+      // Only a request that names an item again and again can ask for more than is kept.
+      if (recalled > RECENT_CHARACTERS)
+        throw invalid('input', `refers to over ${RECENT_CHARACTERS} characters of items`);
+      return JSON.parse(item);
+    });
     if (messages.length === 0) throw invalid('input', 'expected at least one message');
     if (body.instructions) messages.unshift({ role: 'system', content: body.instructions });
     const remember = (item: OutputItem) => {
-      if (body.store !== false) recent.set(keyOf(item.id), JSON.stringify(item));
+      if (body.store !== false) recent.set(keyOf(item.id), JSON.stringify(item, withoutLogprobs));
     };
     const { top_logprobs: top = 0 } = body;
+    const request: ChatRequest = {
+      ...commonOptions(body),
+      ...toolOptions(body),
+      ...effortOptions(body.reasoning?.effort),
+      messages,
+      parallelToolCalls: body.parallel_tool_calls,
+      schema: body.text?.format,
+      maxTokens: body.max_output_tokens,
+      logprobs: top > 0 || body.include?.includes('message.output_text.logprobs') ? top : undefined,
+    };
+    const settings = { ...echo(given as Record<string, unknown>, complete(request)), model };
     return {
-      request: {
-        ...commonOptions(body),
-        ...toolOptions(body),
-        ...effortOptions(body.reasoning?.effort),
-        messages,
-        parallelToolCalls: body.parallel_tool_calls,
-        schema: body.text?.format,
-        maxTokens: body.max_output_tokens,
-        logprobs: top > 0 || body.include?.includes('message.output_text.logprobs') ? top : undefined,
-      },
+      request,
       streamed: body.stream ?? false,
-      writer: new ResponseWriter(
-        { ...echo(given as Record<string, unknown>), model },
-        callNamer(body.tools),
-        remember,
-      ),
+      writer: new ResponseWriter(settings, callNamer(body.tools), remember),
     };
   };
 }

@@ -1,6 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { type Chat, type ChatRequest, openChat } from '../../../lib/chat/index.js';
 import { PromptBuilder } from '../../../lib/chat/prompt.js';
+import { Renderer } from '../../../lib/chat/renderer.js';
 import { toRequest } from '../../../lib/chat/request.js';
 import type { Model, ModelOptions, Tokenizer } from '../../../lib/model/index.js';
 import { type EngineScript, scriptedModel } from './scripted.js';
@@ -34,7 +35,15 @@ export async function scriptedChat(script: EngineScript, options?: ModelOptions)
 
 /** Builds prompts on this thread. */
 export async function prompter(tokenizer: Tokenizer, memoryBytes = 2 ** 26) {
-  const builder = await PromptBuilder.of(tokenizer, tokenizer.info.chatTemplate, memoryBytes);
+  const builder = await PromptBuilder.of(
+    tokenizer,
+    tokenizer.info.chatTemplate,
+    memoryBytes,
+    async (settings) => {
+      const renderer = new Renderer(settings);
+      return async (_, step) => step(renderer as never);
+    },
+  );
   const build = (request: ChatRequest, limit?: number) => builder.build(toRequest(request).prompt, limit);
   const render = async (request: ChatRequest) => tokenizer.decode((await build(request)).tokens);
   return { builder, build, render, tokenizer };

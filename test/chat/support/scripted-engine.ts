@@ -10,7 +10,7 @@ const DIM = 16;
 /** So far above the other logits that sampling follows the script too. */
 const CERTAIN = 40;
 
-const script: EngineScript = workerData;
+const script: EngineScript = workerData.data;
 const { engine, vocabSize, tokenizer, spell } = scriptedTokenizer(script);
 const unsaid = new WeakMap<Sequence, number[]>();
 
@@ -25,17 +25,21 @@ function nextLogits(sequence: Sequence): Float32Array {
   return logits;
 }
 
-await runWorker(async (_, makeCache) => {
+runWorker(async (_, makeCache) => {
   const attention = { queryHeads: 1, kvHeads: 1, keyDim: DIM };
-  const cache = makeCache(script.recurrent ? [attention, { stateBytes: 64 }] : [attention]);
+  const { contextLength = 2 ** 20 } = script;
+  const cache = makeCache({
+    layers: script.recurrent ? [attention, { stateBytes: 64 }] : [attention],
+    contextLength,
+  });
   return {
     cache,
     vocabSize,
-    contextLength: script.contextLength ?? 2 ** 20,
+    contextLength,
     stepTokens: 2 ** 16,
     maxSequences: 256,
     unpackedBecause: undefined,
-    tokenizer: engine,
+    tokenizer: { entry: new URL('scripted-tokenizer-worker.ts', import.meta.url), data: script },
     async run(rows) {
       if (script.tokenMs) await setTimeout(script.tokenMs);
       const step = cache.begin(rows.map(({ sequence, tokens }) => ({ sequence, tokens })));

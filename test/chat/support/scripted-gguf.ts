@@ -3,7 +3,7 @@
 // Each piece of a reply is a token with a column of its own in the embeddings, and the output matrix maps that
 // column to the next piece. Each `when` is a token too. Attention looks for the last-listed one in the prompt, and
 // sets the column that starts its reply.
-import { bytesOf, F32, type Tensor, writeGguf } from '../../../lib/gguf/convert/writer.js';
+import { bytesOf, F32, type Metadata, type Tensor, writeGguf } from '../../../lib/gguf/convert/writer.js';
 import { toByteLevel } from '../../../lib/model/byte-level.js';
 import { markersOf, type Script } from './script.js';
 
@@ -32,7 +32,7 @@ function cut(reply: string, taken: Set<string>): string[] {
 }
 
 /** The first reply is the default. A `when` counts only if the prompt spells it, and not if a reply does. */
-export async function writeScriptedGguf(path: string, script: Script): Promise<string> {
+export async function writeScriptedGguf(path: string, script: Script, more: Metadata = {}): Promise<string> {
   const { template, controls, added, stopToken, bosToken } = markersOf(script);
   const cues = script.replies.slice(1).map(({ when }) => when);
   const taken = new Set([...controls, ...added, ...cues, 'ab']);
@@ -116,6 +116,6 @@ export async function writeScriptedGguf(path: string, script: Script): Promise<s
     'tokenizer.ggml.eos_token_id': stopToken,
     'tokenizer.chat_template': template,
   };
-  await writeGguf(path, metadata, tensors);
+  await writeGguf(path, { ...metadata, ...more }, tensors);
   return path;
 }

@@ -42,8 +42,8 @@ export function scriptedTokenizer(script: Script) {
   return {
     engine,
     vocabSize,
-    tokenizer: new Tokenizer(packVocabulary(engine, vocabSize), async (text, options) =>
-      engine.encode(text, options),
+    tokenizer: new Tokenizer(packVocabulary(engine, vocabSize), async (texts, options) =>
+      texts.map((text) => engine.encode(text, options)),
     ),
     spell: (text: string) => cut(text).flatMap((part) => tokensOf(part, texts.includes(part))),
   };

@@ -2,7 +2,9 @@
 import { test as anyTest, onTestFinished } from 'vitest';
 import { loadEngine } from '../../../lib/gguf/engine.js';
 import { findPackage } from '../../../lib/gguf/libraries.js';
+import { openTokenizer } from '../../../lib/gguf/tokenizer.js';
 import { type CacheOptions, KvCache, type Layer, type Sequence } from '../../../lib/index.js';
+import type { MakeCache } from '../../../lib/model/engine.js';
 
 /** Reported as skipped where llama.cpp's optional package is not installed. */
 export const test = anyTest.skipIf(findPackage() === undefined);
@@ -16,10 +18,12 @@ export async function openEngine(path: string, options: Partial<CacheOptions> = 
   let layers: readonly Layer[] = [];
   let format: string | undefined;
   const settings = { path, cache: options, threads, chunkTokens: 240, maxSequences: 16 };
-  const engine = await loadEngine(settings, (found, stateFormat) => {
-    [layers, format] = [found, stateFormat];
+  const makeCache: MakeCache = (needs) => {
+    [layers, format] = [needs.layers, needs.stateFormat];
     return new KvCache({ ...options, layers });
-  });
+  };
+  const engine = await loadEngine(settings, makeCache, async () => {});
+  const tokenizer = engine.tokenizer && openTokenizer(engine.tokenizer.data as number);
   onTestFinished(() => {
     engine.cache.close();
     return engine.close();
@@ -55,5 +59,5 @@ export async function openEngine(path: string, options: Partial<CacheOptions> = 
     return logits;
   }
 
-  return { ...engine, layers, format, pass, finish, cold };
+  return { ...engine, tokenizer, layers, format, pass, finish, cold };
 }

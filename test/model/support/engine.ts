@@ -1,5 +1,5 @@
 // An engine whose next token is the last one plus 1, and which blocks its thread as a native pass does.
-import { writeFileSync, writeSync } from 'node:fs';
+import { existsSync, writeFileSync, writeSync } from 'node:fs';
 import type { ForwardRow } from '../../../lib/model/engine.js';
 import { runWorker } from '../../../lib/model/worker-main.js';
 import { ABORT, DIM, HANG, THROW, VOCAB_SIZE } from './script.js';
@@ -28,9 +28,16 @@ function misbehave({ tokens }: ForwardRow): void {
   }
 }
 
-await runWorker(async ({ path }, makeCache) => {
+runWorker(async ({ path }, makeCache, watch) => {
+  // A path that is no file only names the state's format.
+  const isFile = existsSync(path);
+  await watch(isFile ? [path] : []);
   if (path === 'aborts') abort('assertion failed at load');
-  const cache = makeCache([{ queryHeads: 1, kvHeads: 1, keyDim: DIM }], path);
+  const cache = makeCache({
+    layers: [{ queryHeads: 1, kvHeads: 1, keyDim: DIM }],
+    contextLength: 2 ** 24,
+    stateFormat: isFile ? undefined : path,
+  });
   return {
     cache,
     vocabSize: VOCAB_SIZE,
@@ -38,18 +45,7 @@ await runWorker(async ({ path }, makeCache) => {
     stepTokens: 4096,
     maxSequences: 64,
     unpackedBecause: undefined,
-    tokenizer: {
-      info: {
-        chatTemplate: undefined,
-        bosToken: undefined,
-        eosToken: undefined,
-        addsBos: false,
-        stopTokens: [],
-        controlTokens: [],
-      },
-      encode: (text) => Int32Array.from(Buffer.from(text)),
-      piece: (token) => (token < 256 ? Uint8Array.of(token) : new Uint8Array()),
-    },
+    tokenizer: { entry: new URL('tokenizer.ts', import.meta.url), data: undefined },
     async run(rows) {
       rows.forEach(misbehave);
       const step = cache.begin(rows.map(({ sequence, tokens }) => ({ sequence, tokens })));

@@ -6,12 +6,11 @@ import OpenAI from 'openai';
 import { onTestFinished } from 'vitest';
 
 const inProject = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
-export const SERVE = [inProject('dist/cli.js'), 'serve'];
-export const CHAT_SERVER = ['--import', 'tsx', inProject('examples/chat-server/src/main.ts')];
+const SERVE = [inProject('dist/cli.js'), 'serve'];
 
-/** Starts a command on a free port. It rejects with what the server printed if that exits first. */
-export async function startServer(command: string[], args: string[], env = {}) {
-  const child = spawn(process.execPath, [...command, '--port', '0', '--threads', '1', ...args], {
+/** Starts `pagewise serve` on a free port. It rejects with what the server printed if that exits first. */
+export async function startServer(args: string[], env = {}) {
+  const child = spawn(process.execPath, [...SERVE, '--port', '0', '--threads', '1', ...args], {
     env: { ...process.env, ...env },
   });
   const exited = once(child, 'close');
@@ -34,7 +33,8 @@ export async function startServer(command: string[], args: string[], env = {}) {
     get stderr() {
       return stderr;
     },
-    folder: log[0].folder,
+    pid: child.pid,
+    exited,
     client: new OpenAI({ baseURL: `${url}/v1`, apiKey: 'unused', maxRetries: 0 }),
     metric: (name: string) => metricAt(url, name),
     async stop() {

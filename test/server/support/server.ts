@@ -1,5 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { openChat } from '../../../lib/chat/index.js';
+import { ChatSource } from '../../../lib/server/chat-source.js';
 import { createServer, type ServerOptions } from '../../../lib/server/server.js';
 import { scriptedModel } from '../../chat/support/scripted.js';
 import { metricAt } from './process.js';
@@ -19,12 +20,20 @@ export const EACH_ROUTE = Object.keys(ROUTES) as Route[];
 
 /** A server in this process, on a scripted model. */
 export async function openServer(script: Script, options: Partial<ServerOptions> = {}, modelOptions = {}) {
-  const model = await scriptedModel(script, modelOptions);
-  const chat = await openChat(model);
+  const source = await ChatSource.of(async () => openChat(await scriptedModel(script, modelOptions)));
+  const chat = source.latest;
+  const { model } = chat;
   const log: Record<string, unknown>[] = [];
   const write = (line: string) => void log.push(JSON.parse(line));
-  const server = createServer({ chat, name: 'scripted', maxBodyBytes: 2 ** 23, log: { write }, ...options });
+  const server = createServer({
+    source,
+    name: 'scripted',
+    maxBodyBytes: 2 ** 23,
+    log: { write },
+    ...options,
+  });
   const url = await server.listen({ host: '127.0.0.1', port: 0 });
+  void source.supervise(server.log);
   const post = (route: string, body: unknown, { headers, signal }: RequestInit = {}) =>
     fetch(`${url}/v1/${route}`, {
       method: 'POST',
@@ -45,8 +54,7 @@ export async function openServer(script: Script, options: Partial<ServerOptions>
     metric: (name: string) => metricAt(url, name),
     async close() {
       await server.close();
-      await chat.close();
-      await model.close();
+      await source.close();
     },
   };
 }

@@ -12,8 +12,8 @@ import {
   listFiles,
 } from '@huggingface/hub';
 import { SingleBar } from 'cli-progress';
-import { show } from '../checks.js';
-import { PagewiseError } from '../errors.js';
+import { show } from '../../checks.js';
+import { PagewiseError } from '../../errors.js';
 
 export type HubFile = ListFileEntry;
 

@@ -1,0 +1,53 @@
+// Limits on a request, well above what agents send. Each is checked before any work that grows with it.
+import { parseJson } from './formats/json-call.js';
+
+export const MAX_MESSAGES = 20_000;
+/** In all messages together. */
+export const MAX_CALLS = 20_000;
+export const MAX_TOOLS = 2048;
+/** Of arrays and objects inside each other. Templates and JSON.stringify recurse over these. */
+export const MAX_NESTING = 128;
+/** In the tools, the schema and the template's variables together, and again in the arguments of all calls. */
+export const MAX_VALUES = 300_000;
+/** For rendering a template, and again for compiling a schema. */
+export const DEADLINE_MS = 30_000;
+
+/** Throws if the named values are together too many, or one is nested too deeply, as a cycle is. */
+export function checkSize(named: Record<string, unknown>): void {
+  let count = 0;
+  for (const [name, root] of Object.entries(named)) {
+    const visit = (value: unknown, depth: number): void => {
+      if (++count > MAX_VALUES) throw new RangeError(`${name} must have at most ${MAX_VALUES} values`);
+      if (typeof value !== 'object' || value === null) return;
+      if (depth === MAX_NESTING) throw new RangeError(`${name} must be nested at most ${MAX_NESTING} deep`);
+      for (const item of Object.values(value)) visit(item, depth + 1);
+    };
+    visit(root, 0);
+  }
+}
+
+const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
+
+/** About how deep a JSON text is and how many values it has, without building them. It need not be valid. */
+export function measureJson(text: string): { nesting: number; values: number } {
+  let [depth, nesting, values] = [0, 0, 1];
+  let inString = false;
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) inString = !inString;
+    else if (inString) at += Number(code === BACKSLASH);
+    else if (code === COMMA) values++;
+    // The bit tells a brace from a square bracket.
+    else if ((code | 0x20) === 0x7d) depth--;
+    else if ((code | 0x20) === 0x7b) {
+      values++;
+      nesting = Math.max(nesting, ++depth);
+    }
+  }
+  return { nesting, values };
+}
+
+/** A call's arguments are the model's own text, so those that are too deep count as invalid, and are not refused. */
+export function parseArguments(json: string): unknown {
+  return measureJson(json).nesting > MAX_NESTING ? undefined : parseJson(json);
+}

@@ -1,0 +1,84 @@
+// Renders a long conversation in pieces. Gemma 4's and gpt-oss's templates scan all other messages for each
+// one, so their time grows with the square of a tool loop. But what they write for a message depends only on its
+// neighbours, and on whether the user or a finished reply comes anywhere after it. So each piece is rendered with
+// just those around it, and the texts are joined at sentinels.
+import { SENTINELS, type Twins } from './sentinels.js';
+
+/** A message as a template gets it. */
+export interface TemplateMessage {
+  role: string;
+  content: string;
+  tool_calls?: unknown;
+}
+
+/** Only the first piece needs the tools. */
+export type RenderPiece = (messages: TemplateMessage[], isFirst: boolean) => string;
+
+/** A step ends with the last message before one of the assistant's. */
+const PIECE_STEPS = 32;
+/** A piece is rendered with so many more on each side. Its neighbour must write the nearest of them alike. */
+const MARGIN_STEPS = 2;
+
+interface Step {
+  /** The index after its last message. */
+  end: number;
+  sentinel: string;
+}
+
+function stepsOf(measured: readonly TemplateMessage[]): Step[] {
+  return measured.flatMap(({ role, content }, index) => {
+    const sentinel =
+      role !== 'assistant' && measured[index + 1]?.role === 'assistant' && content.match(SENTINELS)?.at(-1);
+    return sentinel ? [{ end: index + 1, sentinel }] : [];
+  });
+}
+
+/** The text after one step's sentinel, up to and with another's. Without a step, it reaches that end of the text. */
+function between(text: string, from: Step | undefined, to: Step | undefined): string | undefined {
+  const endOf = ({ sentinel }: Step) => {
+    const at = text.indexOf(sentinel);
+    return at < 0 || text.includes(sentinel, at + 1) ? Number.NaN : at + sentinel.length;
+  };
+  const [start, end] = [from ? endOf(from) : 0, to ? endOf(to) : text.length];
+  return start < end ? text.slice(start, end) : undefined;
+}
+
+/** Undefined if the conversation is short, or if the template does not write its pieces as expected. */
+export function renderInPieces(
+  messages: Twins<TemplateMessage[]>,
+  render: RenderPiece,
+): Twins<string> | undefined {
+  const { plain } = messages;
+  const steps = stepsOf(messages.measured);
+  const pieces = Math.floor(steps.length / PIECE_STEPS);
+  if (pieces < 2) return undefined;
+  const opening = [...new Set(plain.slice(0, steps[0]?.end).map(({ role }) => role))]
+    .filter((role) => role === 'system' || role === 'user')
+    .map((role) => ({ role, content: role }));
+  const lookedFor = [
+    plain.findLastIndex(({ role }) => role === 'user'),
+    plain.findLastIndex(({ role, tool_calls }) => role === 'assistant' && !tool_calls),
+  ].sort((a, b) => a - b);
+
+  let measured = '';
+  let lastSeam: string | undefined;
+  for (let piece = 0; piece < pieces; piece++) {
+    const [isFirst, isLast] = [piece === 0, piece === pieces - 1];
+    const [first, last] = [piece * PIECE_STEPS, (piece + 1) * PIECE_STEPS];
+    const start = isFirst ? 0 : steps[first - MARGIN_STEPS]?.end;
+    const end = isLast ? plain.length : (steps[last + MARGIN_STEPS] as Step).end;
+    const later = lookedFor
+      .filter((index) => index >= end)
+      .map((index) => ({ role: (plain[index] as TemplateMessage).role, content: '-' }));
+    const textOf = (all: TemplateMessage[]) =>
+      render([...(isFirst ? [] : opening), ...all.slice(start, end), ...later], isFirst);
+    const text = textOf(messages.measured);
+    const seamAt = (step: number) => between(text, steps[step - 1], steps[step + 1]);
+    const own = between(text, isFirst ? undefined : steps[first], isLast ? undefined : steps[last]);
+    const joins = isFirst || (lastSeam !== undefined && seamAt(first) === lastSeam);
+    if (own === undefined || !joins || text.replace(SENTINELS, '') !== textOf(plain)) return undefined;
+    measured += own;
+    lastSeam = isLast ? undefined : seamAt(last);
+  }
+  return { plain: measured.replace(SENTINELS, ''), measured };
+}

@@ -1,0 +1,14 @@
+// A thread of the render pool.
+import { connectToParent } from '../model/thread.js';
+import type { RenderCalls } from './render-pool.js';
+import { Renderer } from './renderer.js';
+
+let renderer: Renderer;
+
+connectToParent({
+  start(settings) {
+    renderer = new Renderer(settings);
+  },
+  render: (request) => renderer.render(request),
+  compile: (constraints, prompt) => renderer.compile(constraints, prompt),
+} satisfies RenderCalls);

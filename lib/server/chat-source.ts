@@ -1,0 +1,92 @@
+// The chat that the server answers with, which is opened again if its model dies.
+import { setTimeout } from 'node:timers/promises';
+import type { FastifyBaseLogger } from 'fastify';
+import type { Chat } from '../chat/index.js';
+import { PagewiseError } from '../errors.js';
+import { WorkerDiedError } from '../model/thread.js';
+
+export interface Backoff {
+  /** The waits before each new load. When they are used up, the source fails. */
+  delaysMs: readonly number[];
+  /** A model that has run this long starts the waits afresh. */
+  healthyMs: number;
+}
+
+const BACKOFF: Backoff = { delaysMs: [250, 500, 1000, 2000, 4000, 8000], healthyMs: 60_000 };
+
+async function closeBoth(chat: Chat): Promise<void> {
+  await chat.model.close();
+  await chat.close();
+}
+
+export class ChatSource {
+  /** Its model may have stopped. */
+  latest: Chat;
+  /** False from a model's death until the next has loaded. */
+  isUp = true;
+  readonly #open: () => Promise<Chat>;
+  readonly #closing = new AbortController();
+  #ready: Promise<Chat>;
+
+  /** `open` loads the model, and its chat. If the first call fails, so does this. */
+  static async of(open: () => Promise<Chat>): Promise<ChatSource> {
+    return new ChatSource(open, await open());
+  }
+
+  private constructor(open: () => Promise<Chat>, first: Chat) {
+    this.#open = open;
+    this.latest = first;
+    this.#ready = Promise.resolve(first);
+  }
+
+  /** Waits for a load that is under way. */
+  ready(): Promise<Chat> {
+    return this.#ready;
+  }
+
+  /** Loads the model again whenever it dies. Resolves when it is closed, and rejects if it keeps failing. */
+  async supervise(log: FastifyBaseLogger, { delaysMs, healthyMs } = BACKOFF): Promise<void> {
+    let delays = [...delaysMs];
+    for (;;) {
+      const loadedAt = performance.now();
+      const cause = await this.latest.model.stopped;
+      this.isUp = false;
+      if (cause.code === 'CLOSED') return;
+      if (performance.now() - loadedAt >= healthyMs) delays = [...delaysMs];
+      this.#ready = this.#reload(cause, delays, log);
+      try {
+        this.latest = await this.#ready;
+      } catch (error) {
+        if (this.#closing.signal.aborted) return;
+        throw error;
+      }
+      this.isUp = true;
+      log.info('model loaded again');
+    }
+  }
+
+  /** Fails the requests in progress, and flushes the store. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await closeBoth(await this.#ready.catch(() => this.latest));
+  }
+
+  /** Takes each wait from `delays`. */
+  async #reload(death: Error, delays: number[], log: FastifyBaseLogger): Promise<Chat> {
+    await this.latest.close();
+    let cause = death;
+    for (let delay = delays.shift(); delay !== undefined; delay = delays.shift()) {
+      log.error({ retryMs: delay }, `${cause.message}; loading the model again in ${delay / 1000} s`);
+      const { signal } = this.#closing;
+      await setTimeout(delay, undefined, { signal }).catch(() => {
+        throw new PagewiseError('CLOSED', 'the model is closed');
+      });
+      try {
+        return await this.#open();
+      } catch (error) {
+        cause = error as Error;
+      }
+    }
+    throw new WorkerDiedError(`the model keeps failing: ${cause.message}`, { cause });
+  }
+}

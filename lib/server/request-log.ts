@@ -1,0 +1,105 @@
+// One line for each request, written when its response closes, and so exactly once.
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { ChatStream } from '../chat/index.js';
+import type { Reuse } from '../index.js';
+import { WorkerDiedError } from '../model/thread.js';
+import { type Failure, toFailure } from './errors.js';
+import type { Metrics } from './metrics.js';
+
+/** Monitors ask for these all the time, so they get a line only if they fail. */
+const POLLED = ['/health', '/metrics'];
+const MAX_PATH_LENGTH = 200;
+
+/** A line's fields, beside the logger's own. Those from `promptTokens` on are there once a prompt is accepted. */
+export interface RequestFacts extends Partial<Reuse> {
+  method: string;
+  path: string;
+  status: number;
+  /** A finish reason, `client_gone` or an error's code; `ok` for a route that generates nothing. */
+  outcome: string;
+  ms: number;
+  promptTokens?: number;
+  computedTokens?: number;
+  writtenTokens: number;
+  firstTokenMs?: number;
+  computedPerSecond?: number;
+  writtenPerSecond?: number;
+  lostTokens?: number;
+}
+
+function perSecond(tokens: number, ms: number): number | undefined {
+  return tokens > 0 && ms > 0 ? Math.round((10_000 * tokens) / ms) / 10 : undefined;
+}
+
+/** What is known of a request so far. */
+export class RequestRecord {
+  outcome: string | undefined;
+  stream: ChatStream | undefined;
+  /** What ended the reply early, if the server's own limits did. */
+  cutBecause: string | undefined;
+  readonly #startedAt = performance.now();
+  #firstTokenAt: number | undefined;
+  #failure: Failure | undefined;
+  #cause: unknown;
+
+  /** Returns the seconds that it took. */
+  markFirstToken(): number {
+    this.#firstTokenAt = performance.now();
+    return (this.#firstTokenAt - this.#startedAt) / 1000;
+  }
+
+  fail(error: unknown): Failure {
+    this.#failure = toFailure(error);
+    this.outcome = this.#failure.code;
+    if (this.#failure.status === 500 || error instanceof WorkerDiedError) this.#cause = error;
+    return this.#failure;
+  }
+
+  write(request: FastifyRequest, reply: FastifyReply, metrics: Metrics): void {
+    if (this.outcome) metrics.requests.inc({ outcome: this.outcome });
+    if (!this.#failure && POLLED.includes(request.routeOptions.url ?? '')) return;
+    const outcome = this.outcome ?? (reply.raw.writableFinished ? 'ok' : 'client_gone');
+    const miss = this.stream?.miss;
+    const facts: RequestFacts = {
+      method: request.method,
+      path: request.url.replace(/\?.*/s, '').slice(0, MAX_PATH_LENGTH),
+      status: outcome === 'client_gone' ? 499 : reply.statusCode,
+      outcome,
+      ms: Math.round(performance.now() - this.#startedAt),
+      ...this.#counts(),
+      lostTokens: miss?.lostTokens,
+    };
+    const warnings = [miss && `cache miss: ${miss.description}`, this.cutBecause].filter(Boolean);
+    const failure = this.#cause instanceof Error ? this.#cause.message : this.#failure?.message;
+    const usage = this.stream?.usage;
+    const plain = usage ? `reused ${usage.cachedTokens} of ${usage.promptTokens} tokens` : outcome;
+    const message = [...warnings, failure].filter(Boolean).join('; ') || plain;
+    if (this.#cause) request.log.error({ ...facts, err: this.#cause }, message);
+    else request.log[warnings.length > 0 ? 'warn' : 'info'](facts, message);
+  }
+
+  #counts() {
+    if (!this.stream) return { writtenTokens: 0 };
+    const { usage, reuse, prefilled } = this.stream;
+    const computedTokens = prefilled - usage.cachedTokens;
+    const now = performance.now();
+    const first = this.#firstTokenAt;
+    return {
+      promptTokens: usage.promptTokens,
+      ...reuse,
+      computedTokens,
+      writtenTokens: usage.completionTokens,
+      firstTokenMs: first && Math.round(first - this.#startedAt),
+      computedPerSecond: perSecond(computedTokens, (first ?? now) - this.#startedAt),
+      writtenPerSecond: first && perSecond(usage.completionTokens - 1, now - first),
+    };
+  }
+}
+
+const records = new WeakMap<FastifyRequest, RequestRecord>();
+
+export function recordOf(request: FastifyRequest): RequestRecord {
+  const record = records.get(request) ?? new RequestRecord();
+  records.set(request, record);
+  return record;
+}
