@@ -7,6 +7,8 @@ import { keyOf, type TokenCache } from './token-cache.js';
 
 /** In UTF-16 units. */
 const PART_LENGTH = 2 ** 15;
+/** A shorter text takes less time to tokenize again than its entry in the cache is worth. */
+const MIN_CACHED_LENGTH = 256;
 /** How much goes to the tokenizer at once. */
 const BATCH = { parts: 512, length: 2 * PART_LENGTH };
 /**
@@ -94,8 +96,10 @@ export class Encoder {
 
     const results: { parts: Int32Array[]; newKey?: string }[] = [];
     for (const input of inputs) {
-      const key = typeof input === 'string' ? keyOf(scope, input) : '';
-      const known = typeof input === 'string' ? tokenCache.tokens(key) : input;
+      const key =
+        typeof input === 'string' && input.length >= MIN_CACHED_LENGTH ? keyOf(scope, input) : undefined;
+      const known =
+        typeof input !== 'string' ? input : key === undefined ? undefined : tokenCache.tokens(key);
       const parts = known ? [known] : [];
       results.push({ parts, newKey: known ? undefined : key });
       count += known?.length ?? 0;

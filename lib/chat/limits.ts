@@ -7,7 +7,9 @@ export const MAX_CALLS = 20_000;
 export const MAX_TOOLS = 2048;
 /** Of arrays and objects inside each other. Templates and JSON.stringify recurse over these. */
 export const MAX_NESTING = 128;
-/** In the tools, the schema and the template's variables together, and again in the arguments of all calls. */
+/** In the tools, the schema and the template's variables together. */
+export const MAX_DEFINITION_VALUES = 100_000;
+/** In the arguments of all calls, and in a body that the server reads. */
 export const MAX_VALUES = 300_000;
 /** For rendering a template, and again for compiling a schema. */
 export const DEADLINE_MS = 30_000;
@@ -17,7 +19,8 @@ export function checkSize(named: Record<string, unknown>): void {
   let count = 0;
   for (const [name, root] of Object.entries(named)) {
     const visit = (value: unknown, depth: number): void => {
-      if (++count > MAX_VALUES) throw new RangeError(`${name} must have at most ${MAX_VALUES} values`);
+      if (++count > MAX_DEFINITION_VALUES)
+        throw new RangeError(`${name} must have at most ${MAX_DEFINITION_VALUES} values`);
       if (typeof value !== 'object' || value === null) return;
       if (depth === MAX_NESTING) throw new RangeError(`${name} must be nested at most ${MAX_NESTING} deep`);
       for (const item of Object.values(value)) visit(item, depth + 1);

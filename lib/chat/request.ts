@@ -135,6 +135,7 @@ export function toRequest(request: unknown): CheckedRequest {
     n = 1,
     ...generate
   } = check.fields('request', request, FIELDS);
+  checkSize({ tools, schema, templateVariables });
   const prompt: PromptRequest = {
     messages: check.list('messages', messages, toMessage, MAX_MESSAGES),
     ...chooseTools(check.list('tools', tools, toTool, MAX_TOOLS), toolChoice),
@@ -153,7 +154,6 @@ export function toRequest(request: unknown): CheckedRequest {
   };
   check.integer('messages.length', prompt.messages.length, 1);
   checkCalls(prompt.messages);
-  checkSize({ tools: prompt.tools, schema: prompt.schema, templateVariables: prompt.variables });
   if (prompt.prefill && (prompt.schema || prompt.required.length > 0))
     throw new RangeError('prefill cannot go with a schema or a required tool');
   return {

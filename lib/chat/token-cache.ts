@@ -11,6 +11,8 @@ import type { Tool } from './types.js';
 
 /** The overhead of one entry: its key, an array's header and its place in the LRU's tables. */
 const ENTRY_BYTES = 400;
+/** A reply takes two. Without this, a server's short replies would fill the memory slowly, for days. */
+const MAX_ENTRIES = 2 ** 14;
 
 export function keyOf(...texts: string[]): string {
   const hash = createHash('sha256');
@@ -43,6 +45,7 @@ export class TokenCache {
 
   constructor(maxBytes: number) {
     this.#entries = new LRUCache({
+      max: MAX_ENTRIES,
       maxSize: maxBytes,
       sizeCalculation: (value) =>
         ENTRY_BYTES + (typeof value === 'string' ? 2 * value.length : value.byteLength),

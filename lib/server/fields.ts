@@ -1,6 +1,7 @@
 // Schema helpers for every protocol's requests. Each field is honoured, or is a hint that can safely be
 // ignored, or is refused by name. Nothing that could change the answer is ignored silently.
 import { z } from 'zod';
+import { isObject } from '../chat/formats/schema-types.js';
 import type { ChatRequest } from '../chat/index.js';
 import { MAX_MESSAGES } from '../chat/limits.js';
 
@@ -9,17 +10,21 @@ export const MAX_FAULTS = 5;
 /** Of any array that is checked. A Responses request has up to three items for each of a chat's messages. */
 const MAX_ITEMS = 3 * MAX_MESSAGES;
 const UNSUPPORTED = 'is not supported by this server';
-const EMPTY = z.custom(
-  (value) => value === null || (Array.isArray(value) && value.length === 0),
-  UNSUPPORTED,
-);
+const isEmpty = (value: unknown) => value === null || (Array.isArray(value) && value.length === 0);
 
 /**
  * An object whose unknown fields are refused, unless they are `null` or `[]`. Even `false` or `{}` may ask for
  * a feature.
  */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
-  return z.object(shape).catchall(EMPTY) as unknown as z.ZodObject<Shape>;
+  // Zod's own check would report on every one of them.
+  const refuseUnknown = (given: Record<string, unknown>, context: z.RefinementCtx) => {
+    const unknown = Object.keys(given).filter((name) => !Object.hasOwn(shape, name) && !isEmpty(given[name]));
+    for (const name of unknown.slice(0, MAX_FAULTS))
+      context.addIssue({ code: 'custom', path: [name], message: UNSUPPORTED });
+  };
+  const object = z.looseObject(shape).superRefine(refuseUnknown, { when: ({ value }) => isObject(value) });
+  return object as unknown as z.ZodObject<Shape>;
 }
 
 /** Clients send `null` for what they leave out. */
@@ -81,7 +86,7 @@ export function stringOrList<Element extends z.ZodType>(element: Element, wrap: 
   return z.preprocess((value) => (typeof value === 'string' ? [wrap(value)] : value), list(element));
 }
 
-export const JSON_OBJECT = z.record(z.string(), z.unknown());
+export const JSON_OBJECT = z.custom<Record<string, unknown>>(isObject, 'expected an object');
 export const COUNT = z.int().min(1);
 export const TOP_LOGPROBS = z.int().min(0).max(20);
 /** Empty stop strings, as from a form that was left blank, are ignored. */

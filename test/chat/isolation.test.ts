@@ -72,7 +72,7 @@ test.each([
     () => ({ messages: [{ ...assistant(''), toolCalls: [call(`[${'0,'.repeat(MAX_VALUES)}0]`)] }] }),
     /at most 300000 values in the arguments/,
   ],
-  [() => ({ schema: { enum: Array(MAX_VALUES).fill(0) } }), /^schema must have at most 300000 values/],
+  [() => ({ schema: { enum: Array(MAX_VALUES).fill(0) } }), /^schema must have at most 100000 values/],
   [
     () => ({ templateVariables: { a: JSON.parse(nested(MAX_NESTING)) } }),
     /^templateVariables must be nested at most 128 deep/,
