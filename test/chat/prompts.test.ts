@@ -113,6 +113,13 @@ test('a run of letters goes to the tokenizer in short parts, and only once', asy
   expect(longest()).toBeGreaterThan(1000);
 });
 
+test('a huge prompt is refused after a small part of it has been tokenized', async () => {
+  const { build } = await prompterFor();
+  const error = await build({ messages: [user('word '.repeat(1_600_000))] }, 8192).catch((cause) => cause);
+  expect(error).toBeInstanceOf(PromptTooLongError);
+  expect(error.tokens).toBeLessThan(100_000);
+});
+
 test('memory stays within its bound', async () => {
   const { builder, build } = await prompter(scriptedTokenizer({ replies: [] }).tokenizer, 20_000);
   for (let i = 0; i < 100; i++) {
