@@ -9,10 +9,12 @@ const CORE_FOLDERS = ['config', 'store', 'bench'];
 /** For each part of lib/, the other parts that it may import. Types count too. */
 const MAY_IMPORT: Record<string, string[]> = {
   core: [],
-  model: ['core'],
+  grammar: [],
+  schema: ['core', 'grammar'],
+  model: ['core', 'grammar'],
   gguf: ['core', 'model'],
   onnx: ['core', 'model'],
-  chat: ['core', 'model'],
+  chat: ['core', 'grammar', 'schema', 'model'],
   server: ['core', 'model', 'chat'],
   cli: ['core', 'model', 'gguf', 'onnx', 'chat', 'server'],
 };

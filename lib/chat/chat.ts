@@ -92,7 +92,13 @@ export class Chat implements AsyncDisposable {
         this.#thread.remember({ generationPrompt, tools: wanted.tools, tokens: Int32Array.from(reply) }),
     };
     const sources = generations.map((generation, choice) => {
-      const parser = new ReplyParser(this.#format, { tools, replyPrefix, stop, parallelToolCalls });
+      const parser = new ReplyParser(this.#format, {
+        tools,
+        replyPrefix,
+        stop,
+        parallelToolCalls,
+        answersInJson: Boolean(wanted.schema),
+      });
       return readChoice(choice, generation, parser, context);
     });
     const events = await merge(sources, () => own.abort());

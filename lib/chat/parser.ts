@@ -14,6 +14,8 @@ export interface ParserOptions {
   replyPrefix: string;
   stop?: readonly string[];
   parallelToolCalls?: boolean;
+  /** Whether a schema holds the answer to JSON. */
+  answersInJson?: boolean;
 }
 
 export class ReplyParser {
@@ -33,7 +35,10 @@ export class ReplyParser {
   /** Whitespace that is held back, and dropped if the reasoning ends here. Undefined before its first word. */
   #heldReasoning: string | undefined;
 
-  constructor(format: Format, { tools, replyPrefix, stop = [], parallelToolCalls = true }: ParserOptions) {
+  constructor(
+    format: Format,
+    { tools, replyPrefix, stop = [], parallelToolCalls = true, answersInJson = false }: ParserOptions,
+  ) {
     this.#stops = stop;
     const output: Output = {
       text: (text) => this.#text(text),
@@ -50,7 +55,7 @@ export class ReplyParser {
         this.done ||= !parallelToolCalls;
       },
     };
-    this.#parsing = format.parse(this.#input, output, tools);
+    this.#parsing = format.parse(this.#input, output, tools, answersInJson);
     this.#input.ahead = replyPrefix;
   }
 

@@ -1,6 +1,7 @@
 // Turns a request into its prompt's tokens. An earlier reply in the messages gets exactly the tokens that were
 // generated for it, so that it hits the KV cache.
 import { PagewiseError } from '../errors.js';
+import type { Grammar } from '../grammar/grammar.js';
 import type { Tokenizer } from '../model/index.js';
 import { compilePattern } from './constraint.js';
 import { concat, Encoder, type TextOrTokens } from './encoder.js';
@@ -23,7 +24,7 @@ export interface Prompt {
   tokens: Int32Array;
   /** The length at which each message ends, in the order of the prompt. */
   ends: { message: number; length: number }[];
-  grammar: string | undefined;
+  grammar: Grammar | undefined;
   /** A token that the reply must not have. */
   banned: number | undefined;
   /** What the reply's parser reads first. */
@@ -169,7 +170,7 @@ export class PromptBuilder {
     return {
       tokens,
       ends,
-      grammar: await this.#grammar(request, text),
+      grammar: this.#grammar(request, text),
       banned,
       replyPrefix,
       generationPrompt,
@@ -190,7 +191,7 @@ export class PromptBuilder {
     return keyOf(key, header, canonicalReply(reply, this.#format, tools));
   }
 
-  async #grammar(request: PromptRequest, prompt: string) {
+  #grammar(request: PromptRequest, prompt: string) {
     const { tools, mayCall, required, schema, parallelToolCalls: parallel } = request;
     if (required.length === 0 && !schema) return undefined;
     if (this.stopTokens.length === 0)
@@ -203,10 +204,14 @@ export class PromptBuilder {
         ? { tools: required, answer: undefined, parallel }
         : {
             tools: mayCall ? tools : [],
-            answer: [this.addsSpace ? optional(' ') : '', { json: schema, isAnswer: true }],
+            answer: [this.addsSpace ? optional(' ') : '', { json: schema, path: 'schema' }],
             parallel,
           };
-    return compilePattern(this.#format.pattern(allowed, prompt), allowed.answer ? 'schema' : 'tools');
+    return compilePattern(
+      this.#format.pattern(allowed, prompt),
+      allowed.answer ? 'schema' : 'tools',
+      this.skippedTokens,
+    );
   }
 
   /**

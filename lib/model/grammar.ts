@@ -1,128 +1,138 @@
-// Constrained sampling, on the model's worker.
-//
-// XGrammar could mask a whole vocabulary, but its tables for that take seconds to build, and every request would
-// wait. So it knows only the 256 bytes, and is asked about the few tokens that the sampler wants.
-import type { CompiledGrammar, GrammarCompiler, GrammarMatcher } from '@mlc-ai/web-xgrammar';
+// Says which tokens a compiled grammar allows next, on the model's worker.
 import { LRUCache } from 'lru-cache';
 import { PagewiseError } from '../errors.js';
-import { toByteLevel } from './byte-level.js';
+import { Automaton, DEAD, UNKNOWN } from '../grammar/automaton.js';
+import type { Grammar } from '../grammar/grammar.js';
 import type { Vocabulary } from './protocol.js';
-import { type Library, loadXGrammar, parseGrammar } from './xgrammar.js';
+import type { Constraint } from './sampler.js';
+import { type TokenTrie, trieOf } from './token-trie.js';
 
-/** Clients send the same few schemas again and again. */
-const COMPILED_GRAMMARS = 16;
-/** XGrammar's end-of-text token, whose id comes after those of the 256 bytes. */
-const END = 256;
+/** A reply stays at one position for the length of a string, and comes back to a few in each item of a list. */
+const MASKS_KEPT = 32;
 
-/**
- * XGrammar's character classes look only at the form of UTF-8, so they also take overlong encodings, surrogates and
- * values past U+10FFFF. Each of those shows in a character's first byte or its first two.
- */
-function isInvalidUtf8(previous: number, byte: number): boolean {
-  if (byte === 0xc0 || byte === 0xc1 || (byte > 0xf4 && byte !== END)) return true;
-  if (previous === 0xe0 || previous === 0xed) return byte < 0xa0 === (previous === 0xe0);
-  return (previous === 0xf0 || previous === 0xf4) && byte < 0x90 === (previous === 0xf0);
-}
+type Pieces = Pick<Vocabulary, 'bytes' | 'offsets'>;
 
-/**
- * A trie of the byte strings that have been tried at the current position. Null marks a byte that was refused.
- */
-type ByteTrie = Map<number, ByteTrie | null>;
+/** One request's place in its grammar. It shares nothing that it learns, so no request can time another. */
+export class Matcher implements Constraint {
+  readonly #automaton: Automaton;
+  readonly #pieces: Pieces;
+  readonly #trie: TokenTrie;
+  readonly #stopTokens: Int32Array;
+  readonly #bannedTokens: Int32Array;
+  readonly #masks = new LRUCache<number, Int32Array>({ max: MASKS_KEPT });
+  #position: number;
+  /** In bytes. */
+  #length = 0;
 
-/** One request's place in its grammar. */
-export class Matcher {
-  readonly #matcher: GrammarMatcher;
-  readonly #bytesOf: (token: number) => ArrayLike<number>;
-  #known: ByteTrie = new Map();
-  #lastByte = 0;
-
-  constructor(matcher: GrammarMatcher, bytesOf: (token: number) => ArrayLike<number>) {
-    this.#matcher = matcher;
-    this.#bytesOf = bytesOf;
+  constructor(grammar: Grammar, stopTokens: Int32Array, pieces: Pieces, trie: TokenTrie) {
+    this.#automaton = new Automaton(grammar);
+    this.#pieces = pieces;
+    this.#trie = trie;
+    this.#stopTokens = stopTokens;
+    this.#bannedTokens = grammar.bannedTokens;
+    this.#position = this.#automaton.start();
+    this.#makeRoom();
   }
 
   allows(token: number): boolean {
+    if (this.#stopTokens.includes(token)) return this.#automaton.accepts(this.#position);
     const bytes = this.#bytesOf(token);
-    let known: ByteTrie | null | undefined = this.#known;
-    let fed = 0;
-    for (let at = 0; known && at < bytes.length; at++) {
-      const byte = bytes[at] as number;
-      if (isInvalidUtf8(bytes[at - 1] ?? this.#lastByte, byte)) known.set(byte, null);
-      if (!known.has(byte)) {
-        while (fed <= at && this.#matcher.acceptToken(bytes[fed] as number)) fed++;
-        known.set(byte, fed > at ? new Map() : null);
-      }
-      known = known.get(byte);
-    }
-    if (fed > 0) this.#matcher.rollBack(fed);
-    return bytes.length > 0 && known !== null;
+    return bytes.length > 0 && !this.#bannedTokens.includes(token) && this.#after(bytes) !== DEAD;
+  }
+
+  mask(): Int32Array {
+    const automaton = this.#automaton;
+    const known = this.#masks.get(this.#position);
+    if (known) return known;
+    const { textMoves } = automaton;
+    const mask = this.#walk();
+    const set = (token: number, isAllowed: boolean) => {
+      const others = (mask[token >> 5] as number) & ~(1 << token);
+      mask[token >> 5] = others | (Number(isAllowed) << token);
+    };
+    for (const token of this.#bannedTokens) set(token, false);
+    for (const token of this.#stopTokens) set(token, automaton.accepts(this.#position));
+    if (textMoves === automaton.textMoves) this.#masks.set(this.#position, mask);
+    return mask;
   }
 
   /** The token must be allowed. */
   accept(token: number): void {
-    for (const byte of Array.from(this.#bytesOf(token))) {
-      this.#matcher.acceptToken(byte);
-      this.#lastByte = byte;
-    }
-    this.#known = new Map();
+    const bytes = this.#bytesOf(token);
+    this.#position = this.#after(bytes);
+    this.#length += bytes.length;
+    this.#makeRoom();
+    this.#automaton.renew();
+    if (!this.#automaton.isFull) return;
+    this.#position = this.#automaton.keepOnly(this.#position);
+    this.#masks.clear();
   }
 
-  close(): void {
-    this.#matcher.dispose();
+  #bytesOf(token: number): Uint8Array {
+    const { bytes, offsets } = this.#pieces;
+    return bytes.subarray(offsets[token], offsets[token + 1]);
+  }
+
+  /** For the longest token, after the text so far. */
+  #makeRoom(): void {
+    const needed = this.#length + this.#trie.height;
+    const { text } = this.#automaton;
+    if (text.length < needed) this.#automaton.text = Buffer.concat([text], 2 * needed);
+  }
+
+  #after(bytes: Uint8Array): number {
+    this.#automaton.text.set(bytes, this.#length);
+    let position = this.#position;
+    for (let at = 0; at < bytes.length && position !== DEAD; at++)
+      position = this.#automaton.next(position, bytes[at] as number, this.#length + at);
+    return position;
+  }
+
+  /** Tries every token, and leaves out at once all that start with bytes which are refused. */
+  #walk(): Int32Array {
+    const automaton = this.#automaton;
+    const { bytes, depths, skips, tokens, height } = this.#trie;
+    const mask = new Int32Array(Math.ceil((this.#pieces.offsets.length - 1) / 32));
+    const path = automaton.text.subarray(this.#length);
+    const positions = new Int32Array(height + 1);
+    positions[0] = this.#position;
+    let { table } = automaton;
+    for (let node = 0; node < bytes.length; ) {
+      const depth = depths[node] as number;
+      const byte = bytes[node] as number;
+      const from = positions[depth] as number;
+      path[depth] = byte;
+      let position = table[256 * from + byte] as number;
+      if (position === UNKNOWN) {
+        position = automaton.next(from, byte, this.#length + depth);
+        table = automaton.table;
+      }
+      if (position === DEAD) {
+        node = skips[node] as number;
+        continue;
+      }
+      positions[depth + 1] = position;
+      const token = tokens[node++] as number;
+      if (token >= 0) mask[token >> 5] = (mask[token >> 5] as number) | (1 << token);
+    }
+    return mask;
   }
 }
 
+/** Matches grammars against one model's vocabulary. */
 export class Grammars {
-  readonly #vocabulary: Vocabulary | undefined;
-  readonly #compiled = new LRUCache<string, CompiledGrammar>({
-    max: COMPILED_GRAMMARS,
-    dispose: (grammar) => grammar.dispose(),
-  });
-  #loaded: { library: Library; compiler: GrammarCompiler } | undefined;
+  readonly #pieces: Pieces | undefined;
+  /** Made for the first grammar, since most models never see one. */
+  #trie: TokenTrie | undefined;
 
-  constructor(vocabulary: Vocabulary | undefined) {
-    this.#vocabulary = vocabulary;
+  constructor(pieces: Pieces | undefined) {
+    this.#pieces = pieces;
   }
 
-  async match(grammar: string, stopTokens: Int32Array): Promise<Matcher> {
-    if (!this.#vocabulary)
+  match(grammar: Grammar, stopTokens: Int32Array): Matcher {
+    if (!this.#pieces)
       throw new PagewiseError('UNSUPPORTED', 'a grammar needs a tokenizer, and the model has none');
-    this.#loaded ??= await load();
-    const { bytes, offsets } = this.#vocabulary;
-    const { library, compiler } = this.#loaded;
-    const compiled = this.#compiled.get(grammar) ?? (await this.#compile(library, compiler, grammar));
-    const matcher = await library.GrammarMatcher.createGrammarMatcher(compiled);
-    return new Matcher(matcher, (token) =>
-      stopTokens.includes(token) ? [END] : bytes.subarray(offsets[token], offsets[token + 1]),
-    );
+    this.#trie ??= trieOf(this.#pieces);
+    return new Matcher(grammar, stopTokens, this.#pieces, this.#trie);
   }
-
-  async #compile(library: Library, compiler: GrammarCompiler, text: string): Promise<CompiledGrammar> {
-    try {
-      const grammar = await parseGrammar(library, text);
-      const compiled = await compiler.compileGrammar(grammar);
-      grammar.dispose();
-      this.#compiled.set(text, compiled);
-      return compiled;
-    } catch {
-      // XGrammar throws a raw WebAssembly pointer and does not unwind its stack, so the instance is not safe to
-      // compile with again. Running matchers keep it, and the next grammar loads a new one.
-      this.#compiled.clear();
-      this.#loaded = undefined;
-      throw new RangeError('grammar must be EBNF that XGrammar can compile, with a rule named root');
-    }
-  }
-}
-
-async function load() {
-  const library = loadXGrammar();
-  const pieces = [...Array.from({ length: END }, (_, byte) => toByteLevel(Uint8Array.of(byte))), '</s>'];
-  const info = await library.TokenizerInfo.createTokenizerInfo(
-    pieces,
-    'byte_level',
-    false,
-    pieces.length,
-    END,
-  );
-  return { library, compiler: await library.GrammarCompiler.createGrammarCompiler(info, false) };
 }

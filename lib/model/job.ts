@@ -39,13 +39,13 @@ export class Job {
   }
 
   /** Samples from the last token's logits, and returns the events to report. The last one may end the request. */
-  async advance(logits: Float32Array): Promise<Event[]> {
+  advance(logits: Float32Array): Event[] {
     const { id, prompt, generation } = this.request;
     if (!generation) return [{ kind: 'ended', id, logits: logits.slice() }];
     this.#sampler ??= new Sampler(generation.sampling, prompt);
     const { grammar, stopTokens, logprobs: count } = generation;
     const scores = count === undefined ? logits : logits.slice();
-    if (grammar !== undefined) this.#matcher ??= await this.#grammars.match(grammar, stopTokens);
+    if (grammar !== undefined) this.#matcher ??= this.#grammars.match(grammar, stopTokens);
     const token = this.#sampler.next(scores, this.#matcher);
     if (stopTokens.includes(token)) return [{ kind: 'ended', id, reason: 'stop' }];
     this.#matcher?.accept(token);
@@ -59,7 +59,6 @@ export class Job {
   }
 
   close(): void {
-    this.#matcher?.close();
     this.#matcher = undefined;
   }
 }

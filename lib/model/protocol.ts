@@ -1,4 +1,5 @@
 // What passes between a Model and the worker that runs its engine.
+import type { Grammar } from '../grammar/grammar.js';
 import {
   type CacheOptions,
   type CacheStats,
@@ -55,7 +56,7 @@ export interface Request {
     maxTokens: number;
     stopTokens: Int32Array;
     sampling: Sampling;
-    grammar: string | undefined;
+    grammar: Grammar | undefined;
     logprobs: number | undefined;
   };
 }

@@ -1,6 +1,9 @@
 // Checks a request on the main thread, so that a wrong one fails at once.
 import { randomInt } from 'node:crypto';
+import { types } from 'node:util';
 import * as check from '../checks.js';
+import { compileEbnf } from '../grammar/ebnf.js';
+import type { Grammar } from '../grammar/grammar.js';
 import { type OpenOptions, PagewiseError } from '../index.js';
 import { toMinRun } from '../prompt.js';
 import type { ModelInfo, Request } from './protocol.js';
@@ -33,8 +36,11 @@ export interface GenerateOptions extends RequestOptions {
   frequencyPenalty?: number;
   /** Added to logits, by token. */
   logitBias?: Readonly<Record<number, number>>;
-  /** Allows only text that this EBNF grammar accepts, followed by a stop token. It needs a tokenizer. */
-  grammar?: string;
+  /**
+   * Allows only text that this EBNF grammar accepts, followed by a stop token. It needs a tokenizer. A chat passes
+   * one that it has compiled.
+   */
+  grammar?: string | Grammar;
   /** Reports each token's log-probability, and this many of the likeliest tokens, from 0 to 20. */
   logprobs?: number;
 }
@@ -103,6 +109,12 @@ function toSampling(given: Given, vocabSize: number): Sampling {
   };
 }
 
+function toGrammar(grammar: unknown): Grammar | undefined {
+  if (grammar === undefined || types.isInt32Array(Object(grammar).labels))
+    return grammar as Grammar | undefined;
+  return compileEbnf(check.string('grammar', grammar));
+}
+
 export function toSignal(signal: unknown): AbortSignal | undefined {
   if (signal === undefined || signal instanceof AbortSignal) return signal;
   throw check.wrongType('signal', 'an AbortSignal', signal);
@@ -142,7 +154,7 @@ export function toGenerateRequest(tokens: unknown, options: unknown, info: Model
     maxTokens: check.integer('maxTokens', maxTokens, 1, roomIn(info.contextLength)),
     stopTokens: integersUpTo('stopTokens', stopTokens, info.vocabSize - 1),
     sampling: toSampling(given, info.vocabSize),
-    grammar: given.grammar === undefined ? undefined : check.string('grammar', given.grammar),
+    grammar: toGrammar(given.grammar),
     logprobs: given.logprobs === undefined ? undefined : check.integer('logprobs', given.logprobs, 0, 20),
   };
   if (generation.grammar !== undefined && generation.stopTokens.length === 0)

@@ -57,45 +57,43 @@ function argmax(logits: Float32Array): number {
   return found;
 }
 
+function likeliest(logits: Float32Array): number {
+  const top = argmax(logits);
+  if (Number.isFinite(logits[top])) return top;
+  throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${logits[top]} for token ${top}`);
+}
+
 export interface Constraint {
   allows(token: number): boolean;
+  /** The same for all tokens: token `t` is bit `t % 32` of word `t >> 5`. */
+  mask(): Int32Array;
 }
 
-/** Checking a token against a grammar is slow, so constrained sampling draws from at most this many tokens. */
-const MAX_ALLOWED = 64;
-/** Tokens are checked from the likeliest down, in bands of logits this wide: a factor of e⁸ in probability. */
-const BAND = 8;
-
-/** Rules out all but the likeliest tokens that are allowed. */
-function keepAllowed(logits: Float32Array, constraint: Constraint): void {
-  const logit = (token: number) => logits[token] as number;
-  const kept = new Map<number, number>();
-  let top = logit(argmax(logits));
-  // Stops one band after the first that has an allowed token.
-  for (let more = 2; more > 0 && top > -Infinity; more -= Number(kept.size > 0)) {
-    const band: number[] = [];
-    let next = -Infinity;
-    for (let token = 0; token < logits.length; token++) {
-      if (logit(token) < top - BAND) next = Math.max(next, logit(token));
-      else if (logit(token) <= top) band.push(token);
-    }
-    for (const token of band.sort((a, b) => logit(b) - logit(a))) {
-      if (kept.size < MAX_ALLOWED && constraint.allows(token)) kept.set(token, logit(token));
-    }
-    top = kept.size < MAX_ALLOWED ? next : -Infinity;
+/** Moves the logits of the tokens in the mask to the front, in their order, and returns those. */
+function gather(logits: Float32Array, mask: Int32Array): Float32Array {
+  let count = 0;
+  for (let word = 0; word < mask.length; word++) {
+    for (let bits = mask[word] as number; bits !== 0; bits &= bits - 1)
+      logits[count++] = logits[32 * word + 31 - Math.clz32(bits & -bits)] as number;
   }
-  if (kept.size === 0)
-    throw new PagewiseError('MODEL_FAILED', 'the model has no token that the grammar allows next');
-  logits.fill(-Infinity);
-  for (const [token, value] of kept) logits[token] = value;
+  return logits.subarray(0, count);
 }
 
-/** Chooses one request's tokens. A draw depends only on the seed and on how many came before it. */
+/** The token whose logit `gather` puts at `rank`. */
+function tokenAt(mask: Int32Array, rank: number): number {
+  let left = rank;
+  for (let word = 0; ; word++) {
+    for (let bits = mask[word] as number; bits !== 0; bits &= bits - 1)
+      if (left-- === 0) return 32 * word + 31 - Math.clz32(bits & -bits);
+  }
+}
+
+/** Chooses one request's tokens. A draw depends only on the seed and on the token's position in the reply. */
 export class Sampler {
   readonly #options: Sampling;
   readonly #seen: Set<number>;
   readonly #counts = new Map<number, number>();
-  #draws = 0;
+  #position = 0;
 
   constructor(options: Sampling, prompt: Iterable<number>) {
     this.#options = options;
@@ -105,23 +103,28 @@ export class Sampler {
   /** Overwrites `logits`. */
   next(logits: Float32Array, constraint?: Constraint): number {
     this.#adjust(logits);
-    // A model mostly follows the grammar by itself, so sample first and check only that token.
-    let token = this.#choose(constraint ? logits.slice() : logits);
-    if (constraint && !constraint.allows(token)) {
-      keepAllowed(logits, constraint);
-      token = this.#choose(logits);
-    }
+    const token = constraint ? this.#chooseAllowed(logits, constraint) : this.#choose(logits);
+    this.#position++;
     this.#seen.add(token);
     this.#counts.set(token, (this.#counts.get(token) ?? 0) + 1);
     return token;
   }
 
+  /** Gives the token that `#choose` would if the others' logits were -Infinity. */
+  #chooseAllowed(logits: Float32Array, constraint: Constraint): number {
+    // A model mostly follows the grammar by itself, so the likeliest token seldom needs a mask.
+    const top = likeliest(logits);
+    if (this.#options.temperature === 0 && constraint.allows(top)) return top;
+    const mask = constraint.mask();
+    const allowed = gather(logits, mask);
+    if (!allowed.some((logit) => logit > -Infinity))
+      throw new PagewiseError('MODEL_FAILED', 'the model has no token that the grammar allows next');
+    return tokenAt(mask, this.#choose(allowed));
+  }
+
   #choose(logits: Float32Array): number {
-    const top = argmax(logits);
-    const maxLogit = logits[top] as number;
-    if (!Number.isFinite(maxLogit))
-      throw new PagewiseError('MODEL_FAILED', `logits must be finite, got ${maxLogit} for token ${top}`);
-    return this.#options.temperature === 0 ? top : this.#draw(logits, maxLogit);
+    const top = likeliest(logits);
+    return this.#options.temperature === 0 ? top : this.#draw(logits, logits[top] as number);
   }
 
   #adjust(logits: Float32Array): void {
@@ -147,9 +150,7 @@ export class Sampler {
     }
     const weight = (token: number) => weights[token] as number;
     const tokens = this.#candidates(weights, total);
-    const digest = createHash('sha256')
-      .update(`${seed} ${this.#draws++}`)
-      .digest();
+    const digest = createHash('sha256').update(`${seed} ${this.#position}`).digest();
     let left = (digest.readUIntBE(0, 6) / 2 ** 48) * tokens.reduce((sum, token) => sum + weight(token), 0);
     for (const token of tokens) {
       left -= weight(token);

@@ -1,4 +1,5 @@
 // What a family of templates adds to plain chat: how its models write reasoning and tool calls.
+import type { SchemaUse } from '../../schema/compiler.js';
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema, Tool } from '../types.js';
 
@@ -21,10 +22,9 @@ export type Pattern =
   | string
   | readonly Pattern[]
   | { oneOf: readonly Pattern[] }
-  | { repeated: Pattern }
-  /** With `quote`, keys are unquoted and strings are delimited by `quote`, as Gemma 4 writes them. */
-  | { json: JsonSchema; isAnswer?: boolean; quote?: string }
-  | { ebnf: string }
+  /** Once or more. */
+  | { repeated: Pattern; between: Pattern }
+  | SchemaUse
   /** Any text, up to and including the first occurrence of this. */
   | { through: string };
 
@@ -62,11 +62,16 @@ export interface Format {
   replyPrefix(prompt: string): string;
   /** The text to add after `replyPrefix` to end any reasoning, so that what follows is the answer. */
   skipReasoning(replyPrefix: string): string;
-  /** With no `tools`, a call is only text. */
-  parse(input: Reader, output: Output, tools: readonly Tool[]): Parsing;
+  /** With no `tools`, a call is only text. If `answersInJson`, so is any marker within an answer. */
+  parse(input: Reader, output: Output, tools: readonly Tool[], answersInJson: boolean): Parsing;
   pattern(allowed: AllowedReply, prompt: string): Pattern;
 }
 
 export function argumentsOf({ parameters }: Tool): JsonSchema {
   return { type: 'object', ...(parameters ?? { properties: {} }) };
+}
+
+/** A tool's schema only guides the model, so what cannot be enforced of it is left out. */
+export function argumentsPattern(tool: Tool): SchemaUse & { json: JsonSchema } {
+  return { json: argumentsOf(tool), path: `tools.${tool.name}.parameters`, isGuidance: true };
 }

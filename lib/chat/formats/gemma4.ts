@@ -1,7 +1,7 @@
 // Gemma 4: <|tool_call>call:f{x:1,y:<|"|>text<|"|>}<tool_call|>
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema } from '../types.js';
-import { argumentsOf, type Output } from './format.js';
+import { argumentsOf, argumentsPattern, type Output } from './format.js';
 import { parseJson } from './json-call.js';
 import { isObject, typesOf } from './schema-types.js';
 import { type Tags, type ToolCallFormat, textAndCalls } from './tagged.js';
@@ -76,5 +76,5 @@ export const gemma4: ToolCallFormat = {
     parameters: tool.parameters && withTypes(argumentsOf(tool), tool.parameters),
   }),
   parse: (input, output) => textAndCalls(input, output, TAGS, () => readCall(input, output)),
-  pattern: (tool) => [`${TAGS[0]}call:${tool.name}`, { json: argumentsOf(tool), quote: QUOTE }, TAGS[1]],
+  pattern: (tool) => [`${TAGS[0]}call:${tool.name}`, { ...argumentsPattern(tool), quote: QUOTE }, TAGS[1]],
 };

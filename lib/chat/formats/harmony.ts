@@ -1,6 +1,7 @@
 // gpt-oss. A reply is several messages, each with a header that names its channel and any recipient:
 // <|channel|>analysis<|message|>…<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{"x":1}
-import { argumentsOf, type Format, optional, type Pattern } from './format.js';
+import { argumentsPattern, type Format, optional, type Pattern } from './format.js';
+import { streamValue } from './json-call.js';
 
 const FINAL = '<|channel|>final<|message|>';
 const END = '<|end|>';
@@ -16,7 +17,7 @@ export const harmony: Format = {
   replyPrefix: () => '',
   skipReasoning: () => FINAL,
 
-  *parse(input, output, tools) {
+  *parse(input, output, tools, answersInJson) {
     for (;;) {
       const [header, opened] = yield* input.until('<|message|>');
       if (!opened) return header.includes('<|') ? undefined : output.text(header);
@@ -24,7 +25,10 @@ export const harmony: Format = {
       const calls = recipient !== undefined && tools.length > 0;
       if (calls) output.call(recipient);
       const said = header.includes('<|channel|>analysis') ? output.reasoning : output.text;
-      if (!(yield* input.stream([END], calls ? output.arguments : said))) return;
+      // A string within JSON may spell the marker.
+      if (calls && (yield* input.peek()) === '{') yield* streamValue(input, output.arguments);
+      const ends = answersInJson && `${header}<|message|>`.endsWith(FINAL) ? [] : [END];
+      if (!(yield* input.stream(ends, calls ? output.arguments : said))) return;
       if (calls) output.called();
     }
   },
@@ -38,7 +42,7 @@ export const harmony: Format = {
             ` to=functions.${tool.name}<|channel|>commentary json<|message|>`,
           ],
         },
-        { json: argumentsOf(tool) },
+        argumentsPattern(tool),
       ],
     );
     if (answer !== undefined) bodies.push([FINAL, answer]);

@@ -1,5 +1,5 @@
 // Qwen 2.5 and 3: <tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>
-import { argumentsOf } from './format.js';
+import { argumentsPattern } from './format.js';
 import { readJsonCall } from './json-call.js';
 import { type ToolCallFormat, textAndCalls } from './tagged.js';
 
@@ -12,7 +12,7 @@ export const hermes: ToolCallFormat = {
   parse: (input, output) => textAndCalls(input, output, TAGS, () => readJsonCall(input, output, () => true)),
   pattern: (tool) => [
     `<tool_call>\n{"name": ${JSON.stringify(tool.name)}, "arguments": `,
-    { json: argumentsOf(tool) },
+    argumentsPattern(tool),
     '}\n</tool_call>',
   ],
 };

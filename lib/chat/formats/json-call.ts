@@ -3,7 +3,7 @@ import type { Parsing, Reader } from '../reader.js';
 import type { Output } from './format.js';
 
 /** Hands on one string, object or array as it comes. Says whether it was whole. */
-function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
+export function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
   let depth = 0;
   let inString = false;
   let escaped = false;

@@ -1,5 +1,5 @@
 // Llama 3.1 to 3.3: the whole reply is {"name": "f", "parameters": {"x": 1}}, perhaps after <|python_tag|>.
-import { argumentsOf } from './format.js';
+import { argumentsPattern } from './format.js';
 import { readJsonCall } from './json-call.js';
 import type { ToolCallFormat } from './tagged.js';
 
@@ -23,9 +23,5 @@ export const llama3: ToolCallFormat = {
     }
     yield* input.stream([], output.text);
   },
-  pattern: (tool) => [
-    `{"name": ${JSON.stringify(tool.name)}, "parameters": `,
-    { json: argumentsOf(tool) },
-    '}',
-  ],
+  pattern: (tool) => [`{"name": ${JSON.stringify(tool.name)}, "parameters": `, argumentsPattern(tool), '}'],
 };

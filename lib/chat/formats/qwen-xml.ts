@@ -1,15 +1,15 @@
 // Qwen 3.5, 3.6 and Qwen3-Coder: <tool_call><function=f><parameter=x>1</parameter></function></tool_call>
 // A string has no quotes, so only the tool's schema can tell "1" from 1.
 import type { Parsing, Reader } from '../reader.js';
-import type { JsonSchema, Tool } from '../types.js';
-import { argumentsOf, type Output, optional, type Pattern } from './format.js';
+import type { Tool } from '../types.js';
+import { argumentsPattern, type Output, optional } from './format.js';
 import { parseJson } from './json-call.js';
-import { propertiesOf, resolve, standalone, typeOf, typesOf } from './schema-types.js';
+import { propertiesOf, resolve, typeOf, typesOf } from './schema-types.js';
 import { type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<tool_call>', '</tool_call>'] as const;
-const VALUE_END = '\n</parameter>';
-const VALUE_ENDS = [VALUE_END, '</parameter>'];
+const CLOSE = '</parameter>';
+const VALUE_ENDS = [`\n${CLOSE}`, CLOSE];
 /** The templates write values with Python's `str`, and so the models do. */
 const PYTHON = new Map([
   ['True', 'true'],
@@ -59,25 +59,20 @@ function* readCall(input: Reader, output: Output, tools: readonly Tool[]): Parsi
   return undefined;
 }
 
-function valuePattern(property: unknown, root: JsonSchema): Pattern {
-  const types = typesOf(property, root);
-  if (!types.includes('string')) return [{ json: standalone(property, root) }, VALUE_END];
-  const schema = resolve(property, root);
-  const choices = 'const' in schema ? [schema.const] : schema.enum;
-  return Array.isArray(choices) ? [{ oneOf: choices.map(String) }, VALUE_END] : { through: VALUE_END };
-}
-
 export const qwenXml: ToolCallFormat = {
   name: 'qwen-xml',
   markers: TAGS,
   callOpener: TAGS[0],
   parse: (input, output, tools) => textAndCalls(input, output, TAGS, () => readCall(input, output, tools)),
   pattern(tool) {
-    const root = argumentsOf(tool);
-    const schema = resolve(root, root);
+    const whole = argumentsPattern(tool);
+    const schema = resolve(whole.json, whole.json);
+    const required = new Set([schema.required].flat());
     const parameters = Array.from(propertiesOf(schema), ([key, property]) => {
-      const pattern = [`<parameter=${key}>\n`, valuePattern(property, root), '\n'];
-      return [schema.required].flat().includes(key) ? pattern : optional(pattern);
+      const before = typesOf(property, whole.json).includes('string') ? CLOSE : undefined;
+      const part = { schema: property, path: `${whole.path}.properties.${key}`, before };
+      const pattern = [`<parameter=${key}>\n`, { ...whole, part }, `\n${CLOSE}\n`];
+      return required.has(key) ? pattern : optional(pattern);
     });
     return [`<tool_call>\n<function=${tool.name}>\n`, parameters, '</function>\n</tool_call>'];
   },

@@ -36,8 +36,3 @@ export function typesOf(given: unknown, root: JsonSchema, seen = new Set<JsonSch
     .flat()
     .flatMap((choice) => typesOf(choice, root, seen));
 }
-
-/** `schema` as one that stands alone, with the definitions that it refers to. */
-export function standalone(schema: unknown, { $defs, definitions }: JsonSchema): JsonSchema {
-  return { $defs, definitions, ...(isObject(schema) ? schema : {}) };
-}

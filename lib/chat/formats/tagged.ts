@@ -17,7 +17,7 @@ export type Tags = readonly [open: string, close: string];
 export const THINK: Tags = ['<think>', '</think>'];
 
 /** Bounded, or a small model could write whitespace for ever. */
-export const SPACE: Pattern = { ebnf: '[ \\n]{0,3}' };
+const SPACE: Pattern = Array(3).fill({ oneOf: [' ', '\n', ''] });
 
 /**
  * Parses alternating text and calls. `readCall` starts after the tag, and returns what it read if that was no
@@ -58,7 +58,7 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Tool
     replyPrefix,
     skipReasoning: (written) => (isOpen(written) ? `\n${close}\n\n` : ''),
 
-    *parse(input, output, tools) {
+    *parse(input, output, tools, answersInJson) {
       const space = yield* input.space();
       if (yield* input.skip(open)) {
         yield* input.stream([close], output.reasoning);
@@ -66,7 +66,10 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Tool
       } else {
         output.text(space);
       }
-      yield* calls && tools.length > 0 ? calls.parse(input, output, tools) : input.stream([], output.text);
+      // No JSON starts as a call's opener does.
+      const opener = answersInJson ? calls?.callOpener : undefined;
+      const mayCall = tools.length > 0 && (!opener || opener.startsWith(yield* input.peek()));
+      yield* calls && mayCall ? calls.parse(input, output, tools) : input.stream([], output.text);
     },
 
     pattern({ tools, answer, parallel }, prompt) {
@@ -76,7 +79,7 @@ export function taggedFormat(template: string, [open, close]: Tags, calls?: Tool
       const bodies = answer === undefined ? [] : [answer];
       if (calls && tools.length > 0) {
         const call = { oneOf: tools.map(calls.pattern) };
-        bodies.push(parallel && !calls.singleCall ? [call, { repeated: [SPACE, call] }] : call);
+        bodies.push(parallel && !calls.singleCall ? { repeated: call, between: SPACE } : call);
       }
       return [start, { oneOf: bodies }];
     },

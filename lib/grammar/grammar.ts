@@ -1,0 +1,35 @@
+// A compiled grammar: one graph of states over bytes, in which an edge may also call another part of the graph.
+// A rule is just the state at which it starts, and it returns on reaching `END`.
+
+/** Plain data, so that one thread can compile it and another run it. Every state in it can reach `END`. */
+export interface Grammar {
+  readonly start: number;
+  /** The edges of state `s` are those from `firstEdges[s]` to just before `firstEdges[s + 1]`. */
+  readonly firstEdges: Int32Array;
+  /** Each edge's kind in the low `KIND_BITS`, and its argument above them. */
+  readonly labels: Int32Array;
+  readonly targets: Int32Array;
+  /** Tokens that are never drawn, whatever they spell. */
+  readonly bannedTokens: Int32Array;
+}
+
+export const END = 0;
+export const KIND_BITS = 3;
+export const KIND_MASK = 2 ** KIND_BITS - 1;
+export const MAX_ARGUMENT = 2 ** (31 - KIND_BITS) - 1;
+
+/** Reads a byte. The argument is `256 * lowest + highest`. */
+export const BYTE = 0;
+/** Reads nothing. */
+export const SKIP = 1;
+/** Adds one to the count of this call of the rule, which must not pass the argument. */
+export const COUNT = 2;
+/** Reads a text of the rule in the argument. So do the kinds below name a rule. */
+export const CALL = 3;
+/** The same, but only a text that this call has not yet read by such an edge. The callee has none of them. */
+export const CALL_NEW = 4;
+/** Reads nothing, and is open only while `CALL_NEW` has a text left. */
+export const IF_NEW = 5;
+
+export const sizeOf = ({ firstEdges, labels, targets, bannedTokens }: Grammar): number =>
+  firstEdges.byteLength + labels.byteLength + targets.byteLength + bannedTokens.byteLength;
