@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
+import { checkCopies } from '../grammar/grammar.js';
 import type { Generation, Model, Tokenizer } from '../model/index.js';
 import { toLogitBias, toSignal } from '../model/requests.js';
 import { readChoice } from './choice.js';
@@ -48,6 +49,7 @@ export class Chat implements AsyncDisposable {
     const limit = Math.min(contextLength, cacheLength);
     const prompt = await this.#thread.build(wanted, limit, limit < contextLength ? 'cache' : undefined);
     const { tokens, replyPrefix, generationPrompt } = prompt;
+    checkCopies(prompt.grammar, n);
     if (prompt.banned !== undefined) logitBias[prompt.banned] = BAN_BIAS;
 
     const own = new AbortController();

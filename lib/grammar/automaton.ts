@@ -214,7 +214,8 @@ export class Automaton {
         if (readsByte) waiting.push(item);
       }
     }
-    return this.#number(this.#frames.share(opened, waiting), accepts);
+    if (opened.size > 0) this.#frames.identify([...opened.values()]);
+    return this.#number(waiting, accepts);
   }
 
   #startNewText({ seen }: Item, rule: number, start: number): NewText | undefined {
@@ -227,7 +228,7 @@ export class Automaton {
 
   #number(items: readonly Item[], accepts: boolean): number {
     if (items.length === 0 && !accepts) return DEAD;
-    // Sharing frames can make two items equal.
+    // Two items may have become equal when their frames got their ids.
     const unique = new Map(items.map((item) => [keyOf(item), item]));
     const key = `${accepts} ${[...unique.keys()].sort()}`;
     this.#budget.spend(key.length * GLANCE);

@@ -31,5 +31,16 @@ export const CALL_NEW = 4;
 /** Reads nothing, and is open only while `CALL_NEW` has a text left. */
 export const IF_NEW = 5;
 
-export const sizeOf = ({ firstEdges, labels, targets, bannedTokens }: Grammar): number =>
-  firstEdges.byteLength + labels.byteLength + targets.byteLength + bannedTokens.byteLength;
+const MAX_COPIED_MIB = 64;
+
+/** Each of a request's `n` replies takes a copy of its grammar to the model. */
+export function checkCopies(grammar: Grammar | undefined, n: number): void {
+  const bytes = Object.values(grammar ?? {}).reduce(
+    (sum: number, part) => sum + (Object(part).byteLength ?? 0),
+    0,
+  );
+  if (n * bytes > MAX_COPIED_MIB * 2 ** 20)
+    throw new RangeError(
+      `n is too large for this schema: its copies pass the limit of ${MAX_COPIED_MIB} MiB`,
+    );
+}

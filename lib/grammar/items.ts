@@ -1,6 +1,7 @@
 // The ways in which a text can so far be read. As in Earley's parser, all who call a rule at the same place in the
 // text share one frame. So ambiguity does not multiply the stacks, and a rule may start with itself.
 import type { Budget } from './budget.js';
+import { memo } from './memo.js';
 
 /** A call of a rule, with the places to which it returns. */
 export interface Frame {
@@ -49,30 +50,37 @@ export function keyOf({ state, frame, count, seen, newText }: Item): string {
   return `${key} ${position} ${start} ${JSON.stringify(rivals[0]?.slice(0, matched))}`;
 }
 
-/** Gives equal frames one identity, so that a loop in the grammar comes back to a position that is known. */
+/** Gives equal frames the same id, so that a loop in the grammar comes back to a position that is known. */
 export class Frames {
-  readonly #known = new Map<string, ReadonlyMap<number, Frame>>();
+  readonly #ids = new Map<string, number>();
   #lastId = 0;
 
-  /** `opened` has the new frames of one place in the text, by rule. They may refer to each other. */
-  share(opened: ReadonlyMap<number, Frame>, items: Item[]): Item[] {
-    if (opened.size === 0) return items;
-    const parts = Array.from(opened, ([rule, { callers }]) => `${rule}:${callers.map(keyOf).sort()}`);
-    const key = parts.sort().join(';');
-    const known = this.#known.get(key);
-    if (known) {
-      return items.map((item) => {
-        const { state, frame, count, seen, newText } = item;
-        return frame && frame.id < 0 ? itemAt(state, known.get(~frame.id), count, seen, newText) : item;
-      });
+  /** Takes the new frames of one place in the text. Each gets its id after those of them that call it. */
+  identify(opened: readonly Frame[]): void {
+    const callees = new Map<Frame, Frame[]>();
+    const unknownCallers = new Map<Frame, number>();
+    for (const frame of opened) {
+      for (const { frame: outer } of frame.callers) {
+        if (!outer || outer.id > 0 || outer === frame) continue;
+        memo(callees, outer, () => []).push(frame);
+        unknownCallers.set(frame, (unknownCallers.get(frame) ?? 0) + 1);
+      }
     }
-    for (const frame of opened.values()) frame.id = ++this.#lastId;
-    this.#known.set(key, opened);
-    return items;
+    const ready = opened.filter((frame) => !unknownCallers.has(frame));
+    for (const frame of ready) {
+      frame.id = memo(this.#ids, `${frame.callers.map(keyOf).sort()}`, () => ++this.#lastId);
+      for (const callee of callees.get(frame) ?? []) {
+        const left = (unknownCallers.get(callee) as number) - 1;
+        unknownCallers.set(callee, left);
+        if (left === 0) ready.push(callee);
+      }
+    }
+    // Rules that start with each other.
+    for (const frame of opened) if (frame.id < 0) frame.id = ++this.#lastId;
   }
 
   forget(): void {
-    this.#known.clear();
+    this.#ids.clear();
   }
 }
 

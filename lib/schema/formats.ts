@@ -26,8 +26,9 @@ const IPV4_NETWORK = String.raw`${IPV4}/(?:3[0-2]|[12]?\d)`;
 const IPV6_NETWORK = String.raw`${IPV6}/(?:12[0-8]|1[01]\d|[1-9]?\d)`;
 
 const LABEL_END = '(?:[a-zA-Z0-9-]*[a-zA-Z0-9])?';
+const URL_LABEL_END = String.raw`(?:[\w-]*[a-zA-Z0-9])?`;
 // A URL's parser decodes a label that starts with `xn--`, and reads a last label that is a number as an address.
-const DOMAIN = String.raw`(?:(?![xX][nN]--)[a-zA-Z0-9]${LABEL_END}\.)*(?![xX][nN]--)[a-zA-Z]${LABEL_END}`;
+const DOMAIN = String.raw`(?:(?![xX][nN]--)[a-zA-Z0-9]${URL_LABEL_END}\.)*(?![xX][nN]--)[a-zA-Z]${URL_LABEL_END}`;
 const PORT = String.raw`(?:[1-5]?\d{1,4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])`;
 const uriCharacter = (more: string) => String.raw`(?:[\w.~!$&'()*+,;=${more}-]|%${HEX}{2})`;
 const AUTHORITY = String.raw`(?:${uriCharacter(':')}+@)?(?:${DOMAIN}|${IPV4}|\[${IPV6}\])(?::${PORT})?`;

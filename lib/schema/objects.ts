@@ -79,6 +79,17 @@ function addMembers(
   for (let fill = pending.pop(); fill; fill = pending.pop()) fill();
 }
 
+/** The schema's order, and those others that a model is likely to choose. */
+function ordersOf(named: NamedKey[], { logic, notation }: Writing): NamedKey[][] {
+  // A model starts with a union's tag. If that came only later, it would rule out the branches with keys before it.
+  const tags = named.filter(({ term, isRequired }) => isRequired && logic.outlineOf(term).values?.size === 1);
+  const others = [[...new Set([...tags, ...named])]];
+  // As Jinja's `dictsort` orders them.
+  if (notation.hasBareKeys)
+    others.push(named.toSorted((a, b) => (a.key.toLowerCase() < b.key.toLowerCase() ? -1 : 1)));
+  return [named, ...others.filter((order) => order.some((member, index) => member !== named[index]))];
+}
+
 /** Adds a shape's objects from `from` to `END`. */
 export function addObjects(from: number, shape: Shape, writing: Writing): void {
   const { builder } = writing;
@@ -97,11 +108,6 @@ export function addObjects(from: number, shape: Shape, writing: Writing): void {
   const most = areDistinct ? named.length + MAX_DISTINCT : Infinity;
   const isBound = shape.high < (only ? Infinity : named.length);
   const high = Math.min(isBound ? Math.min(shape.high, named.length + MAX_COUNTED) : Infinity, most);
-  const members = { named, others, areDistinct, low: lacking > 0 ? shape.low : 0, high };
-  addMembers(from, members, writing);
-  if (!writing.notation.hasBareKeys) return;
-  // As Jinja's `dictsort` orders them.
-  const sorted = named.toSorted((a, b) => (a.key.toLowerCase() < b.key.toLowerCase() ? -1 : 1));
-  if (sorted.some((member, index) => member !== named[index]))
-    addMembers(from, { ...members, named: sorted }, writing);
+  for (const order of ordersOf(named, writing))
+    addMembers(from, { named: order, others, areDistinct, low: lacking > 0 ? shape.low : 0, high }, writing);
 }

@@ -1,127 +1,37 @@
 import { Ajv } from 'ajv';
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import type { ChatRequest } from '../../lib/chat/index.js';
 import { loadModel } from '../../lib/gguf/index.js';
-import { loadXGrammar, parseGrammar } from '../../lib/model/xgrammar.js';
 import { test as ggufTest } from '../gguf/support/engine.js';
 import { checkpoint, converted } from '../hub/support/checkpoint.js';
+import { accepts as fitsGrammar } from '../schema/support/texts.js';
 import { chatOn, prompterFor, scriptedChat, user, WEATHER } from './support/chats.js';
 import { FAMILIES, HERMES, realTemplate, TEMPLATES } from './support/templates.js';
 
 const messages = [user('Hi')];
 const ajv = new Ajv();
-const library = loadXGrammar();
-const { GrammarCompiler, GrammarMatcher, TokenizerInfo } = library;
 
 async function acceptor(request: Partial<ChatRequest>, template?: string) {
   const { build } = await prompterFor(template);
-  const compiler = await GrammarCompiler.createGrammarCompiler(await TokenizerInfo.createTokenizerInfo([]));
-  const grammar = await compiler.compileGrammar(
-    await parseGrammar(library, (await build({ messages, ...request })).grammar),
-  );
-  return async (text: string) => {
-    const matcher = await GrammarMatcher.createGrammarMatcher(grammar, undefined, true);
-    return matcher._acceptString(text) && matcher.isTerminated();
-  };
+  const { grammar } = await build({ messages, ...request });
+  return (text: string) => fitsGrammar(grammar, text);
 }
-
-test.each([
-  [{ type: 'object' }, ['{"a": [1, {"b": null}]}', '{}'], ['[]', '{"a"}', `{${' '.repeat(30)}}`]],
-  [{ type: 'object', description: 'Any', required: ['a'] }, ['{"a":1}'], ['{}']],
-  [{ type: 'array', minItems: 1 }, ['[1,"a"]'], ['[]']],
-  [{ type: 'integer', minimum: 3, maximum: Number.MAX_SAFE_INTEGER }, ['3', '12345678901'], ['2', '3.5']],
-  [{ type: 'string', minLength: 1 }, ['"a\\nb"', '"é😀"'], ['""', '"a\tb"']],
-  [{ type: 'string', pattern: '^a.[^-]\\S$' }, ['"abcd"'], ['"a"cd"', '"ab"d"', '"abc\\"', '"ab-d"']],
-  [{ type: 'string', nullable: true }, ['null', '"a"'], ['1']],
-  [{ enum: ['a"\\', 'é', 'root'] }, ['"a\\"\\\\"', '"é"', '"root"'], ['"b"']],
-  [{ type: 'object', properties: { next: { $ref: '#' } } }, ['{"next":{"next":{}}}'], ['{"next":1}']],
-])('the schema %j', async (schema, good, bad) => {
-  const accepts = await acceptor({ schema });
-  for (const text of good) expect([text, await accepts(text)]).toEqual([text, true]);
-  for (const text of bad) expect([text, await accepts(text)]).toEqual([text, false]);
-});
-
-test.each([
-  [
-    { properties: { a: { type: 'array', uniqueItems: true } } },
-    /^schema.properties.a.uniqueItems cannot be enforced/,
-  ],
-  [{ allOf: [{ type: 'integer' }, { minimum: 1 }] }, /^schema.allOf cannot/],
-  [{ type: 'str' }, /^schema.type must be one of/],
-  [{ $ref: '#/$defs/Missing' }, /^schema cannot be compiled/],
-  [{ type: 'integer', minimum: 2, maximum: 1 }, /^schema has bounds that no number meets/],
-])('the schema %j is refused, and the next is not', async (schema, message) => {
-  const { build } = await prompterFor();
-  await expect(build({ messages, schema })).rejects.toThrow(message);
-  expect((await build({ messages, schema: { type: 'null' } })).grammar).toContain('"null"');
-});
-
-test('numbers stay within their bounds, and reach them', async () => {
-  const bound = fc.option(
-    fc.oneof(
-      fc.integer({ min: -1300, max: 1300 }),
-      fc.integer({ min: -300, max: 300 }).map((n) => n / 100),
-    ),
-    { nil: undefined },
-  );
-  const keys = fc.constantFrom(['minimum', 'maximum'], ['exclusiveMinimum', 'exclusiveMaximum']);
-  const property = fc.asyncProperty(
-    fc.constantFrom('integer', 'number'),
-    keys,
-    bound,
-    bound,
-    async (type, [from, to], low, high) => {
-      fc.pre(!(low + 2 > high));
-      const schema = { type, [from]: low, [to]: high };
-      const [accepts, isValid] = [await acceptor({ schema }), ajv.compile(schema)];
-      const near = [low ?? -99, high ?? 99, 0].flatMap((centre) =>
-        [0, 0.01, 0.5, 1, 9].flatMap((step) => [centre - step, centre + step]),
-      );
-      for (const value of near.flatMap((x) => [Number(x.toFixed(2)), Math.round(x)]))
-        expect([value, await accepts(String(value))]).toEqual([value, isValid(value)]);
-    },
-  );
-  await fc.assert(property, {
-    numRuns: 20,
-    examples: [
-      ['integer', ['minimum', 'maximum'], 0, 120],
-      ['number', ['minimum', 'maximum'], 0, 1000],
-    ],
-  });
-});
-
-test('an enum allows no mixture of its values', async () => {
-  const word = fc.string({ unit: fc.constantFrom(...'ab)'), minLength: 1, maxLength: 4 });
-  const property = fc.asyncProperty(
-    fc.array(word, { minLength: 2, maxLength: 12, size: 'max' }),
-    async (words) => {
-      const accepts = await acceptor({ schema: { enum: words } });
-      const mixtures = words.flatMap((a) =>
-        words.flatMap((b) => [1, 2, 3].map((at) => a.slice(0, at) + b.slice(at))),
-      );
-      for (const text of new Set(mixtures))
-        expect([text, await accepts(`"${text}"`)]).toEqual([text, words.includes(text)]);
-    },
-  );
-  await fc.assert(property, { numRuns: 30 });
-});
 
 test('a schema leaves tools open, and a named tool is the only one', async () => {
   const tools = [WEATHER, { name: 'time' }];
   const time = HERMES.call('time', {});
   const either = await acceptor({ tools, schema: { type: 'integer' } });
-  expect([
-    await either('1'),
-    await either(time),
-    await either(`${time}\n${time}`),
-    await either('a'),
-  ]).toEqual([true, true, true, false]);
+  expect([either('1'), either(time), either(`${time}\n${time}`), either('a')]).toEqual([
+    true,
+    true,
+    true,
+    false,
+  ]);
   const none = await acceptor({ tools, toolChoice: 'none', schema: { type: 'integer' } });
-  expect([await none('1'), await none(time)]).toEqual([true, false]);
+  expect([none('1'), none(time)]).toEqual([true, false]);
   const named = await acceptor({ tools, toolChoice: { name: 'time' } });
   const weather = HERMES.call('weather', { zip: '1', days: 1 });
-  expect([await named(time), await named(weather), await named(time + time)]).toEqual([true, false, false]);
+  expect([named(time), named(weather), named(time + time)]).toEqual([true, false, false]);
 });
 
 describe.skipIf(!TEMPLATES).each(FAMILIES)('$template', ({ template, think, answer, call }) => {
@@ -144,16 +54,16 @@ describe.skipIf(!TEMPLATES).each(FAMILIES)('$template', ({ template, think, answ
       answer('No.'),
     ];
     const accepted = [];
-    for (const reply of replies) accepted.push(await accepts(think('Hm <é>.') + reply));
+    for (const reply of replies) accepted.push(accepts(think('Hm <é>.') + reply));
     expect(accepted).toEqual([true, true, false, false, false, false, false]);
   });
 
   test('a schema applies to the answer', async () => {
     const accepts = await acceptor({ schema: { type: 'object' } }, realTemplate(template));
-    expect([
-      await accepts(think('Hm.') + answer('{"a":1}')),
-      await accepts(think('Hm.') + answer('a')),
-    ]).toEqual([true, false]);
+    expect([accepts(think('Hm.') + answer('{"a":1}')), accepts(think('Hm.') + answer('a'))]).toEqual([
+      true,
+      false,
+    ]);
   });
 });
 
@@ -195,4 +105,41 @@ test('a model that would only talk calls the required tool, and a bad grammar ha
     1,
     true,
   ]);
+});
+
+test('a control token is not drawn into a string, from which it would be left out', async () => {
+  const chat = await scriptedChat({ replies: [{ say: 'No.' }] });
+  const [control] = await chat.model.tokenizer.encode('<|im_start|>');
+  const schema = { type: 'string', minLength: 12, maxLength: 12 };
+  const { choices } = await chat.complete({
+    messages,
+    schema,
+    thinking: false,
+    logitBias: { [control]: 1000 },
+  });
+  expect([...JSON.parse(choices[0].message.content)]).toHaveLength(12);
+});
+
+test("an answer may spell a call's opener", async () => {
+  const chat = await scriptedChat({ replies: [{ say: 'No.' }] });
+  const text = '<tool_call>{"name": "weather"}';
+  const [opener] = Buffer.from('"');
+  const request = {
+    messages,
+    tools: [WEATHER],
+    schema: { const: text },
+    thinking: false,
+    logitBias: { [opener]: 1000 },
+  };
+  expect((await chat.complete(request)).choices[0].message).toEqual({
+    role: 'assistant',
+    content: JSON.stringify(text),
+  });
+});
+
+test('many replies may not each take a copy of a huge grammar', async () => {
+  const chat = await scriptedChat({ replies: [{ say: 'No.' }] });
+  await expect(chat.complete({ messages, schema: { const: 'a'.repeat(100_000) }, n: 128 })).rejects.toThrow(
+    /limit of 64 MiB/,
+  );
 });

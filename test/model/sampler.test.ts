@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { Sampler, type Sampling } from '../../lib/model/sampler.js';
+import { randomFrom } from '../schema/support/texts.js';
 
 const DEFAULTS: Sampling = {
   temperature: 1,
@@ -63,4 +64,34 @@ test('penalties count what they should', () => {
 
 test('logits that are not numbers are an error', () => {
   expect(() => draw({}, 1, [1, Number.NaN, 2])).toThrow(/finite, got NaN for token 1/);
+});
+
+test.each([
+  {},
+  { temperature: 0 },
+  { temperature: 3 },
+  { topK: 5 },
+  { topK: 200, temperature: 5 },
+  { topP: 0.7 },
+  { minP: 0.2 },
+  { topK: 40, topP: 0.9, minP: 0.05, presencePenalty: 1 },
+])('a constraint gives the very tokens that masked logits give, with %j', (options) => {
+  const random = randomFrom(1);
+  const [constrained, masked] = [0, 1].map(() => new Sampler({ ...DEFAULTS, ...options }, []));
+  for (let position = 0; position < 300; position++) {
+    const logits = Float32Array.from({ length: 1000 }, () => 12 * random() ** 4);
+    const share = [0.003, 0.5, 1][position % 3];
+    const allowed = Array.from(logits, (_, token) => token === position || random() < share);
+    const mask = new Int32Array(32);
+    for (const token of allowed.keys()) mask[token >> 5] |= Number(allowed[token]) << token;
+    const wanted = masked.next(logits.map((logit, token) => (allowed[token] ? logit : -Infinity)));
+    expect(constrained.next(logits, { allows: (token) => allowed[token], mask: () => mask })).toBe(wanted);
+  }
+});
+
+test('a constraint that allows no token is an error', () => {
+  const nothing = { allows: () => false, mask: () => new Int32Array(1) };
+  expect(() => new Sampler(DEFAULTS, []).next(Float32Array.of(1, 2), nothing)).toThrow(
+    /no token that the grammar allows/,
+  );
 });

@@ -2,8 +2,8 @@
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema } from '../types.js';
 import { argumentsOf, argumentsPattern, type Output } from './format.js';
-import { parseJson } from './json-call.js';
-import { isObject, typesOf } from './schema-types.js';
+import { MAX_NESTING, parseJson } from './json-call.js';
+import { isObject, SchemaTypes } from './schema-types.js';
 import { type Tags, type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<|tool_call>', '<tool_call|>'] as const;
@@ -49,9 +49,12 @@ function* readCall(input: Reader, output: Output): Parsing<string | undefined> {
 }
 
 /** The template writes one `type` for each property, and fails without it. */
-function withTypes(schema: unknown, root: JsonSchema): JsonSchema {
+function withTypes(schema: unknown, root: SchemaTypes, depth = 0): JsonSchema {
+  if (depth > MAX_NESTING)
+    throw new RangeError(`tools are nested more than the limit of ${MAX_NESTING} deep`);
+  const inner = (part: unknown) => withTypes(part, root, depth + 1);
   const given = isObject(schema) ? schema : {};
-  const types = typesOf(given, root);
+  const types = root.of(given);
   const type =
     typeof given.type === 'string' ? given.type : (types.find((one) => one !== 'null') ?? 'string');
   const properties = Object.entries(isObject(given.properties) ? given.properties : {});
@@ -60,9 +63,9 @@ function withTypes(schema: unknown, root: JsonSchema): JsonSchema {
     type,
     ...(types.includes('null') && { nullable: true }),
     ...(type === 'object' && {
-      properties: Object.fromEntries(properties.map(([key, property]) => [key, withTypes(property, root)])),
+      properties: Object.fromEntries(properties.map(([key, property]) => [key, inner(property)])),
     }),
-    ...(isObject(given.items) && { items: withTypes(given.items, root) }),
+    ...(isObject(given.items) && { items: inner(given.items) }),
   };
 }
 
@@ -73,7 +76,7 @@ export const gemma4: ToolCallFormat = {
   stops: ['<turn|>', '<|tool_response>'],
   declare: (tool) => ({
     ...tool,
-    parameters: tool.parameters && withTypes(argumentsOf(tool), tool.parameters),
+    parameters: tool.parameters && withTypes(argumentsOf(tool), new SchemaTypes(tool.parameters)),
   }),
   parse: (input, output) => textAndCalls(input, output, TAGS, () => readCall(input, output)),
   pattern: (tool) => [`${TAGS[0]}call:${tool.name}`, { ...argumentsPattern(tool), quote: QUOTE }, TAGS[1]],

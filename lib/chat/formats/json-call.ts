@@ -30,9 +30,17 @@ export function* streamValue(input: Reader, emit: (text: string) => void): Parsi
   return false;
 }
 
+/** `JSON.parse` takes any depth, but `JSON.stringify` and templates recurse on what it gives. */
+export const MAX_NESTING = 256;
+
+/** Undefined if the text is not JSON, or is nested too deeply. */
 export function parseJson(text: string): unknown {
   try {
-    return JSON.parse(text);
+    const value: unknown = JSON.parse(text);
+    let level = [value];
+    for (let depth = 0; depth <= MAX_NESTING && level.length > 0; depth++)
+      level = level.flatMap((item) => (typeof item === 'object' && item !== null ? Object.values(item) : []));
+    return level.length > 0 ? undefined : value;
   } catch {
     return undefined;
   }

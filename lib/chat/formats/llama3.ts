@@ -11,9 +11,10 @@ export const llama3: ToolCallFormat = {
   singleCall: true,
   *parse(input, output, tools) {
     yield* input.skip('<|python_tag|>');
+    const names = new Set(tools.map(({ name }) => name));
     for (;;) {
       // No tag marks a call, so JSON counts as one only if it names one of the tools.
-      const unread = yield* readJsonCall(input, output, (name) => tools.some((tool) => tool.name === name));
+      const unread = yield* readJsonCall(input, output, (name) => names.has(name));
       if (unread !== undefined) {
         output.text(unread);
         break;

@@ -1,15 +1,16 @@
 // Qwen 3.5, 3.6 and Qwen3-Coder: <tool_call><function=f><parameter=x>1</parameter></function></tool_call>
 // A string has no quotes, so only the tool's schema can tell "1" from 1.
+import { memo } from '../../grammar/memo.js';
 import type { Parsing, Reader } from '../reader.js';
-import type { Tool } from '../types.js';
+
 import { argumentsPattern, type Output, optional } from './format.js';
 import { parseJson } from './json-call.js';
-import { propertiesOf, resolve, typeOf, typesOf } from './schema-types.js';
+import { SchemaTypes, typeOf } from './schema-types.js';
 import { type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<tool_call>', '</tool_call>'] as const;
 const CLOSE = '</parameter>';
-const VALUE_ENDS = [`\n${CLOSE}`, CLOSE];
+
 /** The templates write values with Python's `str`, and so the models do. */
 const PYTHON = new Map([
   ['True', 'true'],
@@ -27,31 +28,45 @@ function toJson(text: string, types: string[]): string {
   return value !== undefined && fits ? json : JSON.stringify(text);
 }
 
-function* readCall(input: Reader, output: Output, tools: readonly Tool[]): Parsing<string | undefined> {
+/** Hands on a value without the line break before its end, and says whether it ended. */
+function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
+  let held = '';
+  const ended = yield* input.stream([CLOSE], (piece) => {
+    const text = held + piece;
+    held = text.endsWith('\n') ? '\n' : '';
+    emit(held ? text.slice(0, -1) : text);
+  });
+  if (!ended) emit(held);
+  return Boolean(ended);
+}
+
+function* readCall(
+  input: Reader,
+  output: Output,
+  schemaOf: (tool: string) => SchemaTypes,
+): Parsing<string | undefined> {
   const space = yield* input.space();
   if (!(yield* input.skip('<function='))) return space;
   const [name, closed] = yield* input.until('>');
   if (!closed) return `${space}<function=${name}`;
   output.call(name);
-  const schema = tools.find((tool) => tool.name === name)?.parameters ?? {};
-  const properties = propertiesOf(resolve(schema, schema));
+  const schema = schemaOf(name);
 
   output.arguments('{');
   for (let comma = ''; ; comma = ',') {
     yield* input.space();
     if (!(yield* input.skip('<parameter='))) break;
     const [key] = yield* input.until('>');
-    const types = typesOf(properties.get(key), schema);
+    const types = schema.of(schema.parameters.get(key));
     output.arguments(`${comma}${JSON.stringify(key)}:`);
     yield* input.skip('\n');
     if (isText(types)) {
       output.arguments('"');
-      if (!(yield* input.stream(VALUE_ENDS, (text) => output.arguments(JSON.stringify(text).slice(1, -1)))))
-        return;
+      if (!(yield* streamValue(input, (text) => output.arguments(JSON.stringify(text).slice(1, -1))))) return;
       output.arguments('"');
     } else {
-      const [text, ended] = yield* input.until(...VALUE_ENDS);
-      if (!ended) return;
+      let text = '';
+      if (!(yield* streamValue(input, (piece) => (text += piece)))) return;
       output.arguments(toJson(text, types));
     }
   }
@@ -63,16 +78,20 @@ export const qwenXml: ToolCallFormat = {
   name: 'qwen-xml',
   markers: TAGS,
   callOpener: TAGS[0],
-  parse: (input, output, tools) => textAndCalls(input, output, TAGS, () => readCall(input, output, tools)),
+  parse(input, output, tools) {
+    const given = new Map(tools.toReversed().map(({ name, parameters }) => [name, parameters]));
+    const known = new Map<string, SchemaTypes>();
+    const schemaOf = (name: string) => memo(known, name, () => new SchemaTypes(given.get(name) ?? {}));
+    return textAndCalls(input, output, TAGS, () => readCall(input, output, schemaOf));
+  },
   pattern(tool) {
     const whole = argumentsPattern(tool);
-    const schema = resolve(whole.json, whole.json);
-    const required = new Set([schema.required].flat());
-    const parameters = Array.from(propertiesOf(schema), ([key, property]) => {
-      const before = typesOf(property, whole.json).includes('string') ? CLOSE : undefined;
+    const schema = new SchemaTypes(whole.json);
+    const parameters = Array.from(schema.parameters, ([key, property]) => {
+      const before = schema.of(property).includes('string') ? CLOSE : undefined;
       const part = { schema: property, path: `${whole.path}.properties.${key}`, before };
       const pattern = [`<parameter=${key}>\n`, { ...whole, part }, `\n${CLOSE}\n`];
-      return required.has(key) ? pattern : optional(pattern);
+      return schema.required.has(key) ? pattern : optional(pattern);
     });
     return [`<tool_call>\n<function=${tool.name}>\n`, parameters, '</function>\n</tool_call>'];
   },

@@ -1,38 +1,62 @@
 // What a tool's schema says of its parameters, for formats that do not write JSON.
+import { isObject } from '../../schema/document.js';
+import { TYPES } from '../../schema/rules.js';
 import type { JsonSchema } from '../types.js';
 
-export const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
+export { isObject };
+
+/** Of references and choices. Past it, a value may have any type. */
+const MAX_DEPTH = 32;
+const NAMES = new Set<unknown>([...TYPES, 'integer']);
 
 export function typeOf(value: unknown): string {
   return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 }
 
-/** Follows a reference such as `#/$defs/Unit`. */
-export function resolve(schema: unknown, root: JsonSchema): JsonSchema {
-  if (!isObject(schema)) return {};
-  if (typeof schema.$ref !== 'string') return schema;
-  let target: unknown = root;
-  for (const key of schema.$ref.split('/').slice(1)) target = isObject(target) ? target[key] : undefined;
-  return isObject(target) ? target : {};
-}
+/** It remembers its answers, since many parameters and many calls may share one large definition. */
+export class SchemaTypes {
+  readonly parameters: ReadonlyMap<string, unknown>;
+  readonly required: ReadonlySet<unknown>;
+  readonly #root: JsonSchema;
+  readonly #known = new Map<unknown, string[]>();
 
-export function propertiesOf(schema: JsonSchema): Map<string, unknown> {
-  return new Map(isObject(schema.properties) ? Object.entries(schema.properties) : []);
-}
-
-/** The JSON types that a value may have, with 'number' for integers too. None means any. */
-export function typesOf(given: unknown, root: JsonSchema, seen = new Set<JsonSchema>()): string[] {
-  const schema = resolve(given, root);
-  if (seen.has(schema)) return [];
-  seen.add(schema);
-  if (schema.type !== undefined) {
-    const types = [schema.type, schema.nullable ? 'null' : []].flat();
-    return types.map((type) => (type === 'integer' ? 'number' : String(type)));
+  constructor(root: JsonSchema) {
+    this.#root = root;
+    const { properties, required } = typeof root.$ref === 'string' ? this.#resolve(root.$ref) : root;
+    this.parameters = new Map(isObject(properties) ? Object.entries(properties) : []);
+    this.required = new Set([required].flat());
   }
-  if (Array.isArray(schema.enum)) return schema.enum.map(typeOf);
-  if ('const' in schema) return [typeOf(schema.const)];
-  return [schema.anyOf ?? schema.oneOf ?? schema.allOf ?? []]
-    .flat()
-    .flatMap((choice) => typesOf(choice, root, seen));
+
+  /** The JSON types that a value may have, with 'number' for integers too. None means any. */
+  of(schema: unknown, depth = 0): string[] {
+    if (!isObject(schema) || depth > MAX_DEPTH) return [];
+    if (!this.#known.has(schema)) {
+      // For a schema that refers to itself.
+      this.#known.set(schema, []);
+      this.#known.set(schema, [...new Set(this.#find(schema, depth + 1))]);
+    }
+    return this.#known.get(schema) as string[];
+  }
+
+  #find(schema: JsonSchema, depth: number): string[] {
+    if (typeof schema.$ref === 'string') return this.of(this.#resolve(schema.$ref), depth);
+    if (schema.type !== undefined) {
+      const types = [schema.type, schema.nullable ? 'null' : []].flat();
+      return types
+        .filter((type) => NAMES.has(type))
+        .map((type) => (type === 'integer' ? 'number' : `${type}`));
+    }
+    if (Array.isArray(schema.enum)) return schema.enum.map(typeOf);
+    if ('const' in schema) return [typeOf(schema.const)];
+    return [schema.anyOf ?? schema.oneOf ?? schema.allOf ?? []]
+      .flat()
+      .flatMap((choice) => this.of(choice, depth));
+  }
+
+  /** Follows a reference such as `#/$defs/Unit`. */
+  #resolve(reference: string): JsonSchema {
+    let target: unknown = this.#root;
+    for (const key of reference.split('/').slice(1)) target = isObject(target) ? target[key] : undefined;
+    return isObject(target) ? target : {};
+  }
 }

@@ -46,9 +46,15 @@ function weightOf(token: number, length: number): number {
 }
 
 /** A random text of the grammar, or undefined if it grows too long. Throws at a dead end, or if it is not UTF-8. */
-export function draw(grammar: Grammar, random: () => number, maxLength = 3000): string | undefined {
+export function draw(
+  grammar: Grammar,
+  random: () => number,
+  maxLength = 3000,
+  start = '',
+): string | undefined {
   const matcher = matcherOf(grammar);
-  const bytes: number[] = [];
+  const bytes = [...Buffer.from(start)];
+  for (const byte of bytes) matcher.accept(byte);
   while (bytes.length < maxLength) {
     const tokens = tokensIn(matcher.mask());
     if (tokens.length === 0) throw new Error(`a dead end after ${Buffer.from(bytes)}`);
