@@ -21,7 +21,7 @@ export const UNKNOWN = 0;
 export const DEAD = 1;
 
 /** The most work between two calls of `renew`. A step is about the work of visiting one item. */
-const MAX_STEPS = 200_000;
+const MAX_STEPS = 400_000;
 /** What is known is forgotten after this much work, which bounds its memory. */
 const STEPS_KEPT = 100_000;
 /** For a row of the table. It also keeps the count of positions within the table's 16 bits. */
@@ -67,6 +67,18 @@ export class Automaton {
   /** The position after the byte that is at `at` in `text`. */
   next(position: number, byte: number, at: number): number {
     return this.table[256 * position + byte] || this.#move(position, byte, at);
+  }
+
+  /** The state of the position's only item, if it has just one. */
+  onlyState(position: number): number | undefined {
+    const { items } = this.#positions[position] as Position;
+    return items.length === 1 && !items[0]?.newText ? items[0]?.state : undefined;
+  }
+
+  /** Where the position's only item is once bytes have led it to `state`. The next byte goes to `at` in `text`. */
+  jump(position: number, state: number, at: number): number {
+    const { frame, count, seen } = (this.#positions[position] as Position).items[0] as Item;
+    return this.#close([itemAt(state, frame, count, seen)], at);
   }
 
   /** Starts a new allowance of work. */
@@ -115,7 +127,7 @@ export class Automaton {
       for (let edge = start; edge < end; edge++) {
         const label = labels[edge] as number;
         if ((label & KIND_MASK) !== BYTE) continue;
-        const first = label >> (KIND_BITS + 8);
+        const first = (label >> (KIND_BITS + 8)) & 255;
         const last = (label >> KIND_BITS) & 255;
         if (byte < first) highest = Math.min(highest, first - 1);
         else if (byte > last) lowest = Math.max(lowest, last + 1);
@@ -242,23 +254,4 @@ export class Automaton {
       return this.#positions.push({ items: [...unique.values()], accepts }) - 1;
     });
   }
-}
-
-/** Whether the grammar, which has no `CALL_NEW`, allows at least this many texts. */
-export function hasTexts(grammar: Grammar, wanted: number, budget: Budget): boolean {
-  const automaton = new Automaton(grammar);
-  // Each position in the queue leads to a text of its own, since there are no dead ends.
-  const queue = [automaton.start()];
-  let whole = 0;
-  for (const [index, position] of queue.entries()) {
-    if (position === DEAD) break;
-    if (whole + queue.length - index >= wanted) return true;
-    budget.spend(256);
-    if (automaton.accepts(position)) whole++;
-    for (let byte = 0; byte < 256; byte++) {
-      const next = automaton.next(position, byte, 0);
-      if (next !== DEAD) queue.push(next);
-    }
-  }
-  return whole >= wanted;
 }

@@ -7,6 +7,7 @@ import {
   END,
   type Grammar,
   IF_NEW,
+  IN_LIST,
   KIND_BITS,
   KIND_MASK,
   MAX_ARGUMENT,
@@ -15,7 +16,8 @@ import {
 import { memo } from './memo.js';
 
 const MAX_EDGES = 1_000_000;
-const MAX_STEPS = 10_000_000;
+const MAX_STEPS = 6_000_000;
+const LONG_LIST = 64;
 const NONE = -1;
 
 /**
@@ -89,14 +91,20 @@ export class Builder {
   }
 
   /** Any one of the texts. They share their starts, so that a long list is as quick to match as a short one. */
-  texts(from: number, texts: Iterable<string>, to = this.state()): number {
+  texts(from: number, texts: readonly string[], to = this.state()): number {
     const children = new Map<number, number>();
+    const child = (at: number, byte: number) => memo(children, 256 * at + byte, () => this.state());
+    const ends = new Set<number>();
     for (const text of texts) {
       this.budget.spend(text.length);
-      const child = (at: number, byte: number) =>
-        memo(children, 256 * at + byte, () => this.bytes(at, byte, byte));
-      this.skip(Buffer.from(text).reduce(child, from), to);
+      ends.add(Buffer.from(text).reduce(child, from));
     }
+    for (const [key, next] of children) {
+      const at = Math.floor(key / 256);
+      const isInList = texts.length >= LONG_LIST && at !== from && !ends.has(at);
+      this.#add(at, BYTE, 257 * (key % 256) + (isInList ? IN_LIST : 0), next);
+    }
+    for (const end of ends) this.skip(end, to);
     return to;
   }
 

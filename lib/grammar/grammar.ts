@@ -20,6 +20,11 @@ export const MAX_ARGUMENT = 2 ** (31 - KIND_BITS) - 1;
 
 /** Reads a byte. The argument is `256 * lowest + highest`. */
 export const BYTE = 0;
+/**
+ * Added to `BYTE`'s argument on all edges of a state within a long list of texts. Such a state has no other kind of
+ * edge, and at most one edge for a byte.
+ */
+export const IN_LIST = 2 ** 16;
 /** Reads nothing. */
 export const SKIP = 1;
 /** Adds one to the count of this call of the rule, which must not pass the argument. */

@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { PagewiseError } from '../errors.js';
 import { Automaton, DEAD, UNKNOWN } from '../grammar/automaton.js';
 import type { Grammar } from '../grammar/grammar.js';
+import { isInList, nextInList } from '../grammar/lists.js';
 import type { Vocabulary } from './protocol.js';
 import type { Constraint } from './sampler.js';
 import { type TokenTrie, trieOf } from './token-trie.js';
@@ -18,7 +19,7 @@ export class Matcher implements Constraint {
   readonly #pieces: Pieces;
   readonly #trie: TokenTrie;
   readonly #stopTokens: Int32Array;
-  readonly #bannedTokens: Int32Array;
+  readonly #grammar: Grammar;
   readonly #masks = new LRUCache<number, Int32Array>({ max: MASKS_KEPT });
   #position: number;
   /** In bytes. */
@@ -29,7 +30,7 @@ export class Matcher implements Constraint {
     this.#pieces = pieces;
     this.#trie = trie;
     this.#stopTokens = stopTokens;
-    this.#bannedTokens = grammar.bannedTokens;
+    this.#grammar = grammar;
     this.#position = this.#automaton.start();
     this.#makeRoom();
   }
@@ -37,7 +38,7 @@ export class Matcher implements Constraint {
   allows(token: number): boolean {
     if (this.#stopTokens.includes(token)) return this.#automaton.accepts(this.#position);
     const bytes = this.#bytesOf(token);
-    return bytes.length > 0 && !this.#bannedTokens.includes(token) && this.#after(bytes) !== DEAD;
+    return bytes.length > 0 && !this.#grammar.bannedTokens.includes(token) && this.#after(bytes) !== DEAD;
   }
 
   mask(): Int32Array {
@@ -50,7 +51,7 @@ export class Matcher implements Constraint {
       const others = (mask[token >> 5] as number) & ~(1 << token);
       mask[token >> 5] = others | (Number(isAllowed) << token);
     };
-    for (const token of this.#bannedTokens) set(token, false);
+    for (const token of this.#grammar.bannedTokens) set(token, false);
     for (const token of this.#stopTokens) set(token, automaton.accepts(this.#position));
     if (textMoves === automaton.textMoves) this.#masks.set(this.#position, mask);
     return mask;
@@ -88,12 +89,25 @@ export class Matcher implements Constraint {
     return position;
   }
 
+  #step(positions: Int32Array, depth: number, byte: number): number {
+    const [automaton, grammar, at] = [this.#automaton, this.#grammar, this.#length + depth];
+    const from = positions[depth] as number;
+    const state = from < 0 ? ~from : automaton.onlyState(from);
+    if (state === undefined || !isInList(grammar, state)) return automaton.next(from, byte, at);
+    const next = nextInList(grammar, state, byte);
+    if (next === undefined) return DEAD;
+    if (isInList(grammar, next)) return ~next;
+    const entry = positions.subarray(0, depth + 1).findLast((position) => position >= 0) as number;
+    return automaton.jump(entry, next, at + 1);
+  }
+
   /** Tries every token, and leaves out at once all that start with bytes which are refused. */
   #walk(): Int32Array {
     const automaton = this.#automaton;
     const { bytes, depths, skips, tokens, height } = this.#trie;
     const mask = new Int32Array(Math.ceil((this.#pieces.offsets.length - 1) / 32));
     const path = automaton.text.subarray(this.#length);
+    // Within a list, the complement of a state stands in for a position.
     const positions = new Int32Array(height + 1);
     positions[0] = this.#position;
     let { table } = automaton;
@@ -102,9 +116,9 @@ export class Matcher implements Constraint {
       const byte = bytes[node] as number;
       const from = positions[depth] as number;
       path[depth] = byte;
-      let position = table[256 * from + byte] as number;
+      let position = from < 0 ? UNKNOWN : (table[256 * from + byte] as number);
       if (position === UNKNOWN) {
-        position = automaton.next(from, byte, this.#length + depth);
+        position = this.#step(positions, depth, byte);
         table = automaton.table;
       }
       if (position === DEAD) {

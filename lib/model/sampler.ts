@@ -21,19 +21,26 @@ export interface Logprobs {
   top: { token: number; logprob: number }[];
 }
 
+/** Up to `count` tokens, the likeliest first. None has a logit of -Infinity. */
+function topTokens(logits: Float32Array, count: number): number[] {
+  const best = (tokens: number[]) =>
+    tokens.sort((a, b) => (logits[b] as number) - (logits[a] as number)).slice(0, count);
+  let top: number[] = [];
+  let threshold = count > 0 ? -Infinity : Infinity;
+  for (let token = 0; token < logits.length; token++) {
+    if ((logits[token] as number) <= threshold || top.push(token) < 2 * count) continue;
+    top = best(top);
+    threshold = logits[top.at(-1) as number] as number;
+  }
+  return best(top);
+}
+
 export function logprobsOf(logits: Float32Array, chosen: number, count: number): Logprobs {
   const logit = (token: number) => logits[token] as number;
   const maxLogit = logit(argmax(logits));
-  const top: number[] = [];
+  const top = topTokens(logits, count);
   let total = 0;
-  let threshold = count > 0 ? -Infinity : Infinity;
-  for (let token = 0; token < logits.length; token++) {
-    total += Math.exp(logit(token) - maxLogit);
-    if (logit(token) <= threshold) continue;
-    top.splice(top.findLastIndex((other) => logit(other) >= logit(token)) + 1, 0, token);
-    if (top.length > count) top.pop();
-    if (top.length === count) threshold = logit(top.at(-1) as number);
-  }
+  for (let token = 0; token < logits.length; token++) total += Math.exp(logit(token) - maxLogit);
   const logprob = (token: number) => logit(token) - maxLogit - Math.log(total);
   return { logprob: logprob(chosen), top: top.map((token) => ({ token, logprob: logprob(token) })) };
 }
@@ -68,6 +75,9 @@ export interface Constraint {
   /** The same for all tokens: token `t` is bit `t % 32` of word `t >> 5`. */
   mask(): Int32Array;
 }
+
+/** Up to this top-k, tokens are first tried one by one. */
+const MAX_TRIED_TOP_K = 128;
 
 /** Moves the logits of the tokens in the mask to the front, in their order, and returns those. */
 function gather(logits: Float32Array, mask: Int32Array): Float32Array {
@@ -112,9 +122,17 @@ export class Sampler {
 
   /** Gives the token that `#choose` would if the others' logits were -Infinity. */
   #chooseAllowed(logits: Float32Array, constraint: Constraint): number {
-    // A model mostly follows the grammar by itself, so the likeliest token seldom needs a mask.
+    const { temperature, topK } = this.#options;
     const top = likeliest(logits);
-    if (this.#options.temperature === 0 && constraint.allows(top)) return top;
+    if (temperature === 0 && constraint.allows(top)) return top;
+    // A mask costs most where most tokens are allowed, as in a string. There the likeliest few hold the top k.
+    if (temperature > 0 && topK > 0 && topK <= MAX_TRIED_TOP_K) {
+      const tokens = topTokens(logits, 2 * topK + 16).filter((token) => constraint.allows(token));
+      if (tokens.length >= topK) {
+        tokens.sort((a, b) => a - b);
+        return tokens[this.#choose(Float32Array.from(tokens, (token) => logits[token] as number))] as number;
+      }
+    }
     const mask = constraint.mask();
     const allowed = gather(logits, mask);
     if (!allowed.some((logit) => logit > -Infinity))

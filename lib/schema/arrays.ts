@@ -1,8 +1,11 @@
-import { hasTexts } from '../grammar/automaton.js';
+import { hasTexts } from '../grammar/count-texts.js';
 import { END } from '../grammar/grammar.js';
 import { ofKind } from './rules.js';
 import type { Shape } from './shape.js';
 import { MAX_DISTINCT, type Writing } from './writing.js';
+
+/** A set's items cannot take the quick way through a long list of texts. */
+const MAX_CHOICES = 2000;
 
 /** The rule for the items of a set, if the array is one and that can be enforced. */
 function memberRule({ rules, low, high }: Shape, tupleLength: number, writing: Writing): number | undefined {
@@ -14,6 +17,8 @@ function memberRule({ rules, low, high }: Shape, tupleLength: number, writing: W
   // Items of no stated type are written as scalars.
   if (tupleLength > 0 || all.some((shape) => !isScalar(shape) && (shape.isTyped || shape.rules.length > 0)))
     policy.refuse(unique, 'its items are a tuple, or may be objects or arrays');
+  else if (all.reduce((sum, { values }) => sum + (values?.size ?? 0), 0) > MAX_CHOICES)
+    policy.refuse(unique, `its items are one of more than the limit of ${MAX_CHOICES} constants`);
   else if (low > MAX_DISTINCT) policy.refuse(unique, `it needs more than the limit of ${MAX_DISTINCT} items`);
   else {
     const rule = builder.state();

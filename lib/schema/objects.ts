@@ -1,5 +1,5 @@
 // An object has its named keys in their order, and then any others.
-import { hasTexts } from '../grammar/automaton.js';
+import { hasTexts } from '../grammar/count-texts.js';
 import { END } from '../grammar/grammar.js';
 import { memo } from '../grammar/memo.js';
 import { canBeBare, type NamedKey, namedKeysOf, type OtherKeys, otherKeysOf } from './keys.js';

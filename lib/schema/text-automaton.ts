@@ -5,7 +5,7 @@ import { memo } from '../grammar/memo.js';
 import { type Regex, Unreadable } from './regex.js';
 import { type MachineState, RegexMachine } from './regex-machine.js';
 
-const MAX_STEPS = 1_500_000;
+const MAX_STEPS = 1_000_000;
 
 export interface Condition {
   regex: Regex;

@@ -61,12 +61,12 @@ test('a rule that ends with itself, or an ambiguous loop, comes back to a mask t
 });
 
 test("one token's work and a reply's stacks are bounded", () => {
-  expect(() => accepts(compileEbnf('root ::= ("a"?){100000}'), 'a')).toThrow(
+  expect(() => accepts(compileEbnf('root ::= ("a"?){200000}'), 'a')).toThrow(
     /one token takes more than the limit/,
   );
   const wide = compileEbnf(`root ::= "(" (${'root ")" | '.repeat(2000)}"")`);
   expect(accepts(wide, '((())')).toBe(true);
-  expect(() => accepts(wide, '('.repeat(200))).toThrow(/nesting takes more than the limit/);
+  expect(() => accepts(wide, '('.repeat(300))).toThrow(/nesting takes more than the limit/);
 });
 
 test('a reply keeps its place while what was learnt is forgotten', () => {
@@ -79,12 +79,28 @@ test('a reply keeps its place while what was learnt is forgotten', () => {
 test.each([
   { type: 'array', items: { type: 'string', maxLength: 2 }, uniqueItems: true, minItems: 4 },
   { type: 'array', items: { enum: ['a', 'b', 1, 11] }, uniqueItems: true },
+  {
+    type: 'array',
+    items: { enum: Array.from({ length: 70 }, (_, n) => (n % 9 ? n.toString(2).replaceAll('0', 'a') : n)) },
+  },
   { type: 'object', additionalProperties: { type: 'array', items: { type: 'integer' } } },
 ])('a mask has just the tokens whose bytes are allowed one by one: %j', (schema) => {
   const letters = [...'ab1",[]{}:'];
   const longer = (texts: string[]) => texts.flatMap((text) => letters.map((letter) => text + letter));
   // The first stops, the second is banned, and some spell nothing or the same as another.
-  const pieces = ['a', 'b', '', '"', 'a","a"', '","a",', '1,1,', ...letters, ...longer(letters)];
+  const pieces = [
+    'a',
+    'b',
+    '',
+    '"',
+    'a","a"',
+    '"1a1a',
+    'a1","1a',
+    '","a",',
+    '1,1,',
+    ...letters,
+    ...longer(letters),
+  ];
   const offsets = Uint32Array.from([...pieces, ''], (_, token) => pieces.slice(0, token).join('').length);
   const grammars = new Grammars({ bytes: Buffer.from(pieces.join('')), offsets });
   const grammar = grammarOf(schema);
@@ -107,4 +123,17 @@ test.each([
       text += pieces[token];
     }
   }
+});
+
+test('one mask may reach all of an enum of 20,000 values', () => {
+  const words = Array.from({ length: 20_000 }, (_, n) =>
+    (Math.imul(n + 1, 2654435761) >>> 0).toString(36).padEnd(7),
+  );
+  const pieces = {
+    bytes: Buffer.from(`"${words.join('"')}`),
+    offsets: Uint32Array.from([...words, ''], (_, n) => 8 * n),
+  };
+  expect(
+    tokensIn(new Grammars(pieces).match(grammarOf({ enum: words }), new Int32Array()).mask()),
+  ).toHaveLength(20_000);
 });
