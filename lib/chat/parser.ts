@@ -39,7 +39,8 @@ export class ReplyParser {
     format: Format,
     { tools, replyPrefix, stop = [], parallelToolCalls = true, answersInJson = false }: ParserOptions,
   ) {
-    this.#stops = stop;
+    // A stop string would cut the JSON short.
+    this.#stops = answersInJson ? [] : stop;
     const output: Output = {
       text: (text) => this.#text(text),
       reasoning: (text) => this.#reasoning(text),

@@ -98,3 +98,22 @@ const BODIES = {
 export const FORMATS = new Map(
   Object.entries(BODIES).map(([name, body]) => [name, body === HOST_NAME ? `^${body}$` : `^(?:${body})$`]),
 );
+
+const HAS_DATE = String.raw`^\d{4}-\d\d-\d\d`;
+
+/** Patterns that every valid text of a format matches. A text that does not is surely not of that format. */
+export const FORMAT_MARKS = new Map(
+  Object.entries({
+    date: `${HAS_DATE}$`,
+    time: String.raw`^\d\d:`,
+    'date-time': `${HAS_DATE}[^]`,
+    duration: '^P',
+    email: '@',
+    hostname: String.raw`^[\w.-]*$`,
+    ipv4: String.raw`^\d+(?:\.\d+){3}$`,
+    ipv6: '^[0-9a-fA-F]*:',
+    uri: '^[a-zA-Z][a-zA-Z0-9+.-]*:',
+    url: '://',
+    uuid: `${HEX}{8}-${HEX}{4}-`,
+  }),
+);

@@ -30,7 +30,8 @@ export function failuresOf(shape: Shape, rule: Rule, path: string, logic: Logic)
   const { type, values, low, high } = shape;
   if (rule.kind === 'types' || rule.kind === 'unenforceable' || ('type' in rule && rule.type !== type))
     return NEVER;
-  if (rule.kind === 'text' && rule.isFormat) return NEVER;
+  if (rule.kind === 'text' && rule.format)
+    return failuresOf(shape, { ...rule, regex: rule.format.mark, format: undefined }, path, logic);
   if (values) {
     logic.budget.spend(values.size / 4);
     const left = [...values].filter(
@@ -75,7 +76,7 @@ export function failuresOf(shape: Shape, rule: Rule, path: string, logic: Logic)
 function otherValues({ type }: Shape, { values }: RuleOf<'values'>, path: string): Failures {
   if (type === 'string') {
     const regex = exactly([...values].filter((value) => typeof value === 'string'));
-    return { ways: [[ruleAt(path, { kind: 'text', type, regex, must: false, isFormat: false })]] };
+    return { ways: [[ruleAt(path, { kind: 'text', type, regex, must: false })]] };
   }
   const numbers = [...values].filter((value) => typeof value === 'number').sort((a, b) => a - b);
   const gaps = [-Infinity, ...numbers].map((number, index) =>

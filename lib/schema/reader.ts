@@ -4,7 +4,7 @@ import type { Budget } from '../grammar/budget.js';
 import { memo } from '../grammar/memo.js';
 import { above, below, decimalOf } from './decimal.js';
 import { type Document, isObject } from './document.js';
-import { FORMATS } from './formats.js';
+import { FORMAT_MARKS, FORMATS } from './formats.js';
 import { type Regex, RegexReader, Unreadable } from './regex.js';
 import {
   type Meaning,
@@ -168,12 +168,12 @@ export class SchemaReader {
         if (numberAt(path, value) <= 0 || value === Infinity) throw check.wrongValue(path, 'positive', value);
         return { kind: 'step', type: 'number', step: decimalOf(value as number) };
       case 'pattern':
-        return this.#text(check.string(path, value), false);
+        return this.#text(check.string(path, value));
       case 'format': {
         if (value === 'int32') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 31), 2 ** 31 - 1)];
         if (value === 'int64') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 63), 2 ** 63)];
         const source = FORMATS.get(value as string);
-        return source === undefined ? undefined : this.#text(source, true);
+        return source === undefined ? undefined : this.#text(source, FORMAT_MARKS.get(value as string) ?? '');
       }
       case 'prefixItems':
       case 'items': {
@@ -231,10 +231,11 @@ export class SchemaReader {
     }
   }
 
-  #text(source: string, isFormat: boolean): Meaning {
+  #text(source: string, mark?: string): Meaning {
     const regex = this.#regex(source);
     if (typeof regex === 'string') return { kind: 'unenforceable', type: 'string', reason: regex };
-    return { kind: 'text', type: 'string', regex, must: true, isFormat };
+    const format = mark === undefined ? undefined : { mark: this.#regex(mark) as Regex };
+    return { kind: 'text', type: 'string', regex, must: true, format };
   }
 
   #properties(pathOf: (keyword: string) => string, schema: Schema, others: Rule | undefined): Meaning[] {

@@ -17,8 +17,8 @@ export type Meaning =
   | { kind: 'range'; type: Type; low: number; high: number }
   | { kind: 'step'; type: 'number'; step: Decimal }
   | { kind: 'fractional'; type: 'number' }
-  /** A format's regex leaves out some valid texts, so failing it proves nothing. */
-  | { kind: 'text'; type: 'string'; regex: Regex; must: boolean; isFormat: boolean }
+  /** A format's regex leaves out some valid texts, so a text fails the format only if it fails `mark`. */
+  | { kind: 'text'; type: 'string'; regex: Regex; must: boolean; format?: { mark: Regex } }
   | { kind: 'items'; type: 'array'; first: readonly Rule[]; rest: Rule | undefined }
   | { kind: 'unique'; type: 'array' }
   | {

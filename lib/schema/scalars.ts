@@ -81,7 +81,7 @@ export class Scalars {
       }
     });
     if (states instanceof Unreadable) {
-      const blamed = rules.findLast(({ isFormat }) => !isFormat) ?? rules[0];
+      const blamed = rules.findLast(({ format }) => !format) ?? rules[0];
       if (!blamed) throw states;
       policy.refuse(blamed, states.message);
       return this.textsOf({ ...shape, rules: [] }, quoting, policy, more);

@@ -120,7 +120,7 @@ test('a control token is not drawn into a string, from which it would be left ou
   expect([...JSON.parse(choices[0].message.content)]).toHaveLength(12);
 });
 
-test("an answer may spell a call's opener", async () => {
+test("an answer may spell a call's opener, or a stop string", async () => {
   const chat = await scriptedChat({ replies: [{ say: 'No.' }] });
   const text = '<tool_call>{"name": "weather"}';
   const [opener] = Buffer.from('"');
@@ -128,6 +128,7 @@ test("an answer may spell a call's opener", async () => {
     messages,
     tools: [WEATHER],
     schema: { const: text },
+    stop: ['}'],
     thinking: false,
     logitBias: { [opener]: 1000 },
   };

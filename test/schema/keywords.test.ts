@@ -13,7 +13,7 @@ const [INTEGER, NULL, STRING] = [{ type: 'integer' }, { type: 'null' }, { type: 
 const quoted = (...texts: string[]) => texts.map((text) => JSON.stringify(text));
 
 function checkDraws(schema: object, count: number): void {
-  const [grammar, wrongIn] = [grammarOf(schema), validatorFor(schema, { multipleOfPrecision: 9 })];
+  const [grammar, wrongIn] = [grammarOf(schema), validatorFor(schema, 'decimal')];
   const texts = Array.from({ length: count }, (_, seed) => draw(grammar, randomFrom(seed)) ?? []).flat();
   expect(texts.length).toBeGreaterThan(count / 2);
   for (const text of texts) expect(wrongIn(text), text).toBeUndefined();
@@ -192,6 +192,7 @@ test.each([
     ['{"r":1,"is":"o"}', '{"is":"o","r":1}', '{"is":"x"}'],
     ['{"r":1,"is":"x"}', '{"is":"o"}'],
   ],
+  [{ oneOf: [string({ format: 'uri' }), string({ maxLength: 4 })] }, quoted('./a', 'urn:a'), quoted('a:b')],
   [string({ not: { enum: ['a', 'b'] } }), quoted('ab', ''), quoted('a')],
   [
     JSON.parse('{"type":"integer","if":{"minimum":10},"then":{"multipleOf":10},"else":{"minimum":8}}'),

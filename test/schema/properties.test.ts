@@ -137,6 +137,7 @@ const { schema } = fc.letrec<{ schema: object }>((tie) => {
       exclusiveMaximum: size,
       multipleOf: fc.constantFrom(0.5, 2, 3),
       pattern,
+      format: fc.constantFrom('uri', 'hostname'),
       const: value,
     },
     ...{ enum: fc.array(value, { minLength: 1 }), required: keys, uniqueItems: fc.constant(true) },
