@@ -1,0 +1,70 @@
+// The time to draw a token under a schema, beside a free draw from the same logits.
+// Usage: tsx bench/schemas/sampling.ts FILE, where FILE is the tokenizer.json of a Unigram tokenizer.
+import { readFileSync } from 'node:fs';
+import { normals } from '../../lib/bench/random.js';
+import { compilePattern } from '../../lib/chat/constraint.js';
+import { Grammars } from '../../lib/model/grammar.js';
+import { Sampler, type Sampling } from '../../lib/model/sampler.js';
+import { packVocabulary } from '../../lib/model/tokenizer.js';
+
+const vocab: [string, number][] = JSON.parse(readFileSync(process.argv[2] ?? '', 'utf8')).model.vocab;
+const words = vocab.map(([text]) => text.replaceAll('▁', ' '));
+const pieces = [
+  ...Array.from({ length: 256 }, (_, byte) => Buffer.of(byte)),
+  ...words.map((word) => Buffer.from(word)),
+];
+const tokenizer = { piece: (token: number) => pieces[token] } as Parameters<typeof packVocabulary>[0];
+const grammars = new Grammars(packVocabulary(tokenizer, pieces.length));
+
+const some = words.slice(1000, 1030);
+const CASES: Record<string, [schema: object, value: unknown]> = {
+  string: [{ type: 'string' }, some.join('')],
+  maxLength: [{ type: 'string', maxLength: 1000 }, some.join('')],
+  'set of strings': [{ items: { type: 'string' }, uniqueItems: true }, some],
+  'enum of 20,000': [{ items: { enum: words.slice(1000, 21_000) } }, some],
+};
+const PLAIN = {
+  temperature: 1,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  seed: 1,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  logitBias: [],
+};
+const SETTINGS: Record<string, Sampling> = {
+  greedy: { ...PLAIN, temperature: 0 },
+  'top-k 40': { ...PLAIN, topK: 40 },
+  'no filter': PLAIN,
+};
+
+/** Processor time for each byte of the value, which the model favours. */
+function millisecondsFor(sampling: Sampling, value: unknown, json?: object): number {
+  const matcher =
+    json && grammars.match(compilePattern({ json, path: 'schema' }, 'schema'), new Int32Array());
+  const sampler = new Sampler(sampling, []);
+  const bytes = Buffer.from(JSON.stringify(value));
+  const start = process.cpuUsage();
+  for (const byte of bytes) {
+    const logits = normals(pieces.length).slice();
+    logits[byte] = 10;
+    sampler.next(logits, matcher);
+    matcher?.accept(byte);
+  }
+  const { user, system } = process.cpuUsage(start);
+  return Number(((user + system) / 1000 / bytes.length).toFixed(1));
+}
+
+const row = (value: unknown, schema?: object) =>
+  Object.fromEntries(
+    Object.entries(SETTINGS).map(([name, sampling]) => [name, millisecondsFor(sampling, value, schema)]),
+  );
+// To warm up.
+row(some, {});
+console.log(`Milliseconds a token, with ${pieces.length} tokens:`);
+console.table({
+  free: row(some),
+  ...Object.fromEntries(Object.entries(CASES).map(([name, [schema, value]]) => [name, row(value, schema)])),
+});
