@@ -4,8 +4,8 @@ import { readFileSync } from 'node:fs';
 import { normals } from '../../lib/bench/random.js';
 import { compilePattern } from '../../lib/chat/constraint.js';
 import { Grammars } from '../../lib/model/grammar.js';
-import { Sampler, type Sampling } from '../../lib/model/sampler.js';
-import { packVocabulary } from '../../lib/model/tokenizer.js';
+import { toSampling } from '../../lib/model/requests.js';
+import { Sampler } from '../../lib/model/sampler.js';
 
 const vocab: [string, number][] = JSON.parse(readFileSync(process.argv[2] ?? '', 'utf8')).model.vocab;
 const words = vocab.map(([text]) => text.replaceAll('▁', ' '));
@@ -13,8 +13,9 @@ const pieces = [
   ...Array.from({ length: 256 }, (_, byte) => Buffer.of(byte)),
   ...words.map((word) => Buffer.from(word)),
 ];
-const tokenizer = { piece: (token: number) => pieces[token] } as Parameters<typeof packVocabulary>[0];
-const grammars = new Grammars(packVocabulary(tokenizer, pieces.length));
+const offsets = new Uint32Array(pieces.length + 1);
+for (const [token, { length }] of pieces.entries()) offsets[token + 1] = (offsets[token] as number) + length;
+const grammars = new Grammars({ bytes: Buffer.concat(pieces), offsets });
 
 const some = words.slice(1000, 1030);
 const CASES: Record<string, [schema: object, value: unknown]> = {
@@ -23,28 +24,13 @@ const CASES: Record<string, [schema: object, value: unknown]> = {
   'set of strings': [{ items: { type: 'string' }, uniqueItems: true }, some],
   'enum of 20,000': [{ items: { enum: words.slice(1000, 21_000) } }, some],
 };
-const PLAIN = {
-  temperature: 1,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  seed: 1,
-  repetitionPenalty: 1,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  logitBias: [],
-};
-const SETTINGS: Record<string, Sampling> = {
-  greedy: { ...PLAIN, temperature: 0 },
-  'top-k 40': { ...PLAIN, topK: 40 },
-  'no filter': PLAIN,
-};
+const SETTINGS = { greedy: {}, 'top-k 40': { temperature: 1, topK: 40 }, 'no filter': { temperature: 1 } };
 
 /** Processor time for each byte of the value, which the model favours. */
-function millisecondsFor(sampling: Sampling, value: unknown, json?: object): number {
+function millisecondsFor(sampling: object, value: unknown, json?: object): number {
   const matcher =
     json && grammars.match(compilePattern({ json, path: 'schema' }, 'schema'), new Int32Array());
-  const sampler = new Sampler(sampling, []);
+  const sampler = new Sampler(toSampling(sampling, pieces.length), []);
   const bytes = Buffer.from(JSON.stringify(value));
   const start = process.cpuUsage();
   for (const byte of bytes) {

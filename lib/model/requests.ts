@@ -93,7 +93,7 @@ export function toLogitBias(value: unknown, vocabSize: number): Sampling['logitB
   ]);
 }
 
-function toSampling(given: Given, vocabSize: number): Sampling {
+export function toSampling(given: Given, vocabSize: number): Sampling {
   const { temperature = 0, topK = 0, topP = 1, minP = 0, seed = randomInt(2 ** 47) } = given;
   const { repetitionPenalty = 1, presencePenalty = 0, frequencyPenalty = 0 } = given;
   return {

@@ -4,6 +4,7 @@ import { above, below } from './decimal.js';
 import type { Logic } from './logic.js';
 import { exactly } from './regex.js';
 import {
+  MAX_MINIMUM,
   NOTHING,
   ofKind,
   propertyRule,
@@ -51,7 +52,9 @@ export function failuresOf(shape: Shape, rule: Rule, path: string, logic: Logic)
         type === 'number' ? [below(rule.low), above(rule.high)] : [rule.low - 1, rule.high + 1];
       const ways = [
         ...(rule.low > low ? [rangeRule(path, type, low, under)] : []),
-        ...(rule.high < high ? [rangeRule(path, type, over)] : []),
+        ...(rule.high < high && (type === 'number' || over <= MAX_MINIMUM)
+          ? [rangeRule(path, type, over)]
+          : []),
       ];
       return { ways: ways.map((way) => [way]) };
     }

@@ -7,6 +7,7 @@ import { type Document, isObject } from './document.js';
 import { FORMAT_MARKS, FORMATS } from './formats.js';
 import { type Regex, RegexReader, Unreadable } from './regex.js';
 import {
+  MAX_MINIMUM,
   type Meaning,
   NOTHING,
   propertyRule,
@@ -122,6 +123,8 @@ export class SchemaReader {
     const [, end, sized = ''] = /^(min|max)(Length|Items|Properties)$/.exec(keyword) ?? [];
     if (end) {
       const [type, size] = [SIZED[sized] as Type, numberAt(path, value)];
+      if (end === 'min' && size > MAX_MINIMUM)
+        return { kind: 'unenforceable', type, reason: `it is more than the limit of ${MAX_MINIMUM}` };
       return end === 'min'
         ? rangeRule(path, type, Math.ceil(size))
         : rangeRule(path, type, 0, Math.floor(size));

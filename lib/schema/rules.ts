@@ -6,6 +6,9 @@ export const TYPES = ['object', 'array', 'string', 'number', 'boolean', 'null'] 
 export type Type = (typeof TYPES)[number];
 export type Scalar = string | number | boolean | null;
 
+/** For `minLength` and its like. A grammar has states for each count up to a minimum. */
+export const MAX_MINIMUM = 50_000;
+
 export const typeOfScalar = (value: Scalar) => (value === null ? 'null' : typeof value) as Type;
 
 export type Meaning =

@@ -193,6 +193,7 @@ test.each([
     ['{"r":1,"is":"x"}', '{"is":"o"}'],
   ],
   [{ oneOf: [string({ format: 'uri' }), string({ maxLength: 4 })] }, quoted('./a', 'urn:a'), quoted('a:b')],
+  [{ oneOf: [STRING, string({ minLength: 2, maxLength: 2 ** 31 })] }, quoted('a'), quoted('ab')],
   [string({ not: { enum: ['a', 'b'] } }), quoted('ab', ''), quoted('a')],
   [
     JSON.parse('{"type":"integer","if":{"minimum":10},"then":{"multipleOf":10},"else":{"minimum":8}}'),

@@ -26,6 +26,7 @@ test.each([
   [{ type: 'string', pattern: 'a.{30}$' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: '((){99999}){99999}' }, 'pattern', '"b"'],
   [{ type: 'object', patternProperties: { '(a)\\1': {} } }, 'patternProperties', '{"b":1}'],
+  [{ type: 'string', minLength: 1e12 }, 'minLength', '""'],
   [{ $ref: 'other.json' }, '$ref', '1'],
   [{ type: 'object', dependentRequired: keyed(12, (index) => [`j${index}`]) }, 'dependentRequired', '{}'],
 ])('%j is refused by name, and only guides a tool', (schema, keyword, text) => {
@@ -58,7 +59,7 @@ test.each([
   ['a long chain of references', chain(5000, (next) => next), /limit of 200 deep/],
   ['many values', { enum: list(500_000, Number) }, /limit of 500000 values/],
   ['much text', { description: 'a'.repeat(8_000_001) }, /limit of 8000000 characters/],
-  ['a huge minimum', { type: 'array', minItems: 1e12 }, /limit of 1000000 edges/],
+  ['a huge constant', { const: 'a'.repeat(1_000_000) }, /limit of 1000000 edges/],
 ])('%s is a RangeError', (_, schema, message) => {
   expect(() => grammarOf(schema)).toThrow(
     expect.objectContaining({ name: 'RangeError', message: expect.stringMatching(message) }),
