@@ -81,7 +81,11 @@ test.each([
   { type: 'array', items: { enum: ['a', 'b', 1, 11] }, uniqueItems: true },
   {
     type: 'array',
-    items: { enum: Array.from({ length: 70 }, (_, n) => (n % 9 ? n.toString(2).replaceAll('0', 'a') : n)) },
+    items: {
+      enum: Array.from({ length: 70 }, (_, n) =>
+        n % 9 ? n.toString(2).replaceAll('0', 'a') : Number('1'.repeat(1 + n / 9)),
+      ),
+    },
   },
   { type: 'object', additionalProperties: { type: 'array', items: { type: 'integer' } } },
 ])('a mask has just the tokens whose bytes are allowed one by one: %j', (schema) => {

@@ -29,7 +29,7 @@ test.each([
     quoted('abcd', 'a"\\d'),
     ['"a"cd"', ...quoted('ab-d', 'a\ncd', 'abc\u00a0')],
   ],
-  [string({ pattern: 'b+1' }), quoted('abb1d', 'b1'), quoted('b 1')],
+  [string({ pattern: 'b+1', maxLength: 20 }), quoted('abb1d', 'b1'), quoted('b 1')],
   [string({ pattern: '^\\p{Lu}\\w\\b.$' }), quoted('Éa-'), quoted('éa-', 'Éab')],
   [string({ pattern: '^a\\-.$' }), quoted('a-é'), quoted('a-😀')],
   [string({ pattern: '^(abc)+$', minLength: 4, maxLength: 8 }), quoted('abcabc'), quoted('abc', 'abcabcabc')],
