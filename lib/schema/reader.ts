@@ -82,9 +82,10 @@ export class SchemaReader {
     this.#regexReader = new RegexReader(budget);
   }
 
-  /** Reads a part of the document, and all that it refers to. */
-  read(path: string, schema: unknown): Rule {
-    const rule = this.#schema(path, schema);
+  /** Reads the document's root, and all that it refers to. */
+  read(): Rule {
+    const { root } = this.#document;
+    const rule = this.#schema(root.path, root.value);
     for (let next = this.#unread.pop(); next; next = this.#unread.pop()) {
       const [given, { path, rules }] = next;
       for (const [keyword, value] of entriesAt(path, given)) {

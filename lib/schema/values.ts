@@ -1,10 +1,10 @@
 // Adds the rules for one schema's values to a grammar.
 import type { Builder } from '../grammar/builder.js';
-import { END } from '../grammar/grammar.js';
 import { memo } from '../grammar/memo.js';
 import { addArrays } from './arrays.js';
 import type { Logic } from './logic.js';
 import { addObjects } from './objects.js';
+import { type ParameterTags, parametersRule } from './parameters.js';
 import { keyOfTerm, type Rule, type Term } from './rules.js';
 import type { Scalars } from './scalars.js';
 import { requiredKeys, type Shape } from './shape.js';
@@ -16,12 +16,6 @@ import type { Notation, Writing } from './writing.js';
 export interface Shared extends Pick<Writing, 'builder' | 'logic' | 'scalars'> {
   blanksRule: number;
 }
-
-const PYTHON = new Map<unknown, string>([
-  [true, 'True'],
-  [false, 'False'],
-  [null, 'None'],
-]);
 
 export class Values implements Writing {
   readonly builder: Builder;
@@ -45,19 +39,11 @@ export class Values implements Writing {
     this.#blanksRule = blanksRule;
   }
 
-  /** A whole rule for the term. With `bare`, the value is written as Python's `str` would, unless it is within another. */
-  write(term: Term, bare?: Quoting): number {
-    const rule = bare ? this.builder.state() : this.ruleOf(term);
-    if (bare) {
-      const shapes = this.shapes.of(term);
-      this.#add(rule, shapes, bare);
-      const words = shapes.flatMap(({ values = [] }) =>
-        [...values].flatMap((value) => PYTHON.get(value) ?? []),
-      );
-      this.builder.texts(rule, words, END);
-    }
+  /** A whole rule for the term: its values, or with `tagsOf` its objects as tagged parameters. */
+  write(term: Term, tagsOf?: (key: string) => ParameterTags): number {
+    const rule = tagsOf ? parametersRule(term, tagsOf, this) : this.ruleOf(term);
     for (let next = this.#unwritten.pop(); next; next = this.#unwritten.pop())
-      this.#add(next[0], this.shapes.of(next[1]), this.notation.strings);
+      this.addValues(next[0], this.shapes.of(next[1]), this.notation.strings);
     return rule;
   }
 
@@ -92,7 +78,7 @@ export class Values implements Writing {
     return [...last];
   }
 
-  #add(rule: number, shapes: readonly Shape[], quoting: Quoting): void {
+  addValues(rule: number, shapes: readonly Shape[], quoting: Quoting): void {
     this.scalars.add(rule, shapes, quoting, this.policy);
     for (const shape of shapes) {
       if (shape.type === 'object') addObjects(rule, shape, this);

@@ -3,6 +3,7 @@ import type { Builder } from '../grammar/builder.js';
 import type { Logic } from './logic.js';
 import type { Term } from './rules.js';
 import type { Scalars } from './scalars.js';
+import type { Shape } from './shape.js';
 import type { Policy, Shapes } from './shapes.js';
 import type { Quoting } from './strings.js';
 
@@ -21,6 +22,8 @@ export interface Writing {
   readonly notation: Notation;
   /** The rule for a term's values. It may not have its edges yet. */
   ruleOf(term: Term): number;
+  /** Adds the shapes' values from `from` to `END`. `quoting` is not for the strings within them. */
+  addValues(from: number, shapes: readonly Shape[], quoting: Quoting): void;
   /** Adds a mark such as a comma, with any blanks before it. */
   mark(from: number, text: string, to?: number): number;
   blanks(from: number, to?: number): number;

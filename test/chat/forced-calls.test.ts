@@ -69,6 +69,14 @@ test.each(NAMES)('%s: ordinary arguments are allowed, and come back as they were
   expect(accepts(grammarFor(name, tools), callOf(name, { ...args, zip: 'd' }))).toBe(false);
 });
 
+test.each(NAMES)('%s: keywords beside the parameters hold too', (name) => {
+  const properties = { a: { type: 'string' }, b: { type: 'string' } };
+  const oneOf = [{ required: ['a'] }, { required: ['b'] }];
+  const grammar = grammarFor(name, [{ name: 'f', parameters: { properties, oneOf } }]);
+  const calls = [{ a: 'x' }, { b: 'x' }, {}, { a: 'x', b: 'x' }];
+  expect(calls.map((args) => accepts(grammar, callOf(name, args)))).toEqual([true, true, false, false]);
+});
+
 test("a model may keep its template's habits", () => {
   expect(accepts(grammarFor('gemma4', tools), callOf('gemma4', { days: [], on: true, zip: 'a' }))).toBe(true);
   expect(accepts(grammarFor('qwen-xml', tools), callOf('qwen-xml', { zip: 'a', on: 'True' }))).toBe(true);

@@ -3,7 +3,7 @@
 import { memo } from '../../grammar/memo.js';
 import type { Parsing, Reader } from '../reader.js';
 
-import { argumentsPattern, type Output, optional } from './format.js';
+import { argumentsPattern, type Output } from './format.js';
 import { parseJson } from './json-call.js';
 import { SchemaTypes, typeOf } from './schema-types.js';
 import { type ToolCallFormat, textAndCalls } from './tagged.js';
@@ -57,7 +57,7 @@ function* readCall(
     yield* input.space();
     if (!(yield* input.skip('<parameter='))) break;
     const [key] = yield* input.until('>');
-    const types = schema.of(schema.parameters.get(key));
+    const types = schema.ofParameter(key);
     output.arguments(`${comma}${JSON.stringify(key)}:`);
     yield* input.skip('\n');
     if (isText(types)) {
@@ -87,12 +87,12 @@ export const qwenXml: ToolCallFormat = {
   pattern(tool) {
     const whole = argumentsPattern(tool);
     const schema = new SchemaTypes(whole.json);
-    const parameters = Array.from(schema.parameters, ([key, property]) => {
-      const before = schema.of(property).includes('string') ? CLOSE : undefined;
-      const part = { schema: property, path: `${whole.path}.properties.${key}`, before };
-      const pattern = [`<parameter=${key}>\n`, { ...whole, part }, `\n${CLOSE}\n`];
-      return schema.required.has(key) ? pattern : optional(pattern);
+    // A string goes without quotes only where the parser will take it for one.
+    const tagsOf = (key: string) => ({
+      open: `<parameter=${key}>\n`,
+      close: `\n${CLOSE}\n`,
+      stringEnd: schema.ofParameter(key).includes('string') ? CLOSE : undefined,
     });
-    return [`<tool_call>\n<function=${tool.name}>\n`, parameters, '</function>\n</tool_call>'];
+    return [`<tool_call>\n<function=${tool.name}>\n`, { ...whole, tagsOf }, '</function>\n</tool_call>'];
   },
 };

@@ -15,16 +15,18 @@ export function typeOf(value: unknown): string {
 
 /** It remembers its answers, since many parameters and many calls may share one large definition. */
 export class SchemaTypes {
-  readonly parameters: ReadonlyMap<string, unknown>;
-  readonly required: ReadonlySet<unknown>;
+  readonly #parameters: ReadonlyMap<string, unknown>;
   readonly #root: JsonSchema;
   readonly #known = new Map<unknown, string[]>();
 
   constructor(root: JsonSchema) {
     this.#root = root;
-    const { properties, required } = typeof root.$ref === 'string' ? this.#resolve(root.$ref) : root;
-    this.parameters = new Map(isObject(properties) ? Object.entries(properties) : []);
-    this.required = new Set([required].flat());
+    const { properties } = typeof root.$ref === 'string' ? this.#resolve(root.$ref) : root;
+    this.#parameters = new Map(isObject(properties) ? Object.entries(properties) : []);
+  }
+
+  ofParameter(key: string): string[] {
+    return this.of(this.#parameters.get(key));
   }
 
   /** The JSON types that a value may have, with 'number' for integers too. None means any. */
