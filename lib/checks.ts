@@ -10,6 +10,9 @@ export const MAX_INT32 = 2 ** 31 - 1;
 const MAX_VALUES = 4096;
 const MAX_FLOAT32 = 3.4028234663852886e38;
 
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
 export function show(value: unknown): string {
   if (types.isTypedArray(value)) return `${value[Symbol.toStringTag]}(${value.length})`;
   return inspect(value, { depth: 0, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity });

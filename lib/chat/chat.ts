@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import * as check from '../checks.js';
 import { PagewiseError } from '../errors.js';
+import { checkCopies } from '../grammar/grammar.js';
 import type { Model, Tokenizer } from '../model/index.js';
 import { toLogitBias, toSignal } from '../model/requests.js';
 import { type ChoiceContext, readChoice } from './choice.js';
@@ -53,6 +54,7 @@ export class Chat implements AsyncDisposable {
       signal,
     });
     const { tokens, replyPrefix, generationPrompt } = prompt;
+    checkCopies(prompt.grammar, n);
     if (prompt.banned !== undefined) logitBias[prompt.banned] = BAN_BIAS;
 
     const own = new AbortController();
@@ -94,7 +96,14 @@ export class Chat implements AsyncDisposable {
       dropsSpace: this.#roles.addsSpace && !wanted.prefill,
       usage: counts,
       generate: (choice) => (choice === 0 ? first : startChoice(choice)),
-      newParser: () => new ReplyParser(this.#format, { tools, replyPrefix, stop, parallelToolCalls }),
+      newParser: () =>
+        new ReplyParser(this.#format, {
+          tools,
+          replyPrefix,
+          stop,
+          parallelToolCalls,
+          answersInJson: Boolean(wanted.schema),
+        }),
       prefilled: () => {
         if (!isPrefilled) this.#thread.rememberPrompt(wanted.scope, tokens);
         isPrefilled = true;

@@ -1,5 +1,4 @@
 // Limits on a request, well above what agents send. Each is checked before any work that grows with it.
-import { parseJson } from './formats/json-call.js';
 
 export const MAX_MESSAGES = 20_000;
 /** In all messages together. */
@@ -50,7 +49,11 @@ export function measureJson(text: string): { nesting: number; values: number } {
   return { nesting, values };
 }
 
-/** A call's arguments are the model's own text, so those that are too deep count as invalid, and are not refused. */
-export function parseArguments(json: string): unknown {
-  return measureJson(json).nesting > MAX_NESTING ? undefined : parseJson(json);
+/** Undefined if the text is not JSON, or is nested too deeply. It is a model's own text, so it is not refused. */
+export function parseJson(text: string): unknown {
+  try {
+    return measureJson(text).nesting > MAX_NESTING ? undefined : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

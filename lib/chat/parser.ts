@@ -14,6 +14,8 @@ export interface ParserOptions {
   replyPrefix: string;
   stop?: readonly string[];
   parallelToolCalls?: boolean;
+  /** Whether a schema holds the answer to JSON. */
+  answersInJson?: boolean;
 }
 
 export class ReplyParser {
@@ -33,8 +35,12 @@ export class ReplyParser {
   /** Whitespace that is held back, and dropped if the reasoning ends here. Undefined before its first word. */
   #heldReasoning: string | undefined;
 
-  constructor(format: Format, { tools, replyPrefix, stop = [], parallelToolCalls = true }: ParserOptions) {
-    this.#stops = stop;
+  constructor(
+    format: Format,
+    { tools, replyPrefix, stop = [], parallelToolCalls = true, answersInJson = false }: ParserOptions,
+  ) {
+    // A stop string would cut the JSON short.
+    this.#stops = answersInJson ? [] : stop;
     const output: Output = {
       text: (text) => this.#text(text),
       reasoning: (text) => this.#reasoning(text),
@@ -50,7 +56,7 @@ export class ReplyParser {
         this.done ||= !parallelToolCalls;
       },
     };
-    this.#parsing = format.parse(this.#input, output, tools);
+    this.#parsing = format.parse(this.#input, output, tools, answersInJson);
     this.#input.ahead = replyPrefix;
   }
 

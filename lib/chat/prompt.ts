@@ -1,6 +1,7 @@
 // Turns a request into its prompt's tokens. An earlier reply in the messages gets exactly the tokens that were
 // generated for it, so that it hits the KV cache.
 import { PagewiseError } from '../errors.js';
+import type { Grammar } from '../grammar/grammar.js';
 import type { Tokenizer } from '../model/index.js';
 import { concat, Encoder, type TextOrTokens } from './encoder.js';
 import { PromptTooLongError } from './errors.js';
@@ -9,7 +10,7 @@ import { formatOf } from './formats/index.js';
 import { fragmentsOf, Markers, type Section } from './markers.js';
 import { type Overlap, RecentPrompts } from './recent-prompts.js';
 import type { RunStep } from './render-pool.js';
-import type { Renderer, RendererSettings } from './renderer.js';
+import type { RendererSettings } from './renderer.js';
 import type { PromptRequest } from './request.js';
 import type { MessageEnd } from './template.js';
 import { canonicalReply, keyOf, TokenCache } from './token-cache.js';
@@ -29,7 +30,7 @@ export interface Prompt {
   tokens: Int32Array;
   /** The length at which each message ends, in the order of the prompt. */
   ends: { message: number; length: number }[];
-  grammar: Awaited<ReturnType<Renderer['compile']>> | undefined;
+  grammar: Grammar | undefined;
   overlap: Overlap;
   /** A token that the reply must not have. */
   banned: number | undefined;
@@ -233,7 +234,7 @@ export class PromptBuilder {
         'schema and toolChoice need a token that ends a reply, and the model has none',
       );
     const what = required.length > 0 ? 'compiling the tools' : 'compiling the schema';
-    return this.#run(what, (renderer) => renderer.compile(constraints, prompt), signal);
+    return this.#run(what, (renderer) => renderer.compile(constraints, prompt, this.skippedTokens), signal);
   }
 
   /**

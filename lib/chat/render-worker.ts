@@ -10,5 +10,5 @@ connectToParent({
     renderer = new Renderer(settings);
   },
   render: (request) => renderer.render(request),
-  compile: (constraints, prompt) => renderer.compile(constraints, prompt),
+  compile: (...args) => renderer.compile(...args),
 } satisfies RenderCalls);

@@ -1,5 +1,6 @@
 // The two steps of building a prompt whose cost has no good bound: rendering the template, and compiling a
 // grammar. They keep nothing that matters, so the thread that runs them can be ended at any time.
+import type { Grammar } from '../grammar/grammar.js';
 import { compilePattern } from './constraint.js';
 import { type Format, optional } from './formats/format.js';
 import { formatOf } from './formats/index.js';
@@ -17,7 +18,7 @@ export interface RendererSettings {
 
 export type Constraints = Pick<
   PromptRequest,
-  'tools' | 'mayCall' | 'required' | 'schema' | 'parallelToolCalls' | 'scope'
+  'tools' | 'mayCall' | 'required' | 'schema' | 'parallelToolCalls'
 >;
 
 export class Renderer {
@@ -36,15 +37,23 @@ export class Renderer {
   }
 
   /** The grammar of the reply to `prompt`. There is a schema, or a tool is required. */
-  compile({ tools, mayCall, required, schema, parallelToolCalls: parallel }: Constraints, prompt: string) {
+  compile(
+    { tools, mayCall, required, schema, parallelToolCalls: parallel }: Constraints,
+    prompt: string,
+    skippedTokens: ReadonlySet<number>,
+  ): Grammar {
     const allowed =
       required.length > 0 || !schema
         ? { tools: required, answer: undefined, parallel }
         : {
             tools: mayCall ? tools : [],
-            answer: [this.#addsSpace ? optional(' ') : '', { json: schema, isAnswer: true }],
+            answer: [this.#addsSpace ? optional(' ') : '', { json: schema, path: 'schema' }],
             parallel,
           };
-    return compilePattern(this.#format.pattern(allowed, prompt), allowed.answer ? 'schema' : 'tools');
+    return compilePattern(
+      this.#format.pattern(allowed, prompt),
+      allowed.answer ? 'schema' : 'tools',
+      skippedTokens,
+    );
   }
 }

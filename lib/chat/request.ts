@@ -1,8 +1,8 @@
 // Checks a chat request, and sorts its fields by who needs them.
 import * as check from '../checks.js';
+import { isObject } from '../checks.js';
 import type { GenerateOptions } from '../model/index.js';
 import { GENERATE_FIELDS } from '../model/requests.js';
-import { isObject } from './formats/schema-types.js';
 import { checkSize, MAX_CALLS, MAX_MESSAGES, MAX_TOOLS, MAX_VALUES, measureJson } from './limits.js';
 import type { JsonSchema, Message, Tool, ToolCall } from './types.js';
 

@@ -1,10 +1,10 @@
 // Messages to text, by the model's Jinja template, called as transformers calls it.
 import type { Template } from '@huggingface/jinja';
+import { isObject } from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Format } from './formats/format.js';
-import { isObject } from './formats/schema-types.js';
 import { parseTemplate } from './jinja.js';
-import { parseArguments } from './limits.js';
+import { parseJson } from './limits.js';
 import { fragmentsOf, type Markers, type Section } from './markers.js';
 import { renderInPieces, type TemplateMessage } from './pieces.js';
 import type { PromptRequest } from './request.js';
@@ -244,7 +244,7 @@ export class ChatTemplate {
     // are not an object, as from a reply that was cut short, must still reach the model, or the conversation
     // could not go on.
     const typed = fragmentsOf(json).join('');
-    const value = typed.trim() === '' ? {} : parseArguments(typed);
+    const value = typed.trim() === '' ? {} : parseJson(typed);
     const fields = this.#markers.escapeAll(isObject(value) ? value : { invalid_json: typed });
     return { id, type: 'function', function: { name, arguments: fields } };
   }

@@ -3,9 +3,9 @@
 // includes the request's scope, so nothing is shared between scopes.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { isObject } from '../checks.js';
 import type { Format } from './formats/format.js';
-import { isObject } from './formats/schema-types.js';
-import { parseArguments } from './limits.js';
+import { parseJson } from './limits.js';
 import { ReplyParser } from './parser.js';
 import type { Tool } from './types.js';
 
@@ -36,7 +36,7 @@ export function canonicalReply(reply: string, format: Format, tools: readonly To
     else if (event.type === 'toolArguments') (calls[event.index] as [string, string])[1] += event.text;
     else said[event.type] += event.text;
   }
-  const parsed = calls.map(([name, json]) => [name, parseArguments(json) ?? json]);
+  const parsed = calls.map(([name, json]) => [name, parseJson(json) ?? json]);
   return JSON.stringify([said.text.trim(), said.reasoning, parsed], sortKeys);
 }
 

@@ -23,15 +23,6 @@ export class Job {
     this.tokens = Array.from(request.prompt);
   }
 
-  /** How many leading tokens the cache could share between the two. */
-  commonLength(other: Job): number {
-    if (this.request.open.scope !== other.request.open.scope) return 0;
-    const maxTokens = Math.min(this.tokens.length, other.tokens.length);
-    let length = 0;
-    while (length < maxTokens && this.tokens[length] === other.tokens[length]) length++;
-    return length;
-  }
-
   /** The next tokens to compute: up to `maxTokens` of the prompt, or else the token that was sampled last. */
   nextTokens(sequence: Sequence, maxTokens: number): Int32Array {
     const chunk = sequence.nextChunk(maxTokens);
@@ -39,13 +30,13 @@ export class Job {
   }
 
   /** Samples from the last token's logits, and returns the events to report. The last one may end the request. */
-  async advance(logits: Float32Array): Promise<Event[]> {
+  advance(logits: Float32Array): Event[] {
     const { id, prompt, generation } = this.request;
     if (!generation) return [{ kind: 'ended', id, logits: logits.slice() }];
     this.#sampler ??= new Sampler(generation.sampling, prompt);
     const { grammar, stopTokens, logprobs: count } = generation;
     const scores = count === undefined ? logits : logits.slice();
-    if (grammar !== undefined) this.#matcher ??= await this.#grammars.match(grammar, stopTokens);
+    if (grammar !== undefined) this.#matcher ??= this.#grammars.match(grammar, stopTokens);
     const token = this.#sampler.next(scores, this.#matcher);
     if (stopTokens.includes(token)) return [{ kind: 'ended', id, reason: 'stop' }];
     this.#matcher?.accept(token);
@@ -59,7 +50,6 @@ export class Job {
   }
 
   close(): void {
-    this.#matcher?.close();
     this.#matcher = undefined;
   }
 }

@@ -1,5 +1,6 @@
 // What passes between a Model and the worker that runs its engine.
 import type { MessagePort } from 'node:worker_threads';
+import type { Grammar } from '../grammar/grammar.js';
 import type {
   CacheOptions,
   CacheStats,
@@ -64,7 +65,7 @@ export interface Request {
     maxTokens: number;
     stopTokens: Int32Array;
     sampling: Sampling;
-    grammar: string | undefined;
+    grammar: Grammar | undefined;
     logprobs: number | undefined;
   };
 }

@@ -1,6 +1,9 @@
 // Checks a request on the main thread, so that a wrong one fails at once.
 import { randomInt } from 'node:crypto';
+import { types } from 'node:util';
 import * as check from '../checks.js';
+import { compileEbnf } from '../grammar/ebnf.js';
+import type { Grammar } from '../grammar/grammar.js';
 import { type OpenOptions, PagewiseError } from '../index.js';
 import { toMinRun } from '../prompt.js';
 import type { ModelInfo, Request } from './protocol.js';
@@ -33,8 +36,11 @@ export interface GenerateOptions extends RequestOptions {
   frequencyPenalty?: number;
   /** Added to logits, by token. */
   logitBias?: Readonly<Record<number, number>>;
-  /** Allows only text that this EBNF grammar accepts, followed by a stop token. It needs a tokenizer. */
-  grammar?: string;
+  /**
+   * Allows only text that this EBNF grammar accepts, followed by a stop token. It needs a tokenizer. A chat passes
+   * one that it has compiled.
+   */
+  grammar?: string | Grammar;
   /** Reports each token's log-probability, and this many of the likeliest tokens, from 0 to 20. */
   logprobs?: number;
 }
@@ -87,7 +93,7 @@ export function toLogitBias(value: unknown, vocabSize: number): Sampling['logitB
   ]);
 }
 
-function toSampling(given: Given, vocabSize: number): Sampling {
+export function toSampling(given: Given, vocabSize: number): Sampling {
   const { temperature = 0, topK = 0, topP = 1, minP = 0, seed = randomInt(2 ** 47) } = given;
   const { repetitionPenalty = 1, presencePenalty = 0, frequencyPenalty = 0 } = given;
   return {
@@ -101,6 +107,12 @@ function toSampling(given: Given, vocabSize: number): Sampling {
     frequencyPenalty: between('frequencyPenalty', frequencyPenalty, -100, 100),
     logitBias: toLogitBias(given.logitBias, vocabSize),
   };
+}
+
+function toGrammar(grammar: unknown): Grammar | undefined {
+  if (grammar === undefined || types.isInt32Array(Object(grammar).labels))
+    return grammar as Grammar | undefined;
+  return compileEbnf(check.string('grammar', grammar));
 }
 
 export function toSignal(signal: unknown): AbortSignal | undefined {
@@ -142,7 +154,7 @@ export function toGenerateRequest(tokens: unknown, options: unknown, info: Model
     maxTokens: check.integer('maxTokens', maxTokens, 1, roomIn(info.contextLength)),
     stopTokens: integersUpTo('stopTokens', stopTokens, info.vocabSize - 1),
     sampling: toSampling(given, info.vocabSize),
-    grammar: given.grammar === undefined ? undefined : check.string('grammar', given.grammar),
+    grammar: toGrammar(given.grammar),
     logprobs: given.logprobs === undefined ? undefined : check.integer('logprobs', given.logprobs, 0, 20),
   };
   if (generation.grammar !== undefined && generation.stopTokens.length === 0)

@@ -341,7 +341,7 @@ export class Scheduler {
       try {
         const logits = await this.#engine.run(rows, () => rows.every(({ job }) => job.cancelled));
         this.#counts.steps++;
-        for (const row of rows) await this.#advance(row, logits.get(row));
+        for (const row of rows) this.#advance(row, logits.get(row));
         return;
       } catch (error) {
         if (!second) return this.#fail(first.job, error);
@@ -352,13 +352,13 @@ export class Scheduler {
     for (const row of rows) await this.#pass([row]);
   }
 
-  async #advance({ job, sequence: { length } }: Row, logits: Float32Array | undefined): Promise<void> {
+  #advance({ job, sequence: { length } }: Row, logits: Float32Array | undefined): void {
     const { id, prompt } = job.request;
     if (length < prompt.length && job.tokens.length === prompt.length)
       this.#events.push({ kind: 'progress', id, length });
     if (!logits || job.cancelled) return;
     try {
-      for (const event of await job.advance(logits)) {
+      for (const event of job.advance(logits)) {
         if (event.kind === 'ended') {
           this.#end(job, event);
         } else {

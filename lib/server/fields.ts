@@ -1,9 +1,9 @@
 // Schema helpers for every protocol's requests. Each field is honoured, or is a hint that can safely be
 // ignored, or is refused by name. Nothing that could change the answer is ignored silently.
 import { z } from 'zod';
-import { isObject } from '../chat/formats/schema-types.js';
 import type { ChatRequest } from '../chat/index.js';
 import { MAX_MESSAGES } from '../chat/limits.js';
+import { isObject } from '../checks.js';
 
 /** How many of a request's faults its error names. */
 export const MAX_FAULTS = 5;

@@ -1,9 +1,10 @@
 // A call that is written as a JSON object with a name and arguments.
+import { parseJson } from '../limits.js';
 import type { Parsing, Reader } from '../reader.js';
 import type { Output } from './format.js';
 
 /** Hands on one string, object or array as it comes. Says whether it was whole. */
-function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
+export function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
   let depth = 0;
   let inString = false;
   let escaped = false;
@@ -28,14 +29,6 @@ function* streamValue(input: Reader, emit: (text: string) => void): Parsing<bool
     emit(piece);
   }
   return false;
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Returns what it read if that was no call. The arguments stream if the name comes first, as it usually does. */

@@ -1,5 +1,5 @@
 // Llama 3.1 to 3.3: the whole reply is {"name": "f", "parameters": {"x": 1}}, perhaps after <|python_tag|>.
-import { argumentsOf } from './format.js';
+import { argumentsPattern } from './format.js';
 import { readJsonCall } from './json-call.js';
 import type { ToolCallFormat } from './tagged.js';
 
@@ -11,9 +11,10 @@ export const llama3: ToolCallFormat = {
   singleCall: true,
   *parse(input, output, tools) {
     yield* input.skip('<|python_tag|>');
+    const names = new Set(tools.map(({ name }) => name));
     for (;;) {
       // No tag marks a call, so JSON counts as one only if it names one of the tools.
-      const unread = yield* readJsonCall(input, output, (name) => tools.some((tool) => tool.name === name));
+      const unread = yield* readJsonCall(input, output, (name) => names.has(name));
       if (unread !== undefined) {
         output.text(unread);
         break;
@@ -23,9 +24,5 @@ export const llama3: ToolCallFormat = {
     }
     yield* input.stream([], output.text);
   },
-  pattern: (tool) => [
-    `{"name": ${JSON.stringify(tool.name)}, "parameters": `,
-    { json: argumentsOf(tool) },
-    '}',
-  ],
+  pattern: (tool) => [`{"name": ${JSON.stringify(tool.name)}, "parameters": `, argumentsPattern(tool), '}'],
 };

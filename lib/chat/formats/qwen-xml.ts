@@ -1,15 +1,15 @@
 // Qwen 3.5, 3.6 and Qwen3-Coder: <tool_call><function=f><parameter=x>1</parameter></function></tool_call>
 // A string has no quotes, so only the tool's schema can tell "1" from 1.
+import { memo } from '../../grammar/memo.js';
+import { parseJson } from '../limits.js';
 import type { Parsing, Reader } from '../reader.js';
-import type { JsonSchema, Tool } from '../types.js';
-import { argumentsOf, type Output, optional, type Pattern } from './format.js';
-import { parseJson } from './json-call.js';
-import { propertiesOf, resolve, standalone, typeOf, typesOf } from './schema-types.js';
+import { argumentsPattern, type Output } from './format.js';
+import { SchemaTypes, typeOf } from './schema-types.js';
 import { type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<tool_call>', '</tool_call>'] as const;
-const VALUE_END = '\n</parameter>';
-const VALUE_ENDS = [VALUE_END, '</parameter>'];
+const CLOSE = '</parameter>';
+
 /** The templates write values with Python's `str`, and so the models do. */
 const PYTHON = new Map([
   ['True', 'true'],
@@ -27,31 +27,45 @@ function toJson(text: string, types: string[]): string {
   return value !== undefined && fits ? json : JSON.stringify(text);
 }
 
-function* readCall(input: Reader, output: Output, tools: readonly Tool[]): Parsing<string | undefined> {
+/** Hands on a value without the line break before its end, and says whether it ended. */
+function* streamValue(input: Reader, emit: (text: string) => void): Parsing<boolean> {
+  let held = '';
+  const ended = yield* input.stream([CLOSE], (piece) => {
+    const text = held + piece;
+    held = text.endsWith('\n') ? '\n' : '';
+    emit(held ? text.slice(0, -1) : text);
+  });
+  if (!ended) emit(held);
+  return Boolean(ended);
+}
+
+function* readCall(
+  input: Reader,
+  output: Output,
+  schemaOf: (tool: string) => SchemaTypes,
+): Parsing<string | undefined> {
   const space = yield* input.space();
   if (!(yield* input.skip('<function='))) return space;
   const [name, closed] = yield* input.until('>');
   if (!closed) return `${space}<function=${name}`;
   output.call(name);
-  const schema = tools.find((tool) => tool.name === name)?.parameters ?? {};
-  const properties = propertiesOf(resolve(schema, schema));
+  const schema = schemaOf(name);
 
   output.arguments('{');
   for (let comma = ''; ; comma = ',') {
     yield* input.space();
     if (!(yield* input.skip('<parameter='))) break;
     const [key] = yield* input.until('>');
-    const types = typesOf(properties.get(key), schema);
+    const types = schema.ofParameter(key);
     output.arguments(`${comma}${JSON.stringify(key)}:`);
     yield* input.skip('\n');
     if (isText(types)) {
       output.arguments('"');
-      if (!(yield* input.stream(VALUE_ENDS, (text) => output.arguments(JSON.stringify(text).slice(1, -1)))))
-        return;
+      if (!(yield* streamValue(input, (text) => output.arguments(JSON.stringify(text).slice(1, -1))))) return;
       output.arguments('"');
     } else {
-      const [text, ended] = yield* input.until(...VALUE_ENDS);
-      if (!ended) return;
+      let text = '';
+      if (!(yield* streamValue(input, (piece) => (text += piece)))) return;
       output.arguments(toJson(text, types));
     }
   }
@@ -59,26 +73,25 @@ function* readCall(input: Reader, output: Output, tools: readonly Tool[]): Parsi
   return undefined;
 }
 
-function valuePattern(property: unknown, root: JsonSchema): Pattern {
-  const types = typesOf(property, root);
-  if (!types.includes('string')) return [{ json: standalone(property, root) }, VALUE_END];
-  const schema = resolve(property, root);
-  const choices = 'const' in schema ? [schema.const] : schema.enum;
-  return Array.isArray(choices) ? [{ oneOf: choices.map(String) }, VALUE_END] : { through: VALUE_END };
-}
-
 export const qwenXml: ToolCallFormat = {
   name: 'qwen-xml',
   markers: TAGS,
   callOpener: TAGS[0],
-  parse: (input, output, tools) => textAndCalls(input, output, TAGS, () => readCall(input, output, tools)),
+  parse(input, output, tools) {
+    const given = new Map(tools.toReversed().map(({ name, parameters }) => [name, parameters]));
+    const known = new Map<string, SchemaTypes>();
+    const schemaOf = (name: string) => memo(known, name, () => new SchemaTypes(given.get(name) ?? {}));
+    return textAndCalls(input, output, TAGS, () => readCall(input, output, schemaOf));
+  },
   pattern(tool) {
-    const root = argumentsOf(tool);
-    const schema = resolve(root, root);
-    const parameters = Array.from(propertiesOf(schema), ([key, property]) => {
-      const pattern = [`<parameter=${key}>\n`, valuePattern(property, root), '\n'];
-      return [schema.required].flat().includes(key) ? pattern : optional(pattern);
+    const whole = argumentsPattern(tool);
+    const schema = new SchemaTypes(whole.json);
+    // A string goes without quotes only where the parser will take it for one.
+    const tagsOf = (key: string) => ({
+      open: `<parameter=${key}>\n`,
+      close: `\n${CLOSE}\n`,
+      stringEnd: schema.ofParameter(key).includes('string') ? CLOSE : undefined,
     });
-    return [`<tool_call>\n<function=${tool.name}>\n`, parameters, '</function>\n</tool_call>'];
+    return [`<tool_call>\n<function=${tool.name}>\n`, { ...whole, tagsOf }, '</function>\n</tool_call>'];
   },
 };
