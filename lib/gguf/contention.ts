@@ -8,7 +8,9 @@ const WINDOW_MS = 100;
 const MISSING_CORES = 0.25;
 const PREEMPTIONS_PER_MS = 0.02;
 /** After this long, all threads are tried again. Each try that fails doubles it. */
-const RETRY_MS = { least: 1000, most: 16_000 };
+const RETRY_MS = { least: 2000, most: 30_000 };
+/** The wait is also this many times as long as the passes that suffered, since one of them can take seconds. */
+const WAIT_PER_TRY = 20;
 
 /** What the process has used over some passes. */
 export interface Usage {
@@ -53,7 +55,7 @@ export class Contention {
     const [most = 1] = this.#sizes;
     const usable = cpuMs / wallMs + MISSING_CORES;
     if (this.threads > 1 && usable < this.threads && preemptions > PREEMPTIONS_PER_MS * wallMs) {
-      this.#retryAt = after.wallMs + this.#retryMs;
+      this.#retryAt = after.wallMs + Math.min(Math.max(this.#retryMs, WAIT_PER_TRY * wallMs), RETRY_MS.most);
       if (this.threads === most) this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.most);
       this.threads = this.#sizes.find((size) => size <= usable) ?? 1;
     } else if (this.threads === most) {

@@ -25,7 +25,15 @@ test('a model leaves the cores that others use, seldom tries them, and takes the
   const busy = simulate(contention, clock, 2000, 4.5);
   expect(new Set(busy)).toEqual(new Set([8, 4]));
   expect(busy.filter((threads) => threads === 8).length).toBeLessThan(0.02 * busy.length);
-  expect(simulate(contention, clock, 400, 8).at(-1)).toBe(8);
+  expect(simulate(contention, clock, 700, 8).at(-1)).toBe(8);
+});
+
+test('a try that costs a second is not soon repeated', () => {
+  const contention = new Contention(2);
+  const clock = { ms: 1000 };
+  contention.record({ wallMs: 0, cpuMs: 0, preemptions: 0 }, { wallMs: 1000, cpuMs: 1000, preemptions: 200 });
+  expect(new Set(simulate(contention, clock, 380, 2))).toEqual(new Set([1]));
+  expect(simulate(contention, clock, 40, 2).at(-1)).toBe(2);
 });
 
 test('threads that only sleep, as in a serial part of a pass, are no contention', () => {
