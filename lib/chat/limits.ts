@@ -10,6 +10,9 @@ export const MAX_NESTING = 128;
 export const MAX_DEFINITION_VALUES = 100_000;
 /** In the arguments of all calls, and in a body that the server reads. */
 export const MAX_VALUES = 300_000;
+/** Of a prompt as its template writes it, which may repeat a text many times. */
+export const MAX_PROMPT_CHARACTERS = 32_000_000;
+export const MAX_MARKERS = 250_000;
 /** For rendering a template, and again for compiling a schema. */
 export const DEADLINE_MS = 30_000;
 

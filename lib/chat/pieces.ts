@@ -3,12 +3,13 @@
 // neighbours, and on whether the user or a finished reply comes anywhere after it. So each piece is rendered with
 // just those around it, and the texts are joined at sentinels.
 import { SENTINELS, type Twins } from './sentinels.js';
+import type { Message } from './types.js';
 
 /** A message as a template gets it. */
 export interface TemplateMessage {
   role: string;
   content: string;
-  tool_calls?: unknown;
+  tool_calls?: { function: { name: string } }[];
 }
 
 /** Only the first piece needs the tools. */
@@ -19,25 +20,48 @@ const PIECE_STEPS = 32;
 /** A piece is rendered with so many more on each side. Its neighbour must write the nearest of them alike. */
 const MARGIN_STEPS = 2;
 
+/** The shortest tool loop that is cut, with tools as a template gets them. */
+export const SAMPLE: { messages: Message[]; tools: object[] } = {
+  messages: [
+    { role: 'system', content: 'The rules.' },
+    { role: 'user', content: 'The task.' },
+    ...Array.from({ length: 2 * PIECE_STEPS }, (_, step): Message[] => [
+      { role: 'assistant', content: '', toolCalls: [{ id: `${step}`, name: 'read', arguments: '{}' }] },
+      { role: 'tool', toolCallId: `${step}`, content: `Result ${step}.` },
+    ]).flat(),
+  ],
+  tools: [
+    {
+      type: 'function',
+      function: { name: 'read', description: 'Reads.', parameters: { type: 'object', properties: {} } },
+    },
+  ],
+};
+
 interface Step {
   /** The index after its last message. */
   end: number;
   sentinel: string;
 }
 
+/** A step's sentinel is its last. It is in the name of a call if the results are empty. */
 function stepsOf(measured: readonly TemplateMessage[]): Step[] {
-  return measured.flatMap(({ role, content }, index) => {
-    const sentinel =
-      role !== 'assistant' && measured[index + 1]?.role === 'assistant' && content.match(SENTINELS)?.at(-1);
-    return sentinel ? [{ end: index + 1, sentinel }] : [];
-  });
+  const steps: Step[] = [];
+  let sentinel: string | undefined;
+  for (const [index, { content, tool_calls }] of measured.entries()) {
+    sentinel = (tool_calls?.at(-1)?.function.name ?? content).match(SENTINELS)?.at(-1) ?? sentinel;
+    if (!sentinel || measured[index + 1]?.role !== 'assistant') continue;
+    steps.push({ end: index + 1, sentinel });
+    sentinel = undefined;
+  }
+  return steps;
 }
 
 /** The text after one step's sentinel, up to and with another's. Without a step, it reaches that end of the text. */
 function between(text: string, from: Step | undefined, to: Step | undefined): string | undefined {
   const endOf = ({ sentinel }: Step) => {
     const at = text.indexOf(sentinel);
-    return at < 0 || text.includes(sentinel, at + 1) ? Number.NaN : at + sentinel.length;
+    return at < 0 ? Number.NaN : at + sentinel.length;
   };
   const [start, end] = [from ? endOf(from) : 0, to ? endOf(to) : text.length];
   return start < end ? text.slice(start, end) : undefined;

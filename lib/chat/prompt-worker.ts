@@ -6,7 +6,7 @@ import { Tokenizer } from '../model/tokenizer.js';
 import { PromptTooLongError } from './errors.js';
 import { PromptBuilder } from './prompt.js';
 import type { PromptCallerCalls, PromptCalls } from './prompt-thread.js';
-import { RenderPool } from './render-pool.js';
+import { startRenderers } from './render-pool.js';
 
 let builder: PromptBuilder | undefined;
 const building = new Map<number, AbortController>();
@@ -14,9 +14,9 @@ const building = new Map<number, AbortController>();
 const caller: Remote<PromptCallerCalls> = connectToParent({
   async start(vocabulary, { template, memoryBytes, deadlineMs }) {
     const tokenizer = new Tokenizer(vocabulary, (texts) => caller.encode(texts));
-    builder = await PromptBuilder.of(tokenizer, template, memoryBytes, async (settings) => {
-      return (await RenderPool.start(settings, deadlineMs)).run;
-    });
+    builder = await PromptBuilder.of(tokenizer, template, memoryBytes, (settings) =>
+      startRenderers(settings, deadlineMs),
+    );
     const { stopTokens, skippedTokens, addsSpace } = builder;
     return { stopTokens, skippedTokens, addsSpace };
   },

@@ -1,5 +1,6 @@
 // Turns a request into its prompt's tokens. An earlier reply in the messages gets exactly the tokens that were
 // generated for it, so that it hits the KV cache.
+import { setImmediate } from 'node:timers/promises';
 import { PagewiseError } from '../errors.js';
 import type { Grammar } from '../grammar/grammar.js';
 import type { Tokenizer } from '../model/index.js';
@@ -12,7 +13,7 @@ import { type Overlap, RecentPrompts } from './recent-prompts.js';
 import type { RunStep } from './render-pool.js';
 import type { RendererSettings } from './renderer.js';
 import type { PromptRequest } from './request.js';
-import type { MessageEnd } from './template.js';
+import { callsOf, type MessageEnd } from './template.js';
 import { canonicalReply, keyOf, TokenCache } from './token-cache.js';
 import type { Tool } from './types.js';
 
@@ -21,8 +22,14 @@ import type { Tool } from './types.js';
  * with the same marker as the whole reply.
  */
 const CLOSERS_TO_TRY = 3;
+/** The most that a template makes of a reply's length, by escapes and markup. A longer text is not parsed. */
+const REWRITTEN = { times: 6, more: 4096 };
 /** Bounds the search for the marker that closes a message, which some templates never write. */
 const MAX_SECTIONS_TO_CLOSER = 1024;
+/** With more messages and calls than this, a template that scans them all for each one can take seconds. */
+const LONG_CONVERSATION = 512;
+/** Other requests get a turn after this many sections are hashed. */
+const SECTIONS_PER_TURN = 4096;
 /** The share of the memory that is for recent prompts. The rest is for the tokens of texts and replies. */
 const RECENT_SHARE = 0.25;
 
@@ -146,7 +153,9 @@ export class PromptBuilder {
       "rendering the model's template",
       (renderer) => renderer.render(request),
       signal,
+      request.messages.reduce((sum, message) => sum + 1 + callsOf(message).length, 0) > LONG_CONVERSATION,
     );
+    if (sections.length > limit) throw new PromptTooLongError(sections.length, limit);
     const text = sections.map((section) => section.text).join('');
     let replyPrefix = this.#format.replyPrefix(text);
     const replyStart = text.length - replyPrefix.length;
@@ -163,7 +172,7 @@ export class PromptBuilder {
     if (sections.length === 0)
       throw new RangeError("messages give an empty prompt under the model's template");
 
-    const { inputs, keys } = this.#lookUp(sections, request);
+    const { inputs, keys } = await this.#lookUp(sections, request);
     const encoded = await this.#encoder.encode(inputs, this.tokenCache, {
       scope: request.scope,
       limit,
@@ -210,9 +219,10 @@ export class PromptBuilder {
   remember({ generationPrompt, tools, tokens }: Reply): void {
     const { key, header, written } = generationPrompt;
     const text = this.#tokenizer.decode(tokens.filter((token) => !this.skippedTokens.has(token)));
-    this.tokenCache.setHeader(key, header);
+    const reply = fragmentsOf(written).join('') + text;
+    this.tokenCache.setStart(key, { header, longest: reply.length });
     this.tokenCache.setTokens(
-      this.#replyKey(key, header, fragmentsOf(written).join('') + text, tools),
+      this.#replyKey(key, header, reply, tools),
       concat([generationPrompt.tokens, tokens]),
     );
   }
@@ -241,20 +251,19 @@ export class PromptBuilder {
    * For each section, its text or its cached tokens, and a hash of the prompt up to its marker. If a cached
    * reply spans several sections, the first gets all its tokens and the others none.
    */
-  #lookUp(
+  async #lookUp(
     sections: readonly Section[],
     { scope, tools }: PromptRequest,
-  ): { inputs: TextOrTokens[]; keys: string[] } {
+  ): Promise<{ inputs: TextOrTokens[]; keys: string[] }> {
     let before = keyOf(scope);
-    const keys = sections.map(({ marker, text }) => {
+    const keys: string[] = [];
+    const inputs: TextOrTokens[] = [];
+    for (const [index, { marker, text }] of sections.entries()) {
       const key = keyOf(before, marker);
       before = keyOf(before, text);
-      return key;
-    });
-    const inputs: TextOrTokens[] = [];
-    for (const [index, { text }] of sections.entries()) {
-      if (index === inputs.length)
-        inputs.push(...(this.#cachedReply(sections, index, keys[index] as string, tools) ?? [text]));
+      keys.push(key);
+      if (index === inputs.length) inputs.push(...(this.#cachedReply(sections, index, key, tools) ?? [text]));
+      if (keys.length % SECTIONS_PER_TURN === 0) await setImmediate();
     }
     return { inputs, keys };
   }
@@ -265,10 +274,11 @@ export class PromptBuilder {
     key: string,
     tools: Tool[],
   ): TextOrTokens[] | undefined {
-    const header = this.tokenCache.header(key);
+    const { header, longest = 0 } = this.tokenCache.start(key) ?? {};
     let text = (sections[first] as Section).text;
     if (header === undefined || !text.startsWith(header)) return undefined;
     for (let end = first + 1, tries = 0; end < sections.length && tries < CLOSERS_TO_TRY; end++) {
+      if (text.length - header.length > REWRITTEN.times * longest + REWRITTEN.more) break;
       const section = sections[end] as Section;
       if (this.#closers.has(section.marker)) {
         const reply = fragmentsOf(text.slice(header.length)).join('');

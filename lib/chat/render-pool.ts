@@ -11,14 +11,15 @@ export interface RenderCalls extends Pick<Renderer, 'render' | 'compile'> {
   start(settings: RendererSettings): void;
 }
 
-/** Runs one step on some renderer. `what` names it in errors. */
+/** Runs one step on some renderer. `what` names it in errors. `isLong` says that it may well take until the deadline. */
 export type RunStep = <Result>(
   what: string,
   step: (renderer: Pick<Remote<RenderCalls>, 'render' | 'compile'>) => Promise<Result>,
   signal?: AbortSignal,
+  isLong?: boolean,
 ) => Promise<Result>;
 
-const MAX_THREADS = 8;
+const MAX_THREADS = 4;
 const HEAP_MIB = 1024;
 /**
  * Most steps take less than this, and starting a thread takes longer. So a step waits this long for a busy thread
@@ -34,7 +35,14 @@ interface Thread {
   idleTimer?: NodeJS.Timeout;
 }
 
-export class RenderPool {
+/** Long steps have a pool of their own, so that they cannot take every thread. Rejects if the template cannot be read. */
+export async function startRenderers(settings: RendererSettings, deadlineMs: number): Promise<RunStep> {
+  const [usual, long] = [new RenderPool(settings, deadlineMs), new RenderPool(settings, deadlineMs)];
+  await usual.start();
+  return (what, step, signal, isLong) => (isLong ? long : usual).run(what, step, signal);
+}
+
+class RenderPool {
   readonly #settings: RendererSettings;
   readonly #deadlineMs: number;
   readonly #threads = new Set<Thread>();
@@ -44,16 +52,14 @@ export class RenderPool {
   readonly #waiting = new Set<(thread: Thread | Error) => void>();
   #isStarting = false;
 
-  /** Rejects if the template cannot be read. */
-  static async start(settings: RendererSettings, deadlineMs: number): Promise<RenderPool> {
-    const pool = new RenderPool(settings, deadlineMs);
-    pool.#free(await pool.#startThread());
-    return pool;
-  }
-
-  private constructor(settings: RendererSettings, deadlineMs: number) {
+  constructor(settings: RendererSettings, deadlineMs: number) {
     this.#settings = settings;
     this.#deadlineMs = deadlineMs;
+  }
+
+  /** Without this, the first step starts the first thread. */
+  async start(): Promise<void> {
+    this.#free(await this.#startThread());
   }
 
   readonly run: RunStep = async (what, step, signal) => {

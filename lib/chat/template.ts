@@ -4,9 +4,9 @@ import { isObject } from '../checks.js';
 import { PagewiseError } from '../errors.js';
 import type { Format } from './formats/format.js';
 import { parseTemplate } from './jinja.js';
-import { parseJson } from './limits.js';
+import { MAX_MARKERS, MAX_PROMPT_CHARACTERS, parseJson } from './limits.js';
 import { fragmentsOf, type Markers, type Section } from './markers.js';
-import { renderInPieces, type TemplateMessage } from './pieces.js';
+import { renderInPieces, SAMPLE, type TemplateMessage } from './pieces.js';
 import type { PromptRequest } from './request.js';
 import { SENTINEL, SENTINELS, sentinel, type Twins } from './sentinels.js';
 import type { AssistantMessage, Message, ToolCall } from './types.js';
@@ -36,7 +36,7 @@ export interface Rendered {
 }
 
 const isSystem = ({ role }: Message) => role === 'system' || role === 'developer';
-const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
+export const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
 const joined = (a: string, b: string) => (a && b ? `${a}\n\n${b}` : a + b);
 
 /** Adds the sentinel before any trailing whitespace, so that a template trims what it would have trimmed. */
@@ -86,6 +86,7 @@ export class ChatTemplate {
   readonly #markers: Markers;
   readonly #variables: Record<string, unknown>;
   readonly #writes: { calls: boolean; system: boolean; laterSystem: boolean };
+  #sampleAgrees: boolean | undefined;
 
   constructor(source: string, special: SpecialTexts, format: Format, markers: Markers) {
     try {
@@ -125,13 +126,13 @@ export class ChatTemplate {
       function: this.#format.declare?.(tool) ?? tool,
     }));
     const context = this.#markers.escapeAll({ ...variables, tools: declared.length > 0 ? declared : null });
-    // Sentinels could change what a template does, so they go into a second rendering, used only to find
-    // positions.
-    const texts = this.#texts(
-      { plain: this.#arranged(messages), measured: this.#arranged(messages.map(withSentinel)) },
-      context,
-    );
-    const [sections, measured] = [this.#markers.split(texts.plain), this.#markers.split(texts.measured)];
+    const texts = this.#texts(this.#twins(messages), context);
+    if (texts.plain.length > MAX_PROMPT_CHARACTERS)
+      throw new RangeError(`messages must give a prompt of at most ${MAX_PROMPT_CHARACTERS} characters`);
+    const sections = this.#markers.split(texts.plain);
+    if (sections.length > MAX_MARKERS)
+      throw new RangeError(`messages must give a prompt with at most ${MAX_MARKERS} special tokens`);
+    const measured = this.#markers.split(texts.measured);
     const messageEnds = new Map<number, MessageEnd>();
     for (const [section, { text }] of measured.entries()) {
       let removed = 0;
@@ -168,18 +169,37 @@ export class ChatTemplate {
     }
   }
 
+  /** Sentinels could change what a template does, so they go into a second rendering, used only to find positions. */
+  #twins(messages: readonly Message[]): Twins<TemplateMessage[]> {
+    return { plain: this.#arranged(messages), measured: this.#arranged(messages.map(withSentinel)) };
+  }
+
   #texts(messages: Twins<TemplateMessage[]>, context: object): Twins<string> {
     if (SCANNING_FORMATS.includes(this.#format.name ?? '')) {
       try {
-        const joined = renderInPieces(messages, (piece, isFirst) =>
-          this.#text(piece, isFirst ? context : { ...context, tools: null }),
-        );
-        if (joined) return joined;
+        const joined = this.#inPieces(messages, context);
+        if (joined && this.#suitsPieces()) return joined;
       } catch {
         // The template may accept the whole conversation all the same, and otherwise refuses it below.
       }
     }
     return { plain: this.#text(messages.plain, context), measured: this.#text(messages.measured, context) };
+  }
+
+  #inPieces(messages: Twins<TemplateMessage[]>, context: object): Twins<string> | undefined {
+    return renderInPieces(messages, (piece, isFirst) =>
+      this.#text(piece, isFirst ? context : { ...context, tools: null }),
+    );
+  }
+
+  /** An edited template may repeat the tools or the system text further on, where a piece has neither. */
+  #suitsPieces(): boolean {
+    const sample = () => {
+      const [messages, context] = [this.#twins(SAMPLE.messages), { tools: SAMPLE.tools }];
+      return this.#inPieces(messages, context)?.plain === this.#text(messages.plain, context);
+    };
+    this.#sampleAgrees ??= sample();
+    return this.#sampleAgrees;
   }
 
   #text(messages: object[], context: object): string {
@@ -239,7 +259,7 @@ export class ChatTemplate {
     return reasoning ? { ...fields, reasoning_content: reasoning, thinking: reasoning } : fields;
   }
 
-  #call({ id, name, arguments: json }: ToolCall): object {
+  #call({ id, name, arguments: json }: ToolCall) {
     // The arguments are escaped again after parsing, since a JSON escape may decode to a marker. Arguments that
     // are not an object, as from a reply that was cut short, must still reach the model, or the conversation
     // could not go on.

@@ -40,15 +40,23 @@ export function canonicalReply(reply: string, format: Format, tools: readonly To
   return JSON.stringify([said.text.trim(), said.reasoning, parsed], sortKeys);
 }
 
+/** A place in a prompt at which replies have started. */
+interface ReplyStart {
+  /** Of the generation prompt, such as `<|im_start|>assistant\n`. */
+  header: string;
+  /** The length of the longest of those replies. */
+  longest: number;
+}
+
 export class TokenCache {
-  readonly #entries: LRUCache<string, Int32Array | string>;
+  readonly #entries: LRUCache<string, Int32Array | ReplyStart>;
 
   constructor(maxBytes: number) {
     this.#entries = new LRUCache({
       max: MAX_ENTRIES,
       maxSize: maxBytes,
       sizeCalculation: (value) =>
-        ENTRY_BYTES + (typeof value === 'string' ? 2 * value.length : value.byteLength),
+        ENTRY_BYTES + ('header' in value ? 2 * value.header.length : value.byteLength),
     });
   }
 
@@ -64,13 +72,15 @@ export class TokenCache {
     this.#entries.set(`tokens ${key}`, tokens);
   }
 
-  /** The `header` of the generation prompt that had this key, such as `<|im_start|>assistant\n`. */
-  header(key: string): string | undefined {
-    return this.#entries.get(`header ${key}`) as string | undefined;
+  start(key: string): ReplyStart | undefined {
+    return this.#entries.get(`start ${key}`) as ReplyStart | undefined;
   }
 
-  setHeader(key: string, header: string): void {
-    // Copied, since V8 keeps the whole prompt alive for as long as a slice of it is.
-    this.#entries.set(`header ${key}`, structuredClone(header));
+  setStart(key: string, { header, longest }: ReplyStart): void {
+    this.#entries.set(`start ${key}`, {
+      // Copied, since V8 keeps the whole prompt alive for as long as a slice of it is.
+      header: structuredClone(header),
+      longest: Math.max(longest, this.start(key)?.longest ?? 0),
+    });
   }
 }

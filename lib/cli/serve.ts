@@ -84,8 +84,8 @@ async function serve(settings: Settings): Promise<void> {
   try {
     const path = await obtain(model, settings['models-dir']);
     const isFolder = statSync(path).isDirectory();
-    // The store is first written after a request, when there is a server.
-    const store = opened.store && warningOfFaults(opened.store, (message) => server.log.warn(message));
+    let log: { warn(message: string): void } = console;
+    const store = opened.store && warningOfFaults(opened.store, (message) => log.warn(message));
     const source = await ChatSource.of(() => openModel(path, isFolder, settings, store));
     closers.unshift(() => source.close());
     const terminal = process.stdout.isTTY ? new TerminalLog(process.stdout) : undefined;
@@ -101,6 +101,7 @@ async function serve(settings: Settings): Promise<void> {
       log: terminal,
       prefilling: terminal?.prefilling,
     });
+    log = server.log;
     closers.push(
       () => server.close(),
       () => terminal?.close(),

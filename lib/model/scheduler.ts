@@ -132,11 +132,12 @@ export class Scheduler {
 
   /**
    * Starts prefetches only for the jobs that are next in line. More would evict each other's pages before they
-   * open.
+   * open. Those that rest between turns do not count, since there may always be some.
    */
   #prefetchNext(): void {
     if (this.#prefetching.size === 0) return;
-    const next = this.#turns.ordered([...this.#waiting, ...this.#prefetching.keys()]);
+    const prefetched = this.#waiting.filter((job) => !job.wasOpened);
+    const next = this.#turns.ordered([...prefetched, ...this.#prefetching.keys()]);
     for (const job of next.slice(0, this.#limits.maxSequences))
       if (this.#prefetching.get(job) === false) void this.#prefetch(job);
   }

@@ -58,8 +58,7 @@ async function load(loadEngine: LoadEngine, caller: Remote<CallerCalls>, setting
     // A wrong modelId is left as it is, for the cache to refuse.
     const isTagged = stateFormat && modelId && typeof modelId === 'string';
     const tagged = isTagged ? JSON.stringify([modelId, stateFormat]) : modelId;
-    if (weights.hash && tagged && modelId !== weights.hash)
-      binding = { key: bindingKey(tagged, layers), weights: weights.hash };
+    if (weights.hash && tagged) binding = { key: bindingKey(tagged, layers), weights: weights.hash };
     const needs = { contextLength, maxSequences, weightsBytes: weights.bytes };
     return new KvCache({
       ...layout,

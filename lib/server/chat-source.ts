@@ -53,7 +53,9 @@ export class ChatSource {
       this.isUp = false;
       if (cause.code === 'CLOSED') return;
       if (performance.now() - loadedAt >= healthyMs) delays = [...delaysMs];
-      this.#ready = this.#reload(cause, delays, log);
+      // Its prompts that are being built should fail by the model's death, and not as if the server were closing.
+      const dead = this.latest;
+      this.#ready = this.#reload(cause, delays, log).finally(() => dead.close());
       try {
         this.latest = await this.#ready;
       } catch (error) {
@@ -73,7 +75,6 @@ export class ChatSource {
 
   /** Takes each wait from `delays`. */
   async #reload(death: Error, delays: number[], log: FastifyBaseLogger): Promise<Chat> {
-    await this.latest.close();
     let cause = death;
     for (let delay = delays.shift(); delay !== undefined; delay = delays.shift()) {
       log.error({ retryMs: delay }, `${cause.message}; loading the model again in ${delay / 1000} s`);

@@ -113,7 +113,20 @@ export const COMMON = {
   ...hints('metadata', 'service_tier'),
 };
 
-export function commonOptions(body: z.output<z.ZodObject<typeof COMMON>>): Partial<ChatRequest> {
+/** Each choice has a copy of them. */
+const MAX_BIASES = 65_536;
+
+export function commonOptions(
+  body: z.output<z.ZodObject<typeof COMMON>> & { n?: number },
+): Partial<ChatRequest> {
+  if (Object.keys(body.logit_bias ?? {}).length * (body.n ?? 1) > MAX_BIASES)
+    throw new z.ZodError([
+      {
+        code: 'custom',
+        path: ['logit_bias'],
+        message: `expected at most ${MAX_BIASES} entries, counted once for each choice`,
+      },
+    ]);
   return {
     temperature: body.temperature,
     topP: body.top_p,

@@ -1,5 +1,11 @@
 import cors from '@fastify/cors';
-import { type FastifyInstance, type FastifyRequest, fastify, LogController } from 'fastify';
+import {
+  type FastifyInstance,
+  type FastifyReply,
+  type FastifyRequest,
+  fastify,
+  LogController,
+} from 'fastify';
 import type { ChatStream } from '../chat/index.js';
 import type { RecommendedSampling } from '../model/index.js';
 import { Access, type AccessOptions } from './access.js';
@@ -41,33 +47,41 @@ function speaksAnthropic({ url, headers }: FastifyRequest): boolean {
   return url.startsWith('/v1/messages') || 'anthropic-version' in headers;
 }
 
+function sendError(error: unknown, request: FastifyRequest, reply: FastifyReply): FastifyReply {
+  const failure = recordOf(request).fail(error);
+  const body = speaksAnthropic(request) ? anthropicError(failure) : openaiError(failure);
+  return reply.code(failure.status).type('application/json').send(body);
+}
+
 export function createServer(options: ServerOptions): FastifyInstance {
   const { source, name, sampling = {}, shift = false, keepAliveMs = 10_000, stalledMs = 300_000 } = options;
   const { corsOrigins = [], prefilling = new Set<ChatStream>() } = options;
   const metrics = createMetrics(() => source.latest.model.stats());
   const access = new Access(options);
+  const logWhenClosed = (request: FastifyRequest, reply: FastifyReply) => {
+    const record = recordOf(request);
+    reply.raw.once('close', () => record.write(request, reply, metrics));
+  };
   const server = fastify({
     logger: { stream: options.log },
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: options.maxBodyBytes,
     requestTimeout: 60_000,
     forceCloseConnections: true,
+    // No hook runs for a URL that cannot be decoded.
+    frameworkErrors(error, request, reply) {
+      logWhenClosed(request, reply);
+      sendError(error, request, reply);
+    },
   });
   parseJsonBodies(server);
 
-  server.addHook('onRequest', async (request, reply) => {
-    const record = recordOf(request);
-    reply.raw.once('close', () => record.write(request, reply, metrics));
-  });
+  server.addHook('onRequest', async (request, reply) => logWhenClosed(request, reply));
   // It answers preflights itself, which carry no key.
   if (corsOrigins.length > 0)
     void server.register(cors, { origin: corsOrigins.includes('*') ? true : [...corsOrigins] });
   server.addHook('preParsing', async (request) => access.check(request));
-  server.setErrorHandler((error, request, reply) => {
-    const failure = recordOf(request).fail(error);
-    const body = speaksAnthropic(request) ? anthropicError(failure) : openaiError(failure);
-    return reply.code(failure.status).type('application/json').send(body);
-  });
+  server.setErrorHandler(sendError);
   server.setNotFoundHandler(() => {
     throw new Failure(404, 'not_found', `there are ${ROUTES}`);
   });

@@ -4,6 +4,7 @@ import { Worker } from 'node:worker_threads';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { openChat } from '../../lib/chat/index.js';
 import { MAX_CALLS, MAX_MESSAGES, MAX_NESTING, MAX_TOOLS, MAX_VALUES } from '../../lib/chat/limits.js';
+import { ReplyParser } from '../../lib/chat/parser.js';
 import { toRequest } from '../../lib/chat/request.js';
 import { assistant, prompterFor, scriptedChat, system, user, WEATHER } from './support/chats.js';
 import { TEMPLATE } from './support/templates.js';
@@ -24,6 +25,40 @@ test('a render that never ends holds up nobody, stops when its client leaves, an
   expect(await stuck).toMatchObject({ code: 'ABORTED' });
   const { usage } = await chat.complete({ messages: [...messages, first.choices[0].message, user('More')] });
   expect(usage.cachedTokens).toBe(first.usage.promptTokens + first.usage.completionTokens);
+});
+
+test('long conversations that never render cannot take every thread', async () => {
+  const chat = await scriptedChat({ template: SPINNING, replies: [{ say: 'Yes.' }] });
+  const leaving = new AbortController();
+  const long = { ...spinning, messages: Array(600).fill(user('Hi')), signal: leaving.signal };
+  const stuck = Array.from({ length: 5 }, () => chat.complete(long).catch(({ code }) => code));
+  expect((await chat.complete({ messages })).choices[0].message.content).toBe('Yes.');
+  leaving.abort();
+  expect(new Set(await Promise.all(stuck))).toEqual(new Set(['ABORTED']));
+});
+
+test.each([
+  ['<|im_end|>', 300_000, /at most 250000 special tokens/],
+  ['word ', 7_000_000, /at most 32000000 characters/],
+])('a prompt that repeats %s is refused as soon as it is rendered', async (text, times, message) => {
+  const { build } = await prompterFor(
+    `{% for i in range(1000) %}${text.repeat(times / 1000)}{% endfor %}${TEMPLATE}`,
+  );
+  await expect(build({ messages })).rejects.toThrow(message);
+});
+
+test('a text far longer than any reply at its place is not parsed as one', async () => {
+  const { build, builder, tokenizer } = await prompterFor();
+  const { generationPrompt } = await build({ messages });
+  builder.remember({ generationPrompt, tools: [], tokens: await tokenizer.encode('Yes.') });
+  const parsed = vi.spyOn(ReplyParser.prototype, 'push');
+  onTestFinished(() => parsed.mockRestore());
+  const parsesOf = async (reply: string) => {
+    parsed.mockClear();
+    await build({ messages: [...messages, assistant(reply), user('So?')] });
+    return parsed.mock.calls.length;
+  };
+  expect([await parsesOf('Yes.'), await parsesOf('No. '.repeat(5000))]).toEqual([1, 0]);
 });
 
 test('a render stops at the deadline, and its thread is replaced', async () => {

@@ -40,8 +40,9 @@ const loopOf = (steps: number) => [user('Go'), ...Array.from({ length: steps }, 
 async function expectAsWhole(template: string, messages: Message[]) {
   const { build } = await prompterFor(template);
   const request = { messages, tools: [WEATHER], thinking: true };
+  renderInPieces.mockClear();
   const { tokens, ends } = await build(request);
-  const wasCut = renderInPieces.mock.results.at(-1).value !== undefined;
+  const wasCut = renderInPieces.mock.results.every(({ value }) => value !== undefined);
   renderInPieces.mockReturnValueOnce(undefined);
   const whole = await build(request);
   expect(Buffer.from(tokens.buffer).equals(Buffer.from(whole.tokens.buffer))).toBe(true);
@@ -73,13 +74,26 @@ test('a template that numbers its messages is rendered whole', async () => {
   expect(await expectAsWhole(templateWith('{{ loop.index }}'), loopOf(70))).toBe(false);
 });
 
-test('the work of rendering grows in step with a tool loop', async () => {
+test('a template that repeats the tools at its end keeps them there', async () => {
+  const { render } = await prompterFor(
+    `${templateWith('')}{% if tools %}Use {{ tools[0].function.name }}.{% endif %}`,
+  );
+  expect(await render({ messages: loopOf(70), tools: [WEATHER] })).toMatch(/Use weather\.$/);
+});
+
+test.each<[string, (message: Message) => Message]>([
+  ['a tool loop', (message) => message],
+  ['one with empty results', (message) => (message.role === 'tool' ? { ...message, content: '' } : message)],
+  ['a run of replies', () => assistant('More.')],
+])('the work of rendering grows in step with %s', async (_, edited) => {
   const { build } = await prompterFor(templateWith(''));
   const render = vi.spyOn(Template.prototype, 'render');
   const pairsScanned = async (steps: number) => {
     render.mockClear();
-    await build({ messages: loopOf(steps), tools: [WEATHER] });
+    await build({ messages: loopOf(steps).map(edited), tools: [WEATHER] });
     return render.mock.calls.reduce((sum, [{ messages }]) => sum + (messages as unknown[]).length ** 2, 0);
   };
+  // The first long conversation also tries the template on a sample.
+  await pairsScanned(100);
   expect((await pairsScanned(1000)) / (await pairsScanned(100))).toBeLessThan(12);
 });

@@ -47,6 +47,19 @@ test('long requests take turns with those that wait, and compute nothing twice',
   expect(model.stats().computedTokens).toBe(1003);
 });
 
+test('with a store, a new request gets a turn among more endless ones than there are slots', async () => {
+  const model = await load({ maxSequences: 1, store: new MemoryStore(), modelId: 'counts' });
+  const leaving = new AbortController();
+  const endless = [0, 100].map((first) =>
+    model.generate([first], { maxTokens: 20_000, signal: leaving.signal }),
+  );
+  await Promise.all(endless.map((generation) => generation.next()));
+  const outcomes = endless.map((generation) => collect(generation).catch(({ code }) => code));
+  expect(await collect(model.generate([7], { maxTokens: 2 }))).toEqual([8, 9]);
+  leaving.abort();
+  expect(await Promise.all(outcomes)).toEqual(['ABORTED', 'ABORTED']);
+});
+
 test('a request that nobody reads pauses, frees its slot, and goes on where it was', async () => {
   const model = await load({ maxSequences: 1 });
   const unread = model.generate([0], { maxTokens: 20_000 });

@@ -1,4 +1,5 @@
 // Stored keys and values are never used with other weights.
+import { createHash } from 'node:crypto';
 import { chmodSync, renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -29,22 +30,25 @@ async function load(path: string, options: object) {
   return model;
 }
 
-test.each([undefined, 'one name'])(
-  'with the modelId %s, each set of weights gets only its own records',
-  async (modelId) => {
-    const store = new MemoryStore();
-    const reusedBy = async (weights: string) => {
-      const model = await load(fileOf(weights), { store, modelId });
-      const generation = model.generate(PROMPT, { maxTokens: 1 });
-      await collect(generation);
-      await model.close();
-      return generation.reuse.reused;
-    };
-    expect([await reusedBy('a'), await reusedBy('b'), await reusedBy('a'), await reusedBy('b')]).toEqual([
-      0, 0, 99, 99,
-    ]);
-  },
-);
+const HASH_OF_A = createHash('sha256').update('a').digest('hex');
+
+test.each([
+  [undefined, undefined],
+  ['one name', 'one name'],
+  [undefined, HASH_OF_A],
+])('with the modelIds %s and %s, each set of weights gets only its own records', async (a, b) => {
+  const store = new MemoryStore();
+  const reusedBy = async (weights: 'a' | 'b') => {
+    const model = await load(fileOf(weights), { store, modelId: { a, b }[weights] });
+    const generation = model.generate(PROMPT, { maxTokens: 1 });
+    await collect(generation);
+    await model.close();
+    return generation.reuse.reused;
+  };
+  expect([await reusedBy('a'), await reusedBy('b'), await reusedBy('a'), await reusedBy('b')]).toEqual([
+    0, 0, 99, 99,
+  ]);
+});
 
 test('a model whose file is overwritten fails, and saves nothing', async () => {
   const [path, store] = [fileOf('old'), new MemoryStore()];
@@ -56,7 +60,8 @@ test('a model whose file is overwritten fails, and saves nothing', async () => {
   };
   await expect(model.logits(PROMPT)).rejects.toMatchObject(failure);
   expect(await model.stopped).toMatchObject(failure);
-  expect(store.records.size).toBe(0);
+  // Only the binding of its id.
+  expect(store.records.size).toBe(1);
 });
 
 test.each([

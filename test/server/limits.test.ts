@@ -29,6 +29,18 @@ test('a response holds only so many log-probabilities, and an item cannot be mul
   expect(log.find(({ level }) => level === 40).msg).toMatch(/was cut.*log-probabilities/);
 });
 
+test('what is copied for each tool or each choice is counted that often', async () => {
+  const { ask } = await openForTest({ replies: [{ say: 'Hello.' }] });
+  const tools = Array.from({ length: 500 }, (_, i) => ({ type: 'function', name: `f${i}` }));
+  const namespace = { type: 'namespace', name: 'all', description: 'word '.repeat(2000), tools };
+  expect((await ask('responses', { input: 'Hi', tools: [namespace] })).body.error.message).toMatch(
+    /^tools: expected at most 4000000 characters/,
+  );
+  const logit_bias = Object.fromEntries(Array.from({ length: 1000 }, (_, token) => [token, 1]));
+  const { error } = (await ask('chat/completions', { ...ROUTES.messages('Hi'), n: 100, logit_bias })).body;
+  expect(error.message).toMatch(/^logit_bias: expected at most 65536 entries/);
+});
+
 test('a stream that nobody reads pauses', async () => {
   const { url, model } = await openForTest(LONG);
   const outgoing = request(`${url}/v1/chat/completions`, {

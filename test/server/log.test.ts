@@ -12,12 +12,13 @@ test('every request gets one line, with its time, its tokens and why it ended', 
   await ask('chat/completions', { ...chat('Hello'), max_tokens: 3 });
   await ask('chat/completions', { ...chat('Hello'), top_p: 7 });
   await ask('nothing?key=secret', {});
+  await fetch(`${url}/%zz`);
   await fetch(`${url}/health`);
   const response = await post('chat/completions', { ...chat('Hello'), stream: true });
   for await (const piece of response.body) if (Buffer.from(piece).includes('"content":"an')) break;
 
   const lines = () => log.filter(({ method }) => method);
-  await vi.waitFor(() => expect(lines()).toHaveLength(4), PATIENCE);
+  await vi.waitFor(() => expect(lines()).toHaveLength(5), PATIENCE);
   const ms = expect.any(Number);
   expect(lines()).toMatchObject([
     {
@@ -32,6 +33,7 @@ test('every request gets one line, with its time, its tokens and why it ended', 
     },
     { status: 400, outcome: 'invalid_request', ms, writtenTokens: 0, msg: expect.stringContaining('top_p') },
     { status: 404, outcome: 'not_found', ms, path: '/v1/nothing' },
+    { status: 400, outcome: 'invalid_request', ms, path: '/%zz' },
     {
       status: 499,
       outcome: 'client_gone',

@@ -1,7 +1,7 @@
 // Gemma 4: <|tool_call>call:f{x:1,y:<|"|>text<|"|>}<tool_call|>
 
 import { isObject } from '../../checks.js';
-import { MAX_NESTING, parseJson } from '../limits.js';
+import { MAX_NESTING } from '../limits.js';
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema } from '../types.js';
 import { argumentsOf, argumentsPattern, type Output } from './format.js';
@@ -10,6 +10,9 @@ import { type Tags, type ToolCallFormat, textAndCalls } from './tagged.js';
 
 const TAGS = ['<|tool_call>', '<tool_call|>'] as const;
 const QUOTE = '<|"|>';
+/** A bare word that is JSON as it stands. */
+const LITERAL =
+  /^(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|"([^"\\\p{Cc}]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")$/u;
 
 export const GEMMA_THOUGHT: Tags = ['<|channel>thought', '<channel|>'];
 
@@ -36,7 +39,7 @@ function* readObject(input: Reader, emit: (json: string) => void): Parsing {
       word = word.trim();
       // The template writes Python's None.
       if (!atKey && word === 'None') word = 'null';
-      emit(atKey || parseJson(word) === undefined ? JSON.stringify(word) : word);
+      emit(atKey || !LITERAL.test(word) ? JSON.stringify(word) : word);
     }
   }
 }
