@@ -75,7 +75,6 @@ function judge({ path, status, texts }: Outcome) {
     finished: texts.length,
     unchecked: 0,
     wrong: 0,
-    rounding: 0,
   };
   let wrongIn: Validator;
   try {
@@ -85,9 +84,8 @@ function judge({ path, status, texts }: Outcome) {
     return { ...counts, unchecked: texts.length };
   }
   for (const text of texts.filter(wrongIn)) {
-    const kind = validatorFor(schemaAt(path), 'decimal')(text) ? 'wrong' : 'rounding';
-    counts[kind]++;
-    console.log(`${kind} ${path}: ${wrongIn(text)}: ${text}`);
+    counts.wrong++;
+    console.log(`wrong ${path}: ${wrongIn(text)}: ${text}`);
   }
   return counts;
 }

@@ -5,7 +5,6 @@ import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import Ajv04 from 'ajv-draft-04';
 import addFormats from 'ajv-formats';
-import { decimalOf, isMultiple } from '../../lib/schema/decimal.js';
 
 /** Says what is wrong with a text, or gives undefined if it is JSON that fits. */
 export type Validator = (text: string) => string | undefined;
@@ -38,11 +37,8 @@ function ajvFor(draft: string, options: Options): Ajv {
   );
 }
 
-/**
- * A schema that names no draft gets the latest that can compile it. Throws if none can. Ajv divides doubles, and so
- * finds 19.99 no multiple of 0.01, unless `division` is 'decimal'.
- */
-export function validatorFor(schema: object, division: 'double' | 'decimal' = 'double'): Validator {
+/** A schema that names no draft gets the latest that can compile it. Throws if none can. */
+export function validatorFor(schema: object): Validator {
   const named: unknown = Object(schema).$schema;
   let failure: unknown;
   for (const draft of typeof named === 'string' ? [named] : ['2020-12', 'draft-07', 'draft-04']) {
@@ -50,10 +46,6 @@ export function validatorFor(schema: object, division: 'double' | 'decimal' = 'd
       const ajv = addFormats.default(ajvFor(draft, OPTIONS));
       // Ajv throws on draft 4's `id` in a later draft, where it means nothing.
       if (!draft.includes('draft-04')) ajv.removeKeyword('id');
-      if (division === 'decimal') {
-        const validate = (step: number, value: number) => isMultiple(decimalOf(value), decimalOf(step));
-        ajv.removeKeyword('multipleOf').addKeyword({ keyword: 'multipleOf', type: 'number', validate });
-      }
       const fits = ajv.compile(schema);
       return (text) => {
         try {

@@ -34,6 +34,10 @@ export function isMultiple(value: Decimal, step: Decimal): boolean {
   return a % b === 0n;
 }
 
+/** Whether its denominator is a power of two. */
+export const isExactInBinary = ({ digits, exponent }: Decimal) =>
+  exponent >= 0 || digits % 5n ** BigInt(-exponent) === 0n;
+
 export function leastCommonMultiple(first: Decimal, second: Decimal): Decimal {
   const [a, b, exponent] = aligned(first, second);
   let [divisor, rest] = [a, b];

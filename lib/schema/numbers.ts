@@ -21,8 +21,11 @@ export interface NumberRange {
 export const MAX_STEP_DIGITS = 2048n;
 /** A double tells apart all decimals with this many digits. */
 const EXACT_DIGITS = 15;
-/** Unless a bound asks for more. With no limit, a small model could write digits for ever. */
-const WHOLE_DIGITS = 21;
+/**
+ * Unless a bound asks for more. With no limit, a small model could write digits for ever. Ajv finds 10²¹ itself no
+ * multiple of 1.
+ */
+const MAX_PLAIN = below(1e21);
 /** Where doubles must be told apart, numbers with no step of their own get this one. */
 const MILLIONTH = decimalOf(1e-6);
 const ONE = decimalOf(1);
@@ -132,7 +135,7 @@ function magnitudes(builder: Builder, low: number, high: number, kind: Kind): nu
   const isExact = step && (isCanonical || step.digits > 1n || step.exponent !== 0);
   const most = isExact
     ? Number(`${'9'.repeat(EXACT_DIGITS)}e${Math.min(step.exponent, 0)}`)
-    : Math.min(Math.max(10 ** WHOLE_DIGITS, 1000 * low), Number.MAX_VALUE);
+    : Math.min(Math.max(MAX_PLAIN, 1000 * low), Number.MAX_VALUE);
   // Past the safe integers a bound has been rounded, perhaps outwards, and a client may compare with the exact one.
   const isRounded = (bound: number) => bound > Number.MAX_SAFE_INTEGER && low < high;
   const plainHigh = Math.min(isRounded(high) ? below(high) : high, most);

@@ -3,7 +3,7 @@ import * as check from '../checks.js';
 import { isObject } from '../checks.js';
 import type { Budget } from '../grammar/budget.js';
 import { memo } from '../grammar/memo.js';
-import { above, below, decimalOf } from './decimal.js';
+import { above, below, decimalOf, isExactInBinary } from './decimal.js';
 import type { Document } from './document.js';
 import { FORMAT_MARKS, FORMATS } from './formats.js';
 import { type Regex, RegexReader, Unreadable } from './regex.js';
@@ -120,13 +120,13 @@ export class SchemaReader {
       schema[other] === undefined ? undefined : this.#schema(pathOf(other), schema[other]);
     /** Keywords that are read together are read at the first of them. */
     const leads = (...group: string[]) => group.find((other) => schema[other] !== undefined) === keyword;
-    const unenforceable = (type?: Type): Meaning => ({ kind: 'unenforceable', type, reason: '' });
+    const unenforceable = (type?: Type, reason = ''): Meaning => ({ kind: 'unenforceable', type, reason });
 
     const [, end, sized = ''] = /^(min|max)(Length|Items|Properties)$/.exec(keyword) ?? [];
     if (end) {
       const [type, size] = [SIZED[sized] as Type, numberAt(path, value)];
       if (end === 'min' && size > MAX_MINIMUM)
-        return { kind: 'unenforceable', type, reason: `it is more than the limit of ${MAX_MINIMUM}` };
+        return unenforceable(type, `it is more than the limit of ${MAX_MINIMUM}`);
       return end === 'min'
         ? rangeRule(path, type, Math.ceil(size))
         : rangeRule(path, type, 0, Math.floor(size));
@@ -169,9 +169,15 @@ export class SchemaReader {
         const isExclusive = keyword !== 'maximum' || schema.exclusiveMaximum === true;
         return rangeRule(path, 'number', -Infinity, (isExclusive ? below : Number)(numberAt(path, value)));
       }
-      case 'multipleOf':
+      case 'multipleOf': {
         if (numberAt(path, value) <= 0 || value === Infinity) throw check.wrongValue(path, 'positive', value);
-        return { kind: 'step', type: 'number', step: decimalOf(value as number) };
+        const step = decimalOf(value as number);
+        if (isExactInBinary(step)) return { kind: 'step', type: 'number', step };
+        return unenforceable(
+          'number',
+          `${value} is not exact in binary, so validators that divide doubles reject some of its multiples. Count in whole units, such as cents`,
+        );
+      }
       case 'pattern':
         return this.#text(check.string(path, value));
       case 'format': {

@@ -13,7 +13,7 @@ const [INTEGER, NULL, STRING] = [{ type: 'integer' }, { type: 'null' }, { type: 
 const quoted = (...texts: string[]) => texts.map((text) => JSON.stringify(text));
 
 function checkDraws(schema: object, count: number): void {
-  const [grammar, wrongIn] = [grammarOf(schema), validatorFor(schema, 'decimal')];
+  const [grammar, wrongIn] = [grammarOf(schema), validatorFor(schema)];
   const texts = Array.from({ length: count }, (_, seed) => draw(grammar, randomFrom(seed)) ?? []).flat();
   expect(texts.length).toBeGreaterThan(count / 2);
   for (const text of texts) expect(wrongIn(text), text).toBeUndefined();
@@ -83,8 +83,11 @@ test.each([
     ['1'],
   ],
   [{ ...INTEGER, multipleOf: 15, minimum: -30 }, ['-30', '0', '1005'], ['-45', '10']],
-  [{ type: 'number', multipleOf: 0.01, maximum: 100, minimum: 0 }, ['19.99', '5', '0.10'], ['0.001']],
-  [{ ...INTEGER, allOf: [{ multipleOf: 0.4 }, { multipleOf: 3000 }] }, ['6000'], ['6001', '1000']],
+  [{ type: 'number', multipleOf: 0.25, maximum: 100, minimum: 0 }, ['19.75', '5', '0.50'], ['0.1']],
+  [{ type: 'number', multipleOf: 0.375 }, ['-1.125', '3'], ['1']],
+  [{ type: 'number', multipleOf: 1 }, [`1${'0'.repeat(20)}`], ['9'.repeat(21)]],
+  [string({ multipleOf: 0.01 }), quoted('a'), ['1']],
+  [{ ...INTEGER, allOf: [{ multipleOf: 0.5 }, { multipleOf: 3000 }] }, ['6000'], ['6001', '1000']],
   [{ ...INTEGER, format: 'int32' }, ['2147483647'], ['2147483648']],
   // Constants.
   [

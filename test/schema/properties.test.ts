@@ -41,7 +41,7 @@ const { typed } = fc.letrec<{ typed: Typed }>((tie) => {
       ],
       [z.enum(['a', 'ab', '"']), '"'],
       [z.templateLiteral(['v', z.int()]), 'v12'],
-      [z.number().multipleOf(0.01).min(0).max(1000), 19.99],
+      [z.number().multipleOf(0.25).min(0).max(1000), 19.75],
       [tree, { children: [{ children: [] }] }],
     ),
     fc.tuple(small, fc.nat(300)).map(

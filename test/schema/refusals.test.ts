@@ -18,6 +18,9 @@ test.each([
   [{ type: 'array', items: { type: 'object' }, uniqueItems: true }, 'uniqueItems', '[{},{}]'],
   [{ type: 'object', unevaluatedProperties: false }, 'unevaluatedProperties', '{}'],
   [{ type: 'integer', multipleOf: 12345 }, 'multipleOf', '1'],
+  [{ type: 'number', multipleOf: 0.01 }, 'multipleOf', '81.46'],
+  [{ type: 'integer', multipleOf: 0.4 }, 'multipleOf', '2'],
+  [{ enum: [0.3], multipleOf: 0.1 }, 'multipleOf', '0.3'],
   [{ type: 'string', pattern: '(a)\\1' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: '(?<=a)b' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: '(' }, 'pattern', '"b"'],
@@ -44,6 +47,7 @@ test('branches that cannot be kept apart are refused, and only guide a tool', ()
 test.each([
   ['an unknown type', { type: 'str' }, /^schema.type must be one of/],
   ['a reference to nothing', { $ref: '#/$defs/Missing' }, /^schema.\$ref must be a reference/],
+  ['a step of a cent', { multipleOf: 0.01 }, /0.01 is not exact in binary.*whole units/],
   ['crossed bounds', holding({ type: 'integer', minimum: 1.2, maximum: 1.8 }), /nothing fits.*a.minimum/],
   ['a pattern too long for its length', { type: 'string', pattern: '^abc', maxLength: 2 }, /nothing fits/],
   [
