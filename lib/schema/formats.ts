@@ -47,6 +47,10 @@ const uuid = (version: string, variant: string) =>
 const POINTER = '(?:/(?:[^~/]|~[01])*)*';
 const VARIABLE = String.raw`\w+(?::[1-9]\d{0,3}|\*)?`;
 const BASE64 = '(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?';
+// With its padding, and with no bits set past the last byte.
+const BASE64_URL = String.raw`(?:[\w-]{4})*(?:[\w-][AQgw]==|[\w-]{2}[AEIMQUYcgkosw048]=)?`;
+const COLOR_NAMES =
+  'aqua|black|blue|fuchsia|gray|green|lime|maroon|navy|olive|orange|purple|red|silver|teal|white|yellow';
 
 const REGEX_ESCAPE = String.raw`\\[dDsSwWnrt^$\\.*+?()[\]{}|/-]`;
 const REGEX_CLASS = String.raw`\[-?(?:[^\\\]-]|${REGEX_ESCAPE}|a-[a-z]|A-[A-Z]|[01]-[1-9])+-?\]`;
@@ -85,6 +89,10 @@ const BODIES = {
   byte: BASE64,
   // Those of pydantic's that come with no pattern.
   base64: BASE64,
+  base64url: BASE64_URL,
+  color: String.raw`#(?:${HEX}{3}){1,2}|rgb\(${OCTET}(?:, ?${OCTET}){2}\)|${COLOR_NAMES}`,
+  fraction: String.raw`-?\d+(?:/[1-9]\d*|\.\d+)?`,
+  'name-email': String.raw`${EMAIL}|[\w'-]+(?: [\w'-]+)* <${EMAIL}>`,
   ...Object.fromEntries(
     [1, 3, 4, 5, 6, 7, 8].map((version) => [`uuid${version}`, uuid(`${version}`, '[89abAB]')]),
   ),
@@ -94,9 +102,30 @@ const BODIES = {
   ipvanyinterface: `${IPV4_NETWORK}|${IPV6_NETWORK}`,
 };
 
-/** Patterns, by format. Any other format is only a note, as JSON Schema has it. */
+/** Patterns, by format. One that is neither here nor refused is only a note, as JSON Schema has it. */
 export const FORMATS = new Map(
   Object.entries(BODIES).map(([name, body]) => [name, body === HOST_NAME ? `^${body}$` : `^(?:${body})$`]),
+);
+
+const CHECKSUM = 'has a checksum';
+const NETWORK = 'must have no bits set past its prefix';
+const ON_DISK = "must exist on the client's disk";
+
+/** Formats of Zod's and pydantic's whose own check takes more than a pattern, and what it takes. */
+export const REFUSED_FORMATS = new Map(
+  Object.entries({
+    jwt: 'holds encoded JSON',
+    credit_card: CHECKSUM,
+    iban: CHECKSUM,
+    'json-string': 'holds JSON',
+    ipv4network: NETWORK,
+    ipv6network: NETWORK,
+    ipvanynetwork: NETWORK,
+    'multi-host-uri': 'must have a scheme that the schema does not give',
+    zoneinfo: "must be in the client's list of time zones",
+    'file-path': ON_DISK,
+    'directory-path': ON_DISK,
+  }),
 );
 
 const HAS_DATE = String.raw`^\d{4}-\d\d-\d\d`;

@@ -5,7 +5,7 @@ import type { Budget } from '../grammar/budget.js';
 import { memo } from '../grammar/memo.js';
 import { above, below, decimalOf, isExactInBinary } from './decimal.js';
 import type { Document } from './document.js';
-import { FORMAT_MARKS, FORMATS } from './formats.js';
+import { FORMAT_MARKS, FORMATS, REFUSED_FORMATS } from './formats.js';
 import { type Regex, RegexReader, Unreadable } from './regex.js';
 import {
   MAX_MINIMUM,
@@ -183,6 +183,10 @@ export class SchemaReader {
       case 'format': {
         if (value === 'int32') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 31), 2 ** 31 - 1)];
         if (value === 'int64') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 63), 2 ** 63)];
+        const demand = REFUSED_FORMATS.get(value as string);
+        if (demand) return unenforceable('string', `a string of the format ${value} ${demand}`);
+        // pydantic needs padding, and Zod's pattern forbids it.
+        if (value === 'base64url' && schema.pattern !== undefined) return undefined;
         const source = FORMATS.get(value as string);
         return source === undefined ? undefined : this.#text(source, FORMAT_MARKS.get(value as string) ?? '');
       }

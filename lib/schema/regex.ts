@@ -125,6 +125,8 @@ export class RegexReader {
         if (node.kind === 'word') return { kind: 'boundary', isNegated: node.negate };
         return node.kind === 'start' ? START : FINISH;
       default:
+        if (/^\\[AZz]$/.test(node.raw))
+          throw new Unreadable(`${node.raw} is an anchor in Python, but a letter in ECMAScript. Use ^ or $`);
         return oneOf(this.#set(node));
     }
   }

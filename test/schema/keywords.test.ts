@@ -64,6 +64,13 @@ test.each([
     ),
     quoted('example.com', 'http://a b', 'http://a:99999'),
   ],
+  [string({ pattern: '^\\\\A\\-$' }), quoted('\\A-'), quoted('A-')],
+  [zod(z.base64url()), quoted('YQ', '-_-_'), quoted('YQ==', 'Y')],
+  [string({ format: 'base64url' }), quoted('YQ==', '-_8='), quoted('YQ', 'YR==', '+/+/')],
+  [string({ format: 'color' }), quoted('#0aF', '#00aaff', 'rgb(0, 9, 255)', 'red'), quoted('#12', 'reddish')],
+  [string({ format: 'fraction' }), quoted('-1/3', '2', '0.5'), quoted('1/0', 'half')],
+  [string({ format: 'name-email' }), quoted('A B <a@b.org>', 'a@b.org'), quoted('A B', 'A <a>')],
+  [string({ format: 'password' }), quoted('any'), ['1']],
   [string({ format: 'colour' }), quoted('any'), ['1']],
   // Numbers.
   [{ type: 'number' }, ['0', '-0.5', '6.02e23', '1E-05', '1e+21'], ['01', '1.', '.5', '1e999', '+1']],

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { compilePattern } from '../../lib/chat/constraint.js';
 import { accepts, grammarOf } from './support/texts.js';
 
@@ -23,6 +24,13 @@ test.each([
   [{ enum: [0.3], multipleOf: 0.1 }, 'multipleOf', '0.3'],
   [{ type: 'string', pattern: '(a)\\1' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: '(?<=a)b' }, 'pattern', '"b"'],
+  [{ type: 'string', pattern: '\\Aa' }, 'pattern', '"b"'],
+  [{ type: 'string', pattern: 'a\\Z' }, 'pattern', '"b"'],
+  [{ type: 'string', pattern: '(a\\z|c)' }, 'pattern', '"b"'],
+  [z.toJSONSchema(z.jwt()), 'format', '"b"'],
+  [z.toJSONSchema(z.creditCard()), 'format', '"4111111111111111"'],
+  [{ type: 'string', format: 'ipv4network' }, 'format', '"b"'],
+  [{ type: 'string', format: 'file-path' }, 'format', '"b"'],
   [{ type: 'string', pattern: '(' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: 'a.{30}$' }, 'pattern', '"b"'],
   [{ type: 'string', pattern: '((){99999}){99999}' }, 'pattern', '"b"'],
@@ -48,6 +56,7 @@ test.each([
   ['an unknown type', { type: 'str' }, /^schema.type must be one of/],
   ['a reference to nothing', { $ref: '#/$defs/Missing' }, /^schema.\$ref must be a reference/],
   ['a step of a cent', { multipleOf: 0.01 }, /0.01 is not exact in binary.*whole units/],
+  ['a token', z.toJSONSchema(z.jwt()), /the format jwt holds encoded JSON/],
   ['crossed bounds', holding({ type: 'integer', minimum: 1.2, maximum: 1.8 }), /nothing fits.*a.minimum/],
   ['a pattern too long for its length', { type: 'string', pattern: '^abc', maxLength: 2 }, /nothing fits/],
   [
