@@ -45,9 +45,56 @@ export function logprobsOf(logits: Float32Array, chosen: number, count: number):
   return { logprob: logprob(chosen), top: top.map((token) => ({ token, logprob: logprob(token) })) };
 }
 
-// Sorting a whole vocabulary takes milliseconds, so only tokens above a threshold are sorted. The threshold is
-// multiplied by this until enough tokens pass it.
-const THRESHOLD_STEP = 1 / 64;
+/** A weight is from 0 to 1, so its float's bits are in its order, and only the lowest 30 can be set. */
+const WEIGHT_BITS = 30;
+const DIGIT_BITS = 10;
+const DIGIT_MASK = 2 ** DIGIT_BITS - 1;
+const bitsOf = (weights: Float32Array) => new Int32Array(weights.buffer, weights.byteOffset, weights.length);
+
+/** The heaviest first, and equals in their order. A radix sort, so the time is linear. Overwrites `tokens`. */
+function sortByWeight(tokens: Int32Array, weights: Float32Array): Int32Array {
+  const bits = bitsOf(weights);
+  let [from, to]: [Int32Array, Int32Array] = [tokens, new Int32Array(tokens.length)];
+  for (let shift = 0; shift < WEIGHT_BITS; shift += DIGIT_BITS) {
+    const ends = new Int32Array(DIGIT_MASK + 1);
+    for (let at = 0; at < from.length; at++)
+      (ends[((bits[from[at] as number] as number) >> shift) & DIGIT_MASK] as number)++;
+    for (let digit = DIGIT_MASK; digit > 0; digit--) (ends[digit - 1] as number) += ends[digit] as number;
+    for (let at = from.length - 1; at >= 0; at--) {
+      const token = from[at] as number;
+      to[--(ends[((bits[token] as number) >> shift) & DIGIT_MASK] as number)] = token;
+    }
+    [from, to] = [to, from];
+  }
+  return from;
+}
+
+/** A weight such that the tokens with at least that much are more than `needed`, by their number or their mass. */
+function floorFor(needed: number, by: 'number' | 'mass', weights: Float32Array): number {
+  const bits = bitsOf(weights);
+  const shift = WEIGHT_BITS - DIGIT_BITS;
+  const sums = new Float64Array(DIGIT_MASK + 1);
+  const isCounted = by === 'number';
+  for (let token = 0; token < bits.length; token++)
+    (sums[(bits[token] as number) >> shift] as number) += isCounted ? 1 : (weights[token] as number);
+  let digit = sums.length;
+  for (let left = needed; left >= 0 && digit > 0; ) left -= sums[--digit] as number;
+  return new Float32Array(Int32Array.of(digit << shift).buffer)[0] as number;
+}
+
+function atLeast(threshold: number, weights: Float32Array): Int32Array {
+  const tokens = new Int32Array(weights.length);
+  let count = 0;
+  for (let token = 0; token < weights.length; token++)
+    if ((weights[token] as number) >= threshold) tokens[count++] = token;
+  return tokens.subarray(0, count);
+}
+
+function massOf(tokens: Int32Array, weights: Float32Array): number {
+  let mass = 0;
+  for (let at = 0; at < tokens.length; at++) mass += weights[tokens[at] as number] as number;
+  return mass;
+}
 
 function argmax(logits: Float32Array): number {
   let found = 0;
@@ -76,7 +123,7 @@ export interface Constraint {
   mask(): Int32Array;
 }
 
-/** Up to this top-k, tokens are first tried one by one. */
+/** Up to this top-k, a draw is first tried among the likeliest few tokens. */
 const MAX_TRIED_TOP_K = 128;
 
 /** Moves the logits of the tokens in the mask to the front, in their order, and returns those. */
@@ -122,17 +169,11 @@ export class Sampler {
 
   /** Gives the token that `#choose` would if the others' logits were -Infinity. */
   #chooseAllowed(logits: Float32Array, constraint: Constraint): number {
-    const { temperature, topK } = this.#options;
     const top = likeliest(logits);
-    if (temperature === 0 && constraint.allows(top)) return top;
+    if (this.#options.temperature === 0 && constraint.allows(top)) return top;
     // A mask costs most where most tokens are allowed, as in a string. There the likeliest few hold the top k.
-    if (temperature > 0 && topK > 0 && topK <= MAX_TRIED_TOP_K) {
-      const tokens = topTokens(logits, 2 * topK + 16).filter((token) => constraint.allows(token));
-      if (tokens.length >= topK) {
-        tokens.sort((a, b) => a - b);
-        return tokens[this.#choose(Float32Array.from(tokens, (token) => logits[token] as number))] as number;
-      }
-    }
+    const drawn = this.#drawAmongFew(logits, constraint);
+    if (drawn !== undefined) return drawn;
     const mask = constraint.mask();
     const allowed = gather(logits, mask);
     if (!allowed.some((logit) => logit > -Infinity))
@@ -142,7 +183,25 @@ export class Sampler {
 
   #choose(logits: Float32Array): number {
     const top = likeliest(logits);
-    return this.#options.temperature === 0 ? top : this.#draw(logits, logits[top] as number);
+    if (this.#options.temperature === 0) return top;
+    return this.#drawAmongFew(logits) ?? this.#draw(logits, logits[top] as number);
+  }
+
+  /** Gives the token that `#draw` would, or undefined if the likeliest few may not hold the top k. */
+  #drawAmongFew(logits: Float32Array, constraint?: Constraint): number | undefined {
+    const { temperature, topK } = this.#options;
+    if (temperature === 0 || topK === 0 || topK > MAX_TRIED_TOP_K) return undefined;
+    const few = topTokens(logits, 2 * topK + 16);
+    const tokens = few.filter((token) => constraint?.allows(token) ?? true);
+    if (tokens.length < topK) return undefined;
+    const logit = (token?: number) => logits[token as number] as number;
+    const maxLogit = logit(tokens[0]);
+    const weight = (token?: number) => Math.fround(Math.exp((logit(token) - maxLogit) / temperature));
+    // Unequal logits can round to one weight, and then a token that was left out may come first.
+    const cut = weight(tokens[topK - 1]);
+    if (cut > 0 && cut === weight(few.at(-1))) return undefined;
+    tokens.sort((a, b) => a - b);
+    return tokens[this.#draw(Float32Array.from(tokens, logit), maxLogit)];
   }
 
   #adjust(logits: Float32Array): void {
@@ -166,43 +225,28 @@ export class Sampler {
       weights[token] = Math.exp(((weights[token] as number) - maxLogit) / temperature);
       total += weights[token] as number;
     }
-    const weight = (token: number) => weights[token] as number;
     const tokens = this.#candidates(weights, total);
     const digest = createHash('sha256').update(`${seed} ${this.#position}`).digest();
-    let left = (digest.readUIntBE(0, 6) / 2 ** 48) * tokens.reduce((sum, token) => sum + weight(token), 0);
-    for (const token of tokens) {
-      left -= weight(token);
-      if (left < 0) return token;
+    let left = (digest.readUIntBE(0, 6) / 2 ** 48) * massOf(tokens, weights);
+    for (let at = 0; at < tokens.length; at++) {
+      left -= weights[tokens[at] as number] as number;
+      if (left < 0) return tokens[at] as number;
     }
     return argmax(weights);
   }
 
   /** The tokens that pass top-k, then top-p, then min-p. The likeliest token has weight 1. */
-  #candidates(weights: Float32Array, total: number): number[] {
+  #candidates(weights: Float32Array, total: number): Int32Array {
     const { topK, topP, minP } = this.#options;
-    const weight = (token: number) => weights[token] as number;
-    const mass = (tokens: number[]) => tokens.reduce((sum, token) => sum + weight(token), 0);
-    const atLeast = (threshold: number) => {
-      const tokens: number[] = [];
-      for (let token = 0; token < weights.length; token++) if (weight(token) >= threshold) tokens.push(token);
-      return tokens;
-    };
-    if (topK === 0 && topP === 1) return atLeast(minP);
-
-    const enough = (tokens: number[]) => (topK > 0 ? tokens.length >= topK : mass(tokens) >= topP * total);
-    let tokens: number[] = [];
-    for (
-      let threshold = THRESHOLD_STEP;
-      !enough(tokens) && Math.fround(threshold) > 0;
-      threshold *= THRESHOLD_STEP
-    )
-      tokens = atLeast(threshold);
-    tokens = tokens.sort((a, b) => weight(b) - weight(a)).slice(0, topK || undefined);
-    let left = topP * (topK > 0 ? mass(tokens) : total);
-    return tokens.filter((token, rank) => {
-      const needed = rank === 0 || left > 0;
-      left -= weight(token);
-      return needed && weight(token) >= minP;
-    });
+    if (topK === 0 && topP === 1) return atLeast(minP, weights);
+    // Top-p is a share of the top k, which includes tokens that min-p drops.
+    const floor =
+      topK > 0 ? floorFor(topK, 'number', weights) : Math.max(floorFor(topP * total, 'mass', weights), minP);
+    const tokens = sortByWeight(atLeast(floor, weights), weights).subarray(0, topK || undefined);
+    let left = topP * (topK > 0 ? massOf(tokens, weights) : total);
+    let count = 0;
+    do left -= weights[tokens[count++] as number] as number;
+    while (count < tokens.length && left > 0 && (weights[tokens[count] as number] as number) >= minP);
+    return tokens.subarray(0, count);
   }
 }

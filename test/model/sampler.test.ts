@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { Sampler, type Sampling } from '../../lib/model/sampler.js';
 import { randomFrom } from '../schema/support/texts.js';
@@ -53,6 +54,50 @@ test('a seed fixes the draws', () => {
   expect(draw({ seed: 5 }, 30)).not.toEqual(draw({ seed: 6 }, 30));
 });
 
+/** A draw at position 0, by sorting every token. */
+function drawBySorting(logits: Float32Array, { temperature, topK, topP, minP, seed }: Sampling) {
+  const maxLogit = Math.max(...logits);
+  const weights = logits.map((logit) => Math.exp((logit - maxLogit) / temperature));
+  const mass = (tokens: number[]) => tokens.reduce((sum, token) => sum + weights[token], 0);
+  const upTo = (tokens: number[], isEnough: (sum: number) => boolean) => {
+    let sum = 0;
+    const last = tokens.findIndex((token) => {
+      sum += weights[token];
+      return isEnough(sum);
+    });
+    return tokens.slice(0, last + 1);
+  };
+  const top = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, topK || undefined);
+  const share = topP * mass(top);
+  const kept = upTo(top, (sum) => sum >= share).filter((token) => weights[token] >= minP);
+  const point = (createHash('sha256').update(`${seed} 0`).digest().readUIntBE(0, 6) / 2 ** 48) * mass(kept);
+  return upTo(kept, (sum) => sum > point).at(-1);
+}
+
+test.each([
+  { topK: 1 },
+  { topK: 40, topP: 0.95, minP: 0.05 },
+  { topK: 40, temperature: 0.01 },
+  { topK: 300, topP: 0.9, minP: 0.3 },
+  { topK: 200_000 },
+  { topP: 0.95, temperature: 2 },
+  { topP: 0.95, minP: 0.1 },
+])('a draw is the one that sorting every token gives, with %j', (options) => {
+  const random = randomFrom(2);
+  const kinds = [
+    () => 12 * random() ** 4,
+    () => Math.floor(20 * random()) / 4,
+    () => (random() < 0.97 ? -Infinity : random()),
+    // Unequal logits with equal weights.
+    () => 1e-7 * random(),
+  ];
+  for (let seed = 0; seed < 100; seed++) {
+    const logits = Float32Array.from({ length: 1000 }, kinds[seed % kinds.length]);
+    const sampling = { ...DEFAULTS, ...options, seed };
+    expect(new Sampler(sampling, []).next(logits.slice())).toBe(drawBySorting(logits, sampling));
+  }
+});
+
 test('penalties count what they should', () => {
   const greedy = (options: Partial<Sampling>, logits = [3, 2.5, 1.2]) =>
     draw({ temperature: 0, ...options }, 4, logits, [0]);
@@ -71,6 +116,7 @@ test.each([
   { temperature: 0 },
   { temperature: 3 },
   { topK: 5 },
+  { topK: 5, temperature: 1e9 },
   { topK: 200, temperature: 5 },
   { topP: 0.7 },
   { minP: 0.2 },
