@@ -25,7 +25,6 @@ const IPV6 = `(?:${groups(8, 8)}|${SHORTENED.join('|')}|::ffff:${IPV4})`;
 const IPV4_NETWORK = String.raw`${IPV4}/(?:3[0-2]|[12]?\d)`;
 const IPV6_NETWORK = String.raw`${IPV6}/(?:12[0-8]|1[01]\d|[1-9]?\d)`;
 
-const LABEL_END = '(?:[a-zA-Z0-9-]*[a-zA-Z0-9])?';
 const URL_LABEL_END = String.raw`(?:[\w-]*[a-zA-Z0-9])?`;
 // A URL's parser decodes a label that starts with `xn--`, and reads a last label that is a number as an address.
 const DOMAIN = String.raw`(?:(?![xX][nN]--)[a-zA-Z0-9]${URL_LABEL_END}\.)*(?![xX][nN]--)[a-zA-Z]${URL_LABEL_END}`;
@@ -39,8 +38,11 @@ const URI = `(?:(?!file:)${SCHEME}://${AUTHORITY}${PATH}|file://(?=/)${PATH}|(?!
 const URI_REFERENCE = `${URI}|(?://${AUTHORITY}|(?!//)${uriCharacter('@')}*)${PATH}${ENDING}`;
 
 const MAILBOX = String.raw`[\w!#$%&'*+/=?^\x60{|}~-]+`;
-const EMAIL = String.raw`${MAILBOX}(?:\.${MAILBOX})*@(?:[a-zA-Z0-9]${LABEL_END}\.)+[a-zA-Z]{2,}`;
 const HOST_LABEL = '[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?';
+// pydantic rejects a label whose third and fourth characters are hyphens, unless it is Punycode.
+const ADDRESS = String.raw`${MAILBOX}(?:\.${MAILBOX})*@(?:(?![^.]{2}--)${HOST_LABEL}\.)+[a-zA-Z]{2,63}`;
+const EMAIL_LENGTH = '(?=.{1,254}$)';
+const EMAIL = EMAIL_LENGTH + ADDRESS;
 const HOST_NAME = String.raw`(?=.{1,253}$)${HOST_LABEL}(?:\.${HOST_LABEL})*`;
 const uuid = (version: string, variant: string) =>
   `${HEX}{8}-${HEX}{4}-${version}${HEX}{3}-${variant}${HEX}{3}-${HEX}{12}`;
@@ -92,7 +94,7 @@ const BODIES = {
   base64url: BASE64_URL,
   color: String.raw`#(?:${HEX}{3}){1,2}|rgb\(${OCTET}(?:, ?${OCTET}){2}\)|${COLOR_NAMES}`,
   fraction: String.raw`-?\d+(?:/[1-9]\d*|\.\d+)?`,
-  'name-email': String.raw`${EMAIL}|[\w'-]+(?: [\w'-]+)* <${EMAIL}>`,
+  'name-email': String.raw`${EMAIL_LENGTH}(?:${ADDRESS}|[\w'-]+(?: [\w'-]+)* <${ADDRESS}>)`,
   ...Object.fromEntries(
     [1, 3, 4, 5, 6, 7, 8].map((version) => [`uuid${version}`, uuid(`${version}`, '[89abAB]')]),
   ),
@@ -104,7 +106,11 @@ const BODIES = {
 
 /** Patterns, by format. One that is neither here nor refused is only a note, as JSON Schema has it. */
 export const FORMATS = new Map(
-  Object.entries(BODIES).map(([name, body]) => [name, body === HOST_NAME ? `^${body}$` : `^(?:${body})$`]),
+  // `takeOutLength` would not find a length inside a group.
+  Object.entries(BODIES).map(([name, body]) => [
+    name,
+    body.startsWith('(?=.{') ? `^${body}$` : `^(?:${body})$`,
+  ]),
 );
 
 const CHECKSUM = 'has a checksum';

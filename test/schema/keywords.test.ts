@@ -70,6 +70,11 @@ test.each([
   [string({ format: 'color' }), quoted('#0aF', '#00aaff', 'rgb(0, 9, 255)', 'red'), quoted('#12', 'reddish')],
   [string({ format: 'fraction' }), quoted('-1/3', '2', '0.5'), quoted('1/0', 'half')],
   [string({ format: 'name-email' }), quoted('A B <a@b.org>', 'a@b.org'), quoted('A B', 'A <a>')],
+  [
+    string({ format: 'email' }),
+    quoted(`a@${'b'.repeat(63)}.org`, 'a@b--c.org'),
+    quoted(`a@${'b'.repeat(64)}.org`, `a@${'b.'.repeat(130)}org`, 'a@bb--c.org'),
+  ],
   [string({ format: 'password' }), quoted('any'), ['1']],
   [string({ format: 'colour' }), quoted('any'), ['1']],
   // Numbers.
