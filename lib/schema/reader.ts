@@ -3,9 +3,9 @@ import * as check from '../checks.js';
 import { isObject } from '../checks.js';
 import type { Budget } from '../grammar/budget.js';
 import { memo } from '../grammar/memo.js';
-import { above, below, decimalOf } from './decimal.js';
+import { above, below, decimalOf, isExactInBinary } from './decimal.js';
 import type { Document } from './document.js';
-import { FORMAT_MARKS, FORMATS } from './formats.js';
+import { FORMAT_MARKS, FORMATS, REFUSED_FORMATS } from './formats.js';
 import { type Regex, RegexReader, Unreadable } from './regex.js';
 import {
   MAX_MINIMUM,
@@ -120,13 +120,13 @@ export class SchemaReader {
       schema[other] === undefined ? undefined : this.#schema(pathOf(other), schema[other]);
     /** Keywords that are read together are read at the first of them. */
     const leads = (...group: string[]) => group.find((other) => schema[other] !== undefined) === keyword;
-    const unenforceable = (type?: Type): Meaning => ({ kind: 'unenforceable', type, reason: '' });
+    const unenforceable = (type?: Type, reason = ''): Meaning => ({ kind: 'unenforceable', type, reason });
 
     const [, end, sized = ''] = /^(min|max)(Length|Items|Properties)$/.exec(keyword) ?? [];
     if (end) {
       const [type, size] = [SIZED[sized] as Type, numberAt(path, value)];
       if (end === 'min' && size > MAX_MINIMUM)
-        return { kind: 'unenforceable', type, reason: `it is more than the limit of ${MAX_MINIMUM}` };
+        return unenforceable(type, `it is more than the limit of ${MAX_MINIMUM}`);
       return end === 'min'
         ? rangeRule(path, type, Math.ceil(size))
         : rangeRule(path, type, 0, Math.floor(size));
@@ -169,14 +169,24 @@ export class SchemaReader {
         const isExclusive = keyword !== 'maximum' || schema.exclusiveMaximum === true;
         return rangeRule(path, 'number', -Infinity, (isExclusive ? below : Number)(numberAt(path, value)));
       }
-      case 'multipleOf':
+      case 'multipleOf': {
         if (numberAt(path, value) <= 0 || value === Infinity) throw check.wrongValue(path, 'positive', value);
-        return { kind: 'step', type: 'number', step: decimalOf(value as number) };
+        const step = decimalOf(value as number);
+        if (isExactInBinary(step)) return { kind: 'step', type: 'number', step };
+        return unenforceable(
+          'number',
+          `${value} is not exact in binary, so validators that divide doubles reject some of its multiples. Count in whole units, such as cents`,
+        );
+      }
       case 'pattern':
         return this.#text(check.string(path, value));
       case 'format': {
         if (value === 'int32') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 31), 2 ** 31 - 1)];
         if (value === 'int64') return [{ ...WHOLE }, rangeRule(path, 'number', -(2 ** 63), 2 ** 63)];
+        const demand = REFUSED_FORMATS.get(value as string);
+        if (demand) return unenforceable('string', `a string of the format ${value} ${demand}`);
+        // pydantic needs padding, and Zod's pattern forbids it.
+        if (value === 'base64url' && schema.pattern !== undefined) return undefined;
         const source = FORMATS.get(value as string);
         return source === undefined ? undefined : this.#text(source, FORMAT_MARKS.get(value as string) ?? '');
       }
