@@ -56,8 +56,8 @@ int runOverlappingSteps(cpu::ThreadPool* pool, int rounds) {
   window.window = 200;
   const auto cache = std::make_shared<Cache>(CacheOptions{.layers = {{full}, {window}},
                                                           .maxBytes = 180'000,
-                                                          .isa = std::string(options().isas.front()->name),
                                                           .threads = pool == nullptr ? 0 : pool->size(),
+                                                          .isa = std::string(options().isas.front()->name),
                                                           .threadPool = pool});
   const Tensors context = randomTensors(full, kTrunkTokens, 1);
   const Tensors tensors = randomTensors(full, kNewTokens, 2);
