@@ -1,6 +1,6 @@
 // Calls between threads and processes.
 import type { MessagePort, Worker } from 'node:worker_threads';
-import { type BirpcReturn, createBirpc } from 'birpc';
+import { createBirpc } from 'birpc';
 import { PagewiseError } from '../errors.js';
 
 export interface Channel {
@@ -39,8 +39,15 @@ interface Envelope {
   e?: SerializedError;
 }
 
-/** The other side's functions. Each returns a promise, and has `asEvent` for a call that needs no answer. */
-export type Remote<Calls> = BirpcReturn<Calls & object, object>;
+/**
+ * The other side's functions. Each returns a promise, and has `asEvent` for a call that needs no answer. It is not
+ * birpc's own type, since the declarations for CommonJS cannot import an ES module.
+ */
+export type Remote<Calls> = {
+  [Name in keyof Calls]: Calls[Name] extends (...args: infer Args) => infer Result
+    ? ((...args: Args) => Promise<Awaited<Result>>) & { asEvent(...args: Args): Promise<void> }
+    : never;
+};
 
 /** Once `ended` resolves, pending and later calls reject with its error. */
 export function connect<Calls>(channel: Channel, served: object, ended?: Promise<Error>): Remote<Calls> {
@@ -61,5 +68,5 @@ export function connect<Calls>(channel: Channel, served: object, ended?: Promise
     failure = error;
     remote.$rejectPendingCalls(({ reject }) => reject(error));
   });
-  return remote;
+  return remote as Remote<Calls>;
 }
