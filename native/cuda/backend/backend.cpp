@@ -45,8 +45,7 @@ class CudaBackend final : public Backend {
     Kernel kernel{
         .runsOn = name(),
         .tokenMajor = true,
-        // Twice the CPU's, since partial results are merged through memory.
-        .smallestSegment = 512,
+        .smallestSegment = gpuSmallestSegment(spec),
         .multipliesHalves = multipliesHalves,
         .keys = {},
         .values = {},
