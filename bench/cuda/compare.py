@@ -42,23 +42,21 @@ def peer_milliseconds(row: dict[str, Any], peer: SDPBackend) -> float | None:
     """On dense tensors that are on the GPU already; in f16 beside q8_0. None if the peer lacks the shape."""
     heads, kv_heads, key_dim, value_dim = row["shape"]
     dtype = torch.bfloat16 if row["kv"] == "bf16" else torch.float16
-    causal = row["tokens"] == row["keys"]
-    # PyTorch gives cuDNN no mask for a chunk, so a chunk gets none, and only the keys that its middle row sees.
-    keys = row["keys"] if causal else row["keys"] - row["tokens"] // 2
+    prefill = row["tokens"] > 1
 
     def tensor(*size: int) -> torch.Tensor:
         return torch.randn(row["sequences"], *size, dtype=dtype, device=DEVICE)
 
-    k, v = tensor(kv_heads, keys, key_dim), tensor(kv_heads, keys, value_dim)
+    k, v = tensor(kv_heads, row["keys"], key_dim), tensor(kv_heads, row["keys"], value_dim)
 
     def time(q: torch.Tensor) -> float:
         grouped = q.shape[1] != kv_heads
         return milliseconds(
-            lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=causal, enable_gqa=grouped)
+            lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=prefill, enable_gqa=grouped)
         )
 
     queries = [tensor(heads, row["tokens"], key_dim)]
-    if not causal:
+    if not prefill:
         # With the query heads of one KV head as rows, its keys are read once.
         queries.append(tensor(kv_heads, heads // kv_heads, key_dim))
     with sdpa_kernel(peer), warnings.catch_warnings(action="ignore"):
@@ -77,7 +75,7 @@ def main() -> None:
     print(
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copies at {bandwidth / 1e6:.0f} GB/s\n"
     )
-    titles = "Workload | Shape | KV | Kernel ms | Whole call ms"
+    titles = "Workload | Shape | KV | Kernel ms | Transfer and host ms"
     print(f"| {titles} | TFLOP/s | Of copy | {' | '.join(PEERS)} | Speed-up |")
     print("|---" * 10 + "|")
     for row in rows:
@@ -91,7 +89,7 @@ def main() -> None:
             "/".join(map(str, row["shape"])),
             row["kv"],
             f"{ours:.3f}",
-            f"{row['callMs']:.3f}",
+            f"{row['transferMs']:.3f}",
             f"{2 * (key_dim + value_dim) * heads * pairs / ours / 1e9:.1f}",
             f"{row['bytes'] / ours / bandwidth:.0%}",
             *(f"{time:.3f}" if time else "" for time in theirs),

@@ -24,23 +24,21 @@ struct Workload {
   KvType type;
   int sequences;
   int keys;
-  int tokens;  // new, in each sequence
+  bool prefill;  // otherwise each sequence has one new token
 };
 
+// Each decode reads more than a GPU's caches hold.
 constexpr Workload kWorkloads[] = {
-    {"prefill-2k", {32, 8, 128, 128}, KvType::kF16, 4, 2048, 2048},
-    {"prefill-8k", {32, 8, 128, 128}, KvType::kF16, 1, 8192, 8192},
-    {"prefill-8k", {32, 8, 128, 128}, KvType::kBf16, 1, 8192, 8192},
-    {"prefill-8k", {32, 8, 128, 128}, KvType::kQ8_0, 1, 8192, 8192},
-    {"prefill-8k", {8, 4, 256, 256}, KvType::kF16, 1, 8192, 8192},
-    {"chunk-8k", {32, 8, 128, 128}, KvType::kF16, 1, 8192, 512},
-    {"decode-8k", {32, 8, 128, 128}, KvType::kF16, 64, 8192, 1},
-    {"decode-8k", {32, 8, 128, 128}, KvType::kBf16, 64, 8192, 1},
-    {"decode-8k", {32, 8, 128, 128}, KvType::kQ8_0, 64, 8192, 1},
-    {"decode-64k", {32, 8, 128, 128}, KvType::kF16, 1, 65536, 1},
-    {"decode-8k", {32, 8, 128, 128}, KvType::kF16, 1, 8192, 1},
-    {"decode-8k", {8, 4, 256, 256}, KvType::kF16, 64, 8192, 1},
-    {"mla-decode", {16, 1, 576, 512}, KvType::kF16, 64, 8192, 1},
+    {"prefill-2k", {32, 8, 128, 128}, KvType::kF16, 4, 2048, true},
+    {"prefill-8k", {32, 8, 128, 128}, KvType::kF16, 1, 8192, true},
+    {"prefill-8k", {32, 8, 128, 128}, KvType::kBf16, 1, 8192, true},
+    {"prefill-8k", {32, 8, 128, 128}, KvType::kQ8_0, 1, 8192, true},
+    {"prefill-8k", {8, 4, 256, 256}, KvType::kF16, 1, 8192, true},
+    {"decode-8k", {32, 8, 128, 128}, KvType::kF16, 64, 8192, false},
+    {"decode-8k", {32, 8, 128, 128}, KvType::kBf16, 64, 8192, false},
+    {"decode-8k", {32, 8, 128, 128}, KvType::kQ8_0, 64, 8192, false},
+    {"decode-64k", {32, 8, 128, 128}, KvType::kF16, 1, 65536, false},
+    {"mla-decode", {16, 1, 576, 512}, KvType::kF16, 64, 8192, false},
 };
 
 double medianOf(std::vector<double> times) {
@@ -65,7 +63,7 @@ void timeWorkload(const Workload& load) {
   const test::Tensors context = test::randomTensors(spec, load.keys, 1, load.keys);
   const Run whole{table.data(), 0, load.keys};
   writeKv({&layer, pages, {&whole, 1}, {context.k, context.v}}, workers);
-  const int tokens = std::min(load.tokens, load.keys);
+  const int tokens = load.prefill ? load.keys : 1;
   std::vector<Run> runs;
   cuda::Queue queue;
   for (int i = 0; i < load.sequences; ++i) {
@@ -77,26 +75,23 @@ void timeWorkload(const Workload& load) {
   const test::Tensors batch = test::randomTensors(spec, tokens * load.sequences, 2);
   std::vector<float> out(batch.q.size() / spec.kv.keyDim * spec.kv.valueDim);
   std::vector<double> kernel;
-  std::vector<double> calls;
-  AttendCall call{.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out};
+  std::vector<double> rest;
   for (int pass = 0; pass < kPasses; ++pass) {
+    float kernelMs = 0;
     const auto start = std::chrono::steady_clock::now();
     writeKv({&layer, pages, runs, {batch.k, batch.v}}, workers);
-    attend(call, workers);
-    calls.push_back(
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
-  }
-  float kernelMs = 0;
-  call.kernelMs = &kernelMs;
-  for (int pass = 0; pass < kPasses; ++pass) {
-    attend(call, workers);
+    attend({.layer = &layer, .pages = pages, .runs = runs, .q = batch.q, .out = out, .kernelMs = &kernelMs},
+           workers);
+    rest.push_back(
+        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() -
+        kernelMs);
     kernel.push_back(kernelMs);
   }
   std::cout << R"({"name": ")" << load.name << R"(", "kv": ")" << infoOf(load.type).name << R"(", "shape": [)"
             << spec.queryHeads << ", " << spec.kv.kvHeads << ", " << spec.kv.keyDim << ", "
             << spec.kv.valueDim << R"(], "sequences": )" << load.sequences << R"(, "tokens": )" << tokens
             << R"(, "keys": )" << load.keys << R"(, "bytes": )" << load.sequences * bytesEach
-            << R"(, "kernelMs": )" << medianOf(kernel) << R"(, "callMs": )" << medianOf(calls) << "}\n";
+            << R"(, "kernelMs": )" << medianOf(kernel) << R"(, "transferMs": )" << medianOf(rest) << "}\n";
 }
 
 }  // namespace

@@ -174,8 +174,7 @@ class Planner {
     const int heads = headsFor(rows, rowWork * tileRows / segments);
     const double pieces = rowWork * tileRows * heads / grain_;
 
-    const bool mayStayWhole = band.firstPart == 0 || !limits_.mergesApart;
-    if (mayStayWhole && (segments == 1 || pieces <= (isTall ? 4 : rows > leastRows ? 2 : 1))) {
+    if (segments == 1 || pieces <= (isTall ? 4 : rows > leastRows ? 2 : 1)) {
       std::vector<Tile>& list = band.firstPart > 0 ? plan_.laterTiles : plan_.tiles;
       addTiles(list, band, band.shared ? TileKind::kPrefix : TileKind::kFinish, {heads, tileRows, segments});
       return band.shared ? 1 : 0;

@@ -61,8 +61,6 @@ struct PlanLimits {
   size_t runBytes = size_t{32} << 10;
   // Whether threads take the next tile as they come free, so that only the last tiles need to be small.
   bool tapers = true;
-  // Whether later tiles must have no keys of their own, and only merge.
-  bool mergesApart = false;
 };
 
 Plan makePlan(const Layer& layer, std::span<const Run> runs, bool causal, const PlanLimits& limits);

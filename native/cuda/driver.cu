@@ -3,12 +3,10 @@
 #include <cudaTypedefs.h>
 #include <cuda_runtime.h>
 
-#include <algorithm>
-#include <cstring>
 #include <memory>
 
 #include "cuda/driver.h"
-#include "cuda/hopper_primitives.cuh"
+#include "cuda/primitives.cuh"
 #include "error.h"
 
 // After the primitives.
@@ -20,33 +18,17 @@ namespace {
 // The first that CUDA_VISIBLE_DEVICES shows.
 constexpr int kDevice = 0;
 
-// Each target gets one of the two kernels that attend.
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-constexpr KernelKind kLeftOut = KernelKind::kMma;
-#else
-constexpr KernelKind kLeftOut = KernelKind::kWgmma;
-#endif
-
-template <class Kernel>
-__global__ __launch_bounds__(Kernel::kMostThreads,
-                             1) void attendKernel(const __grid_constant__ Attention work) {
-  if constexpr (Kernel::kKind == kLeftOut) {
-    __trap();
-  } else {
-    Kernel::run(work);
-  }
+template <class Runner>
+__global__ __launch_bounds__(kMostWarps* kWarpThreads) void attendKernel(
+    const __grid_constant__ Attention work) {
+  Runner(work).run();
 }
 
 __global__ void copyKernel(const RowCopy* copies) { copyRowsOfBlock(copies); }
 
-__global__ void idleKernel(int64_t cycles) {
-  for (const int64_t start = clock64(); clock64() - start < cycles;) {
-  }
-}
-
-template <class Kernel>
+template <class Runner>
 struct Entry {
-  static const void* get() { return reinterpret_cast<const void*>(attendKernel<Kernel>); }
+  static const void* get() { return reinterpret_cast<const void*>(attendKernel<Runner>); }
 };
 
 void check(cudaError_t result, const char* call) {
@@ -102,12 +84,8 @@ class Event {
 class GpuDriver final : public Driver {
  public:
   explicit GpuDriver(const cudaDeviceProp& device)
-      : properties_{device.name,
-                    device.multiProcessorCount,
-                    static_cast<int>(device.sharedMemPerBlockOptin),
-                    device.totalGlobalMem,
-                    0,
-                    PAGEWISE_SM_90A && device.major == 9} {
+      : properties_{device.name, device.multiProcessorCount, static_cast<int>(device.sharedMemPerBlockOptin),
+                    device.totalGlobalMem, 0} {
     allocation_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     allocation_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     allocation_.location.id = kDevice;
@@ -166,21 +144,6 @@ class GpuDriver final : public Driver {
     place == Place::kDevice ? check(cudaFree(data), "cudaFree") : check(cudaFreeHost(data), "cudaFreeHost");
   }
 
-  TensorMap encode(const Boxes& boxes) override {
-    useDevice();
-    cuuint64_t sizes[5];
-    std::copy_n(boxes.sizes, 5, sizes);
-    const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-    CUtensorMap map;
-    encode_(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 5, const_cast<std::byte*>(boxes.base), sizes, boxes.strides,
-            boxes.box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-    static_assert(sizeof map == sizeof(TensorMap));
-    TensorMap encoded;
-    std::memcpy(&encoded, &map, sizeof map);
-    return encoded;
-  }
-
   Stream createStream() override {
     useDevice();
     cudaStream_t stream = nullptr;
@@ -213,7 +176,7 @@ class GpuDriver final : public Driver {
                                properties_.sharedBytes),
           "cudaFuncSetAttribute");
     void* arguments[] = {const_cast<Attention*>(&work)};
-    check(cudaLaunchKernel(entryFor<Entry>(launch), launch.blocks, launch.threads, arguments,
+    check(cudaLaunchKernel(entryFor<Entry>(launch), launch.tiles, launch.threads, arguments,
                            launch.sharedBytes, streamOf(stream)),
           "cudaLaunchKernel");
   }
@@ -222,11 +185,6 @@ class GpuDriver final : public Driver {
     useDevice();
     const Event start;
     const Event end;
-    // The GPU is kept busy while the host launches.
-    int64_t cycles = 2'000'000;
-    void* arguments[] = {&cycles};
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(idleKernel), 1, 1, arguments, 0, streamOf(stream)),
-          "cudaLaunchKernel");
     check(cudaEventRecord(start, streamOf(stream)), "cudaEventRecord");
     put();
     check(cudaEventRecord(end, streamOf(stream)), "cudaEventRecord");
@@ -249,7 +207,6 @@ class GpuDriver final : public Driver {
   DriverCall<PFN_cuMemMap_v10020> map_{"cuMemMap"};
   DriverCall<PFN_cuMemUnmap_v10020> unmap_{"cuMemUnmap"};
   DriverCall<PFN_cuMemSetAccess_v10020> allow_{"cuMemSetAccess"};
-  DriverCall<PFN_cuTensorMapEncodeTiled_v12000> encode_{"cuTensorMapEncodeTiled"};
 };
 
 FoundDriver search() {

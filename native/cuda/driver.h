@@ -14,7 +14,6 @@ struct Properties {
   int sharedBytes;  // the most for one block of threads
   size_t totalBytes;
   size_t granuleBytes;  // of `commit`
-  bool hasWgmma;        // in which case that kernel runs, and the mma kernel does not
 };
 
 enum class Place : uint8_t { kDevice, kPinned };
@@ -37,9 +36,6 @@ class Driver {
   virtual std::byte* allocate(Place place, size_t bytes) = 0;
   virtual void free(Place place, std::byte* data) = 0;
 
-  // Needs `hasWgmma`.
-  virtual TensorMap encode(const Boxes& boxes) = 0;
-
   // What is put on a stream runs in order, at some time before `finish` returns.
   virtual Stream createStream() = 0;
   virtual void finish(Stream stream) = 0;
@@ -47,7 +43,7 @@ class Driver {
   virtual void copy(Stream stream, std::byte* to, const std::byte* from, size_t bytes) = 0;
   virtual void copyRows(Stream stream, const RowCopy* copies, int count) = 0;
   virtual void attend(Stream stream, const Launch& launch, const Attention& work) = 0;
-  // The device's milliseconds for what `put` puts on the stream, without the host's time to put it there.
+  // The device's milliseconds for what `put` puts on the stream.
   virtual float time(Stream stream, const std::function<void()>& put) = 0;
 };
 

@@ -7,7 +7,6 @@
 
 #define PAGEWISE_DEVICE __device__ __forceinline__
 #define PAGEWISE_DEVICE_UNROLL _Pragma("unroll")
-#define PAGEWISE_DEVICE_ROLLED _Pragma("unroll 1")
 
 namespace pagewise::cuda {
 
@@ -15,9 +14,8 @@ PAGEWISE_DEVICE int blockIndex() { return blockIdx.x; }
 PAGEWISE_DEVICE int threadIndex() { return threadIdx.x; }
 PAGEWISE_DEVICE int threadCount() { return blockDim.x; }
 
-// Swizzling repeats every 1024 bytes.
 PAGEWISE_DEVICE std::byte* sharedMemory() {
-  extern __shared__ __align__(1024) uint4 shared[];
+  extern __shared__ uint4 shared[];
   return reinterpret_cast<std::byte*>(shared);
 }
 
@@ -49,7 +47,7 @@ PAGEWISE_DEVICE void waitForCopies() { asm volatile("cp.async.wait_all;" ::: "me
 
 // Four matrices of 8 by 8 halves. Lanes 8m to 8m + 7 give the rows of matrix m.
 template <bool kTransposed>
-PAGEWISE_DEVICE void loadMatrices(uint32_t* words, const std::byte* row) {
+PAGEWISE_DEVICE void loadMatrices(uint32_t (&words)[4], const std::byte* row) {
   if constexpr (kTransposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -65,7 +63,7 @@ PAGEWISE_DEVICE void loadMatrices(uint32_t* words, const std::byte* row) {
 
 // sums (16 by 8) += a (16 by 16) * b (16 by 8)
 template <bool kBf16>
-PAGEWISE_DEVICE void multiplyMatrices(float* sums, const uint32_t* a, uint32_t b0, uint32_t b1) {
+PAGEWISE_DEVICE void multiplyMatrices(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   if constexpr (kBf16) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
@@ -92,16 +90,10 @@ PAGEWISE_DEVICE uint32_t packPair(float low, float high) {
   return pair;
 }
 
-// (a - b) * c, on pairs of f16.
-PAGEWISE_DEVICE uint32_t subtractAndScaleHalves(uint32_t a, uint32_t b, uint32_t c) {
-  asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
-  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(c));
-  return a;
-}
-
-// Each hexadecimal digit of `selector` picks a byte: 0 to 3 of `low`, or 4 to 7 of `high`.
-PAGEWISE_DEVICE uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selector) {
-  return __byte_perm(low, high, selector);
+PAGEWISE_DEVICE float fromHalf(uint16_t half) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  return value;
 }
 
 PAGEWISE_DEVICE float fromBits(uint32_t bits) { return __uint_as_float(bits); }

@@ -1,98 +1,96 @@
 // What the kernels are given. nvcc compiles this as C++17.
 #pragma once
 
-#include "cuda/shapes.h"
+#include "cpu/kv_type.h"
 #include "segments.h"
+#include "tile_kind.h"
 
 namespace pagewise::cuda {
 
-struct KeySpan {
-  int first;
-  int end;
+constexpr int kWarpThreads = 32;
+constexpr int kWarpRows = 16;   // of mma.m16n8k16
+constexpr int kLeastWarps = 4;  // those without rows still help to load
+constexpr int kMostWarps = 8;
+
+// A pair of head sizes that has a kernel, and how that kernel uses registers and shared memory.
+struct Shape {
+  int keyDim;
+  int valueDim;
+
+  // Keys in a block of the softmax. Two blocks of K and V must fit in the 99 KiB that every GPU allows.
+  constexpr int blockKeys() const { return keyDim <= 128 ? 64 : keyDim <= 256 ? 32 : 16; }
+  // Outputs take a register for every two columns, so two warps share the widest, and both compute the
+  // scores.
+  constexpr int warpsPerRow() const { return valueDim > 256 ? 2 : 1; }
+  constexpr bool queriesInRegisters() const { return keyDim <= 192; }
+
+  // Of K and of V in shared memory. The padding puts the 8 rows of a matrix in different banks.
+  constexpr int rowPitch() const { return 2 * keyDim + 16; }
+  constexpr int blockBytes() const { return blockKeys() * rowPitch(); }
+  constexpr int queriesAt(bool valueInKey) const { return (valueInKey ? 2 : 4) * blockBytes(); }
+  constexpr int sharedBytes(bool valueInKey, int rowWarps) const {
+    return queriesAt(valueInKey) + (queriesInRegisters() ? 0 : rowWarps * kWarpRows * 2 * keyDim);
+  }
 };
 
-// As in attention/plan.h.
+constexpr int kShapeCount = 7;
+
+constexpr Shape shapeAt(int index) {
+  constexpr Shape kShapes[kShapeCount] = {{64, 64},   {128, 128}, {192, 128}, {256, 256},
+                                          {320, 256}, {512, 512}, {576, 512}};
+  return kShapes[index];
+}
+
+// These two are attention/plan.h's, with offsets in place of pointers.
 struct Token {
   int index;
-  KeySpan visible;
+  int firstKey;
+  int endKey;
   int firstPart;
   int parts;
 };
 
-// Query rows of one KV head, against a range of keys. Their result is the output, or one part of it.
 struct Tile {
-  static constexpr int kOutput = -1;
-  static constexpr int kLast = -1;
-
   int64_t table;  // the offset in `tables` of the entry for position 0, which itself may be left out
   int firstToken;
   int firstMember;  // of the token's query heads on this KV head
   int rows;
   int kvHead;
-  KeySpan seen;       // by any row; it may be empty
-  KeySpan seenByAll;  // blocks within these need no mask
+  int firstKey;
+  int endKey;
   int part;
-  int next;  // the tile that the same block of the wgmma kernel runs after this one
+  TileKind kind;
 };
 
-// A part is a row's weighted values, then its maximum and its sum, in whole sectors of 32 bytes.
-constexpr int partFloats(int valueDim) { return valueDim + 8; }
+// A part is a row's weighted values, then its maximum and its sum.
+constexpr int partFloats(int valueDim) { return valueDim + 2; }
 
-// Five dimensions of 16-bit elements, from which the copy engine takes boxes. Each box lies densely in shared
-// memory, with the 128-byte swizzle.
-struct Boxes {
-  const std::byte* base;
-  uint32_t sizes[5];
-  uint64_t strides[4];  // in bytes, of all but the first dimension
-  uint32_t box[5];
-};
-
-// Boxes, as the driver encodes them.
-struct alignas(64) TensorMap {
-  std::byte bytes[128];
-};
-
-// Pages are token-major, as in cpu/page_layout.h.
+// One block of threads for each tile. Pages are token-major, as in cpu/page_layout.h.
 struct Attention {
-  // The layer.
+  const Tile* tiles;
+  const Token* tokens;
+  const uint32_t* tables;  // pages by position / kPageTokens; if sparse, page * kPageTokens + slot by rank
+  const std::byte* pages;
+  size_t pageStride;
+  const float* q;
+  const float* sinks;  // in base 2, as the scale and the cap are; null for none
+  float* parts;
+  float* out;
   Segments segments;
   int queryHeads;
   int groupSize;
-  int valueDim;
-  // A key's weight is 2^(gain * (score - maximum)). A positive scale is that gain, unless there is a cap.
-  // Otherwise the gain is 1, and products are scaled first.
-  bool scalesFirst;
   float scale;
   float softcap;
-  float gain;
-  bool quantised[2];  // K and V, in q8_0, which is expanded to f16
+  bool quantisedKeys;  // q8_0, which is expanded to f16
+  bool quantisedValues;
   bool valueInKey;
   bool sparse;
-
-  // The call.
-  bool copiesBoxes = false;
-  int firstMerged = 0;  // the first token that has parts
-  WgmmaLayout layout = {};
-  const Tile* tiles = nullptr;
-  const Token* tokens = nullptr;
-  // Pages by position / kPageTokens. If sparse, page * kPageTokens + slot by rank.
-  const uint32_t* tables = nullptr;
-  const std::byte* pages = nullptr;
-  size_t pageStride = 0;
-  const uint16_t* q = nullptr;
-  const float* sinks = nullptr;  // in base 2, as the scale and the cap are; null for none
-  float* parts = nullptr;
-  float* out = nullptr;
-  TensorMap maps[2] = {};  // of K and of V, if `copiesBoxes`
 };
 
-enum class KernelKind : uint8_t { kMma, kWgmma, kMerge };
-
 struct Launch {
-  KernelKind kind;
   int shape;
   bool bf16;
-  int blocks;
+  int tiles;
   int threads;
   int sharedBytes;
 };

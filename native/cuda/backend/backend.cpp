@@ -45,7 +45,8 @@ class CudaBackend final : public Backend {
     Kernel kernel{
         .runsOn = name(),
         .tokenMajor = true,
-        .smallestSegment = gpuSmallestSegment(spec),
+        // Twice the CPU's, since partial results are merged through memory.
+        .smallestSegment = 512,
         .multipliesHalves = multipliesHalves,
         .keys = {},
         .values = {},

@@ -13,8 +13,6 @@ int gpuShapeOf(const KvShape& kv);
 // The most rows in a tile that shared memory has room for, which may be none.
 int gpuTileRows(const KvShape& kv);
 
-int gpuSmallestSegment(const LayerSpec& spec);
-
 Plan planForGpu(const Layer& layer, std::span<const Run> runs, bool causal);
 
 void attendOnGpu(const AttendCall& call, const Workers& workers);

@@ -68,25 +68,20 @@ void uploadKv(const WriteCall& call, const Workers& workers) {
   queue.finish();
 }
 
-const uint16_t* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens,
-                              const Workers& workers) {
-  const cpu::Target& target = *call.layer->target;
+const float* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens, const Workers& workers) {
   const Tensor& q = call.q;
-  const KvType type = call.layer->kernel.multipliesHalves ? KvType::kF16 : KvType::kBf16;
-  const size_t headBytes = rowBytes(type, q.dim);
-  const auto round = [&](size_t token, Span heads, std::byte* staged) {
-    for (int head = heads.begin; head < heads.end; ++head, staged += headBytes) {
-      float widened[kMaxHeadDim];
-      EncodedRow row;
-      target.encoders[static_cast<int>(type)](loadHead(target, q, tokens.begin + token, head, widened),
-                                              {cpu::Role::kValue, type, q.dim}, row);
-      std::memcpy(staged, &row, headBytes);
+  const size_t headBytes = q.dim * sizeof(float);
+  const auto gather = [&](size_t token, Span heads, std::byte* staged) {
+    auto* to = reinterpret_cast<float*>(staged);
+    for (int head = heads.begin; head < heads.end; ++head, to += q.dim) {
+      const float* from = loadHead(*call.layer->target, q, tokens.begin + token, head, to);
+      if (from != to) std::memcpy(to, from, headBytes);
     }
   };
   const size_t vectors = size_t{1} * tokens.size() * q.heads;
   auto* copy = queue.scratch<std::byte>(vectors * headBytes);
-  queue.upload(copy, vectors, headBytes, byToken(workers, q.heads, headBytes, round));
-  return reinterpret_cast<const uint16_t*>(copy);
+  queue.upload(copy, vectors, headBytes, byToken(workers, q.heads, headBytes, gather));
+  return reinterpret_cast<const float*>(copy);
 }
 
 void downloadOutput(cuda::Queue& queue, const float* result, const AttendCall& call, Span tokens,

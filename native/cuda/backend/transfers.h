@@ -8,9 +8,8 @@ namespace pagewise {
 
 void uploadKv(const WriteCall& call, const Workers& workers);
 
-// Returns these tokens' queries on the GPU, rounded to the type that the kernels multiply.
-const uint16_t* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens,
-                              const Workers& workers);
+// Returns these tokens' queries on the GPU, as dense f32.
+const float* uploadQueries(cuda::Queue& queue, const AttendCall& call, Span tokens, const Workers& workers);
 
 // `result` is these tokens' output on the GPU. Throws a range error if it has overflowed.
 void downloadOutput(cuda::Queue& queue, const float* result, const AttendCall& call, Span tokens,

@@ -1,8 +1,7 @@
 // What a driver launches.
 #pragma once
 
-#include "cuda/kernel/mma_kernel.h"
-#include "cuda/kernel/wgmma_kernel.h"
+#include "cuda/kernel/attend_tile.h"
 
 namespace pagewise::cuda {
 
@@ -15,20 +14,14 @@ PAGEWISE_DEVICE void copyRowsOfBlock(const RowCopy* copies) {
   }
 }
 
-template <template <class> class Entry, template <int, bool> class Kernel, int kShapeIndex = 0>
-auto entryOfShape(const Launch& launch) {
-  if constexpr (kShapeIndex + 1 < kShapeCount) {
-    if (launch.shape > kShapeIndex) return entryOfShape<Entry, Kernel, kShapeIndex + 1>(launch);
-  }
-  return launch.bf16 ? Entry<Kernel<kShapeIndex, true>>::get() : Entry<Kernel<kShapeIndex, false>>::get();
-}
-
-// Entry<Kernel>::get(), for the kernel that a launch names.
-template <template <class> class Entry>
+// Entry<Runner>::get(), for the TileRunner that a launch names.
+template <template <class> class Entry, int kShapeIndex = 0>
 auto entryFor(const Launch& launch) {
-  if (launch.kind == KernelKind::kMerge) return Entry<MergeKernel>::get();
-  return launch.kind == KernelKind::kWgmma ? entryOfShape<Entry, WgmmaKernel>(launch)
-                                           : entryOfShape<Entry, MmaKernel>(launch);
+  if constexpr (kShapeIndex + 1 < kShapeCount) {
+    if (launch.shape > kShapeIndex) return entryFor<Entry, kShapeIndex + 1>(launch);
+  }
+  return launch.bf16 ? Entry<TileRunner<kShapeIndex, true>>::get()
+                     : Entry<TileRunner<kShapeIndex, false>>::get();
 }
 
 }  // namespace pagewise::cuda

@@ -16,8 +16,7 @@ add_executable(pagewise_emulated_tests EXCLUDE_FROM_ALL ${emulator_sources})
 set_target_properties(pagewise_emulated_tests PROPERTIES UNITY_BUILD OFF)
 target_compile_options(pagewise_emulated_tests PRIVATE -fno-strict-aliasing)
 set_source_files_properties(emulator/faults_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
-# These take nearly all the time. Their reads and writes of a kernel's memory are memcpy, which is checked.
-set_source_files_properties(emulator/fibers.cpp emulator/synchronisation.cpp emulator/warp_operations.cpp
-                            emulator/wgmma.cpp PROPERTIES COMPILE_OPTIONS
+# These two take nearly all the time. Their reads and writes of a kernel's memory are memcpy, which is checked.
+set_source_files_properties(emulator/fibers.cpp emulator/warp_operations.cpp PROPERTIES COMPILE_OPTIONS
                             "-O2;-fno-sanitize=all;-fno-builtin-memcpy;-fno-builtin-memset")
 target_link_libraries(pagewise_emulated_tests PRIVATE pagewise_gpu_checks)

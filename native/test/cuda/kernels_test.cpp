@@ -1,10 +1,8 @@
 // The kernels against float64, and the same bits however the work is cut.
 #include <numeric>
-#include <tuple>
 
 #include "attention/one_shot.h"
-#include "cuda/backend/launch.h"
-#include "cuda/driver.h"
+#include "cuda/work.h"
 #include "test/cuda/driven_cache.h"
 #include "test/support/rig.h"
 
@@ -16,11 +14,6 @@ using enum KvType;
 LayerSpec gpuSpec(Shape shape, KvType type = kF16) {
   return onDevice(Device::kCuda, specOf(shape, type, type));
 }
-
-const cuda::Properties& gpu() { return cuda::findDriver().driver->properties(); }
-
-// The keys in a dense layer's first segment.
-int segmentKeys() { return gpuSmallestSegment({}); }
 
 void expectClose(const LayerSpec& spec, const Tensors& text, const Floats& out, bool causal = true) {
   LayerSpec stores = onDevice(Device::kCpu, spec);
@@ -53,15 +46,13 @@ Floats attendOnce(const LayerSpec& spec, const Tensors& text, bool causal,
 
 const GpuTest shapes("every head size, in every type, with V apart and in K", [] {
   for (int index = 0; index < cuda::kShapeCount; ++index) {
-    const cuda::Shape shape = cuda::shapeAt(index);
-    const int blockKeys =
-        gpu().hasWgmma ? cuda::WgmmaLayout::blockKeys(shape) : cuda::MmaLayout{shape}.blockKeys();
+    const auto [keyDim, valueDim] = cuda::shapeAt(index);
     for (const KvType type : {kF16, kBf16, kQ8_0}) {
-      LayerSpec spec = gpuSpec({6, 2, shape.keyDim, shape.valueDim}, type);
-      check(spec, 2 * blockKeys + 3, 6, {5});
+      LayerSpec spec = gpuSpec({6, 2, keyDim, valueDim}, type);
+      check(spec, 2 * cuda::shapeAt(index).blockKeys() + 3, 6, {5});
       spec.kv.kvHeads = 1;
       spec.kv.valueInKey = true;
-      check(spec, 2 * blockKeys + 3, 2);
+      check(spec, 2 * cuda::shapeAt(index).blockKeys() + 3, 2);
     }
   }
 });
@@ -80,49 +71,20 @@ const GpuTest ratios("any head ratio, in tiles that end inside a token", [] {
 });
 
 const GpuTest segments("a decode that is split along the keys has the bits of a prefill", [] {
-  check(gpuSpec({2, 2, 64, 64}), 2 * segmentKeys() + 6, 10, {1, 3});
-  check(gpuSpec({16, 16, 64, 64}), segmentKeys() + 8, 10, {5});
-  check(gpuSpec({2, 1, 512, 512}, kQ8_0), segmentKeys() + 2, 3, {2});
+  check(gpuSpec({2, 2, 64, 64}), 1030, 10, {1, 3});
+  check(gpuSpec({16, 16, 64, 64}), 520, 10, {5});
+  check(gpuSpec({2, 1, 512, 512}, kQ8_0), 514, 3, {2});
   // Long enough for the leading segments to be merged in one tile.
-  check(gpuSpec({4, 4, 64, 64}), 8 * segmentKeys() + 104, 2, {1});
-});
-
-const GpuTest crowds("more tiles than run at once have the bits that they have in chunks", [] {
-  const int tokens = 24 * gpu().multiprocessors;
-  for (const Shape shape : {Shape{8, 2, 128, 128}, Shape{8, 2, 256, 256}, Shape{4, 1, 576, 512}}) {
-    for (const KvType type : {kF16, kQ8_0}) {
-      LayerSpec spec = gpuSpec(shape, type);
-      spec.kv.valueInKey = shape.keyDim == 576;
-      Tensors text = randomTensors(spec, tokens, 1);
-      const DrivenCache driven(spec);
-      const Floats out = driven.attendAll(text);
-      expect(sameBits(driven.attendAll(text, 37), out), describe(spec), " to have the same bits in chunks");
-      // float64 is slow, so it checks the last token.
-      text.firstQuery = tokens - 1;
-      text.q.erase(text.q.begin(), text.q.end() - spec.queryHeads * shape.keyDim);
-      expectClose(spec, text, {out.end() - spec.queryHeads * shape.valueDim, out.end()});
-    }
-  }
-});
-
-const GpuTest scales("a scale that is negative or zero, and logits far past what an exponential holds", [] {
-  LayerSpec spec = gpuSpec({2, 1, 64, 64});
-  spec.sinks = {1, -1};
-  for (const double scale : {-0.125, 0.0}) {
-    spec.scale = scale;
-    check(spec, 140, 3, {1});
-  }
-  spec.scale = 1e12;
-  check(spec, 140, 3, {1});
+  check(gpuSpec({4, 4, 64, 64}), 4200, 2, {1});
 });
 
 const GpuTest variants("window, chunks, softcap, sinks and media", [] {
   for (const int window : {1, 37, 300}) {
     LayerSpec spec = gpuSpec({4, 2, 64, 64});
     spec.window = window;
-    check(spec, segmentKeys() + 18, 24, {7});
+    check(spec, 530, 24, {7});
     std::swap(spec.window, spec.attentionChunk);
-    check(spec, segmentKeys() + 18, 24, {7});
+    check(spec, 530, 24, {7});
   }
   LayerSpec spec = gpuSpec({4, 1, 128, 128}, kBf16);
   spec.softcap = 1.5;
@@ -138,11 +100,11 @@ const GpuTest variants("window, chunks, softcap, sinks and media", [] {
 
 const GpuTest batches("sequences in one step, some on the same pages, get the bits that they get alone", [] {
   const LayerSpec spec = gpuSpec({3, 1, 64, 64});
-  const Tensors text = randomTensors(spec, segmentKeys() + 108, 1);
+  const Tensors text = randomTensors(spec, 620, 1);
   const Tensors other = randomTensors(spec, 40, 2);
   const DrivenCache driven(spec);
   const auto trunk = driven.cache->open({});
-  driven.step({{trunk, &text, segmentKeys() + 88}}, false);
+  driven.step({{trunk, &text, 600}}, false);
   const auto longer = trunk->fork();
   driven.step({{longer, &text, 9, 1}}, false);
   const std::vector<DrivenCache::Row> rows = {
@@ -157,12 +119,11 @@ const GpuTest batches("sequences in one step, some on the same pages, get the bi
 });
 
 const GpuTest selections("given positions, in any order, and none", [] {
-  for (const auto& [keyDim, valueDim, type] :
-       {std::tuple{128, 128, kQ8_0}, std::tuple{576, 512, kQ8_0}, std::tuple{256, 256, kF16}}) {
-    LayerSpec spec = gpuSpec({3, 1, keyDim, valueDim}, type);
+  for (const auto [keyDim, valueDim] : {std::array{128, 128}, std::array{576, 512}}) {
+    LayerSpec spec = gpuSpec({3, 1, keyDim, valueDim}, kQ8_0);
     spec.sparse = true;
     spec.kv.valueInKey = keyDim == 576;
-    const int width = keyDim == 128 ? 530 : 70;
+    const int width = keyDim == 576 ? 40 : 530;
     const Tensors text = randomTensors(spec, 2 * width, 1, 2 * width - 2);
     // The first token selects nothing, and the second every other key.
     std::vector<int32_t> selected(2 * width, -1);

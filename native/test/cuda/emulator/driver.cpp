@@ -1,12 +1,11 @@
 // A driver that runs the kernels' own source on the CPU. A stream does its work as late as it may, and under
-// AddressSanitizer the host cannot touch device memory. It is a Hopper if PAGEWISE_EMULATE_HOPPER is set.
+// AddressSanitizer the host cannot touch device memory.
 #include "cuda/driver.h"
 
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <chrono>
-#include <cstdlib>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -15,7 +14,7 @@
 
 #include "error.h"
 #include "test/cuda/emulator/emulator.h"
-#include "test/cuda/emulator/hopper_primitives.h"
+#include "test/cuda/emulator/primitives.h"
 
 // After the primitives.
 #include "cuda/kernel/entries.h"
@@ -24,13 +23,10 @@ namespace pagewise::cuda {
 namespace emulator {
 namespace {
 
-template <class Kernel>
+template <class Runner>
 struct Entry {
   static auto get() {
-    return +[](const void* work) {
-      enforce(threadCount() <= Kernel::kMostThreads, "a block keeps to its kernel's bounds");
-      Kernel::run(*static_cast<const Attention*>(work));
-    };
+    return +[](const void* work) { Runner(*static_cast<const Attention*>(work)).run(); };
   }
 };
 
@@ -77,16 +73,6 @@ class EmulatedDriver final : public Driver {
     delete[] data;
   }
 
-  TensorMap encode(const Boxes& boxes) override {
-    const auto lock = enter(ErrorCode::kDeviceFailed);
-    enforce(boxes.box[0] == kPanelColumns, "a box's rows are as wide as the swizzle");
-    for (const uint64_t stride : boxes.strides) enforce(stride % 16 == 0, "a tensor's strides are aligned");
-    TensorMap map{};
-    static_assert(sizeof boxes <= sizeof map);
-    std::memcpy(&map, &boxes, sizeof boxes);
-    return map;
-  }
-
   Stream createStream() override {
     const auto lock = enter(ErrorCode::kDeviceFailed);
     return &streams_.emplace_back();
@@ -113,11 +99,10 @@ class EmulatedDriver final : public Driver {
   }
 
   void attend(Stream stream, const Launch& launch, const Attention& work) override {
-    enforce(launch.sharedBytes <= properties_.sharedBytes &&
-                launch.kind != (hopper_ ? KernelKind::kMma : KernelKind::kWgmma),
+    enforce(launch.sharedBytes <= properties_.sharedBytes && launch.threads <= kMostWarps * kWarpThreads,
             "a block fits the device");
     put(stream,
-        [=] { runGrid(launch.blocks, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
+        [=] { runGrid(launch.tiles, launch.threads, launch.sharedBytes, entryFor<Entry>(launch), &work); });
   }
 
   float time(Stream stream, const std::function<void()>& put) override {
@@ -155,15 +140,9 @@ class EmulatedDriver final : public Driver {
     ASAN_UNPOISON_MEMORY_REGION(data, entry.mapped());
   }
 
-  bool hopper_ = std::getenv("PAGEWISE_EMULATE_HOPPER") != nullptr;
-  // Shared memory is Hopper's, or that of the smallest GPUs. The other sizes are small, so that transfers
-  // take several turns and pages several granules.
-  Properties properties_{hopper_ ? "emulated Hopper" : "emulated GPU",
-                         4,
-                         (hopper_ ? 227 : 99) << 10,
-                         size_t{256} << 20,
-                         size_t{64} << 10,
-                         hopper_};
+  // Shared memory is that of the smallest GPUs. The other sizes are small, so that transfers take several
+  // turns and pages several granules.
+  Properties properties_{"emulated GPU", 4, 99 << 10, size_t{256} << 20, size_t{64} << 10};
   std::mutex mutex_;
   std::map<std::byte*, size_t> memory_;
   std::deque<Jobs> streams_;

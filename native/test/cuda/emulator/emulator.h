@@ -3,11 +3,8 @@
 
 #include <cstddef>
 #include <functional>
-#include <span>
 
 namespace pagewise::cuda::emulator {
-
-constexpr int kMostThreads = 1024;
 
 struct Controls {
   int callsBeforeFailure = -1;  // of the driver's calls that can fail; negative for never
@@ -20,19 +17,11 @@ Controls& controls();
 // Ends the process unless a kernel has kept one of the GPU's rules.
 void enforce(bool holds, const char* rule);
 
-// Runs the blocks one after another. A warp runs alone until it has to wait, and the warps' order turns
+// Runs the blocks one after another. A warp runs alone as far as the next barrier, and the warps' order turns
 // from block to block, so that a missing barrier shows.
 void runGrid(int blocks, int threads, int sharedBytes, void (*kernel)(const void*), const void* argument);
 
 // Returns once the whole warp has called it, and `operation` has run for them all.
 void joinWarp(void (*operation)());
-
-// Lets other warps run until this holds. All of the warp's lanes call it.
-void waitUntil(const std::function<bool()>& holds);
-
-std::span<std::byte> blockMemory();
-
-// Checks that no copy or barrier was left unfinished.
-void endBlock();
 
 }  // namespace pagewise::cuda::emulator

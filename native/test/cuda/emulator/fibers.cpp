@@ -1,11 +1,10 @@
-// A block's threads and its shared memory.
+// A block's threads, its shared memory, and the primitives that concern them.
 #include <ucontext.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "cuda/work.h"
@@ -18,11 +17,17 @@ namespace {
 
 constexpr size_t kStackBytes = size_t{128} << 10;
 
-enum class State : uint8_t { kRunning, kWaiting, kDone };
+enum class State : uint8_t { kRunning, kAtBarrier, kDone };
 
 // For __builtin_setjmp. swapcontext would make a system call at each of many millions of switches.
 struct Context {
   void* words[5];
+};
+
+struct Copy {
+  std::byte* to;
+  const std::byte* from;  // null for zeros
+  int bytes;
 };
 
 struct Fiber {
@@ -30,7 +35,7 @@ struct Fiber {
   Context context{};
   State state = State::kDone;
   void (*operation)() = nullptr;
-  const std::function<bool()>* awaited = nullptr;
+  std::vector<Copy> copies;
 };
 
 // The driver runs one grid at a time.
@@ -45,12 +50,9 @@ const void* argument = nullptr;
 
 [[gnu::noinline, gnu::no_sanitize_address]] void jumpTo(Context& to) { __builtin_longjmp(to.words, 1); }
 
-[[gnu::noinline, gnu::no_sanitize_address]] void saveAndJump(Context& from, Context& to) {
+[[gnu::noinline, gnu::no_sanitize_address]] void switchTo(Context& from, Context& to) {
   if (__builtin_setjmp(from.words) == 0) jumpTo(to);
 }
-
-// A caller that saw the body would assume that it leaves most registers and variables alone.
-void (*const volatile switchTo)(Context&, Context&) = saveAndJump;
 
 void pause(State state) {
   fibers[thread].state = state;
@@ -61,6 +63,7 @@ void runFiber() {
   for (;;) {
     pause(State::kDone);
     kernel(argument);
+    enforce(fibers[thread].copies.empty(), "a thread waits for its copies before it ends");
   }
 }
 
@@ -74,32 +77,29 @@ void runFiber() {
   if (__builtin_setjmp(scheduler.words) == 0) setcontext(&context);
 }
 
-// Returns whether the warp got any further.
-bool runWarp(int warp) {
+// Returns the state that all of the warp's lanes have come to.
+State runWarp(int warp) {
   const int first = warp * kWarpThreads;
-  const Fiber& leader = fibers[first];
-  for (bool moved = false;; moved = true) {
-    thread = first;
-    if (leader.state == State::kDone || (leader.state == State::kWaiting && !(*leader.awaited)()))
-      return moved;
-    if (leader.operation != nullptr) leader.operation();
-    for (; thread < first + kWarpThreads; ++thread) {
+  for (;;) {
+    for (thread = first; thread < first + kWarpThreads; ++thread) {
       switchTo(scheduler, fibers[thread].context);
-      enforce(fibers[thread].state == leader.state && fibers[thread].operation == leader.operation,
-              "a warp's lanes come to the same instruction");
+      enforce(
+          fibers[thread].state == fibers[first].state && fibers[thread].operation == fibers[first].operation,
+          "a warp's lanes come to the same instruction");
     }
+    if (fibers[first].state != State::kRunning) return fibers[first].state;
+    fibers[first].operation();
   }
 }
 
 void runBlock() {
   const int warps = threads / kWarpThreads;
-  for (int i = 0; i < threads; ++i) fibers[i].state = State::kRunning;
-  for (bool moved = true; std::exchange(moved, false);) {
-    for (int i = 0; i < warps; ++i) moved |= runWarp(block % 2 == 0 ? i : warps - 1 - i);
+  for (int waiting = warps; waiting > 0;) {
+    waiting = 0;
+    for (int i = 0; i < warps; ++i)
+      waiting += runWarp(block % 2 == 0 ? i : warps - 1 - i) == State::kAtBarrier ? 1 : 0;
+    enforce(waiting == 0 || waiting == warps, "all of a block's warps come to a barrier");
   }
-  for (thread = 0; thread < threads; ++thread)
-    enforce(fibers[thread].state == State::kDone, "every wait ends");
-  endBlock();
 }
 
 }  // namespace
@@ -129,12 +129,14 @@ void joinWarp(void (*operation)()) {
   fibers[thread].operation = nullptr;
 }
 
-void waitUntil(const std::function<bool()>& holds) {
-  fibers[thread].awaited = &holds;
-  pause(State::kWaiting);
+// The bytes arrive as late as they may, and until then the place holds NaN.
+void copyLater(std::byte* to, const std::byte* from, int bytes, bool wanted) {
+  enforce((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % bytes == 0,
+          "a copy is aligned to its size");
+  enforce(to >= shared.data() && to + bytes <= shared.data() + shared.size(), "a copy goes to shared memory");
+  std::memset(to, 0xff, bytes);
+  fibers[thread].copies.push_back({to, wanted ? from : nullptr, bytes});
 }
-
-std::span<std::byte> blockMemory() { return shared; }
 
 }  // namespace emulator
 
@@ -142,5 +144,13 @@ int blockIndex() { return emulator::block; }
 int threadIndex() { return emulator::thread; }
 int threadCount() { return emulator::threads; }
 std::byte* sharedMemory() { return emulator::shared.data(); }
+void barrier() { emulator::pause(emulator::State::kAtBarrier); }
+
+void waitForCopies() {
+  std::vector<emulator::Copy>& copies = emulator::fibers[emulator::thread].copies;
+  for (const auto& [to, from, bytes] : copies)
+    from == nullptr ? std::memset(to, 0, bytes) : std::memcpy(to, from, bytes);
+  copies.clear();
+}
 
 }  // namespace pagewise::cuda

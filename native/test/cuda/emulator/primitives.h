@@ -8,7 +8,6 @@
 
 #define PAGEWISE_DEVICE inline
 #define PAGEWISE_DEVICE_UNROLL
-#define PAGEWISE_DEVICE_ROLLED
 
 namespace pagewise::cuda {
 
@@ -16,22 +15,19 @@ int blockIndex();
 int threadIndex();
 int threadCount();
 std::byte* sharedMemory();
-inline uint32_t sharedAddress(const std::byte* pointer) { return pointer - sharedMemory(); }
 void barrier();
 void waitForCopies();
 float shuffleXor(float value, int lanes);
-uint32_t subtractAndScaleHalves(uint32_t a, uint32_t b, uint32_t c);
-uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selector);
+float fromHalf(uint16_t half);
 float powerOfTwo(float x);
 inline float fromBits(uint32_t bits) { return cpu::floatOf(bits); }
 
 namespace emulator {
 
 void copyLater(std::byte* to, const std::byte* from, int bytes, bool wanted);
-void loadMatrices(uint32_t* words, const std::byte* row, bool transposed);
-void multiplyMatrices(float* sums, const uint32_t* a, uint32_t b0, uint32_t b1, bool bf16);
+void loadMatrices(uint32_t (&words)[4], const std::byte* row, bool transposed);
+void multiplyMatrices(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1, bool bf16);
 uint32_t narrow(float value, bool bf16);
-float widen(uint16_t bits, bool bf16);
 
 }  // namespace emulator
 
@@ -41,12 +37,12 @@ void copyLater(std::byte* to, const std::byte* from, bool wanted) {
 }
 
 template <bool kTransposed>
-void loadMatrices(uint32_t* words, const std::byte* row) {
+void loadMatrices(uint32_t (&words)[4], const std::byte* row) {
   emulator::loadMatrices(words, row, kTransposed);
 }
 
 template <bool kBf16>
-void multiplyMatrices(float* sums, const uint32_t* a, uint32_t b0, uint32_t b1) {
+void multiplyMatrices(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   emulator::multiplyMatrices(sums, a, b0, b1, kBf16);
 }
 

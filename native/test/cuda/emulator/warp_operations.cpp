@@ -4,7 +4,7 @@
 
 #include "cuda/work.h"
 #include "test/cuda/emulator/emulator.h"
-#include "test/cuda/emulator/hopper_primitives.h"
+#include "test/cuda/emulator/primitives.h"
 
 namespace pagewise::cuda {
 namespace emulator {
@@ -25,7 +25,8 @@ int lane() { return threadIndex() % kWarpThreads; }
 
 template <bool kBf16>
 float elementOf(const uint32_t* words, int index) {
-  return widen(static_cast<uint16_t>(words[index / 2] >> index % 2 * 16), kBf16);
+  const auto half = static_cast<uint16_t>(words[index / 2] >> index % 2 * 16);
+  return kBf16 ? cpu::floatOf(uint32_t{half} << 16) : fromHalf(half);
 }
 
 void shuffle() {
@@ -70,17 +71,17 @@ void multiply() {
 
 }  // namespace
 
-void loadMatrices(uint32_t* words, const std::byte* row, bool transposed) {
+void loadMatrices(uint32_t (&words)[4], const std::byte* row, bool transposed) {
   enforce(reinterpret_cast<uintptr_t>(row) % 16 == 0, "a matrix's rows are aligned to 16 bytes");
   std::memcpy(given[lane()].row, row, 16);
   joinWarp(transposed ? distribute<true> : distribute<false>);
-  std::memcpy(words, results[lane()].words, 4 * sizeof *words);
+  std::memcpy(words, results[lane()].words, sizeof words);
 }
 
-void multiplyMatrices(float* sums, const uint32_t* a, uint32_t b0, uint32_t b1, bool bf16) {
+void multiplyMatrices(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1, bool bf16) {
   given[lane()] = {{sums[0], sums[1], sums[2], sums[3]}, {a[0], a[1], a[2], a[3], b0, b1}, {}, 0};
   joinWarp(bf16 ? multiply<true> : multiply<false>);
-  std::memcpy(sums, results[lane()].floats, sizeof(Operands::floats));
+  std::memcpy(sums, results[lane()].floats, sizeof sums);
 }
 
 uint32_t narrow(float value, bool bf16) {
@@ -88,13 +89,6 @@ uint32_t narrow(float value, bool bf16) {
   if (std::isnan(value)) return 0x7fff;
   if (bf16) return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   return std::abs(value) >= 65520 ? (bits >> 16 & 0x8000) | 0x7c00 : cpu::floatToHalf(value);
-}
-
-float widen(uint16_t bits, bool bf16) {
-  const uint32_t word = bits;
-  if (bf16) return cpu::floatOf(word << 16);
-  if ((word & 0x7c00) != 0x7c00) return cpu::halfToFloat(bits);
-  return cpu::floatOf((word & 0x8000) << 16 | 0x7f800000 | (word & 0x3ff) << 13);
 }
 
 }  // namespace emulator
@@ -106,34 +100,10 @@ float shuffleXor(float value, int lanes) {
   return emulator::results[emulator::lane()].floats[0];
 }
 
-int sameInWarp(int value) {
-  emulator::given[emulator::lane()].partner = value;
-  emulator::joinWarp([] {
-    for (const emulator::Operands& lane : emulator::given)
-      emulator::enforce(lane.partner == emulator::given[0].partner, "a warp's lanes have the same value");
-  });
-  return value;
-}
-
-// The manual does not say which lane it is.
-bool isElected() {
-  syncWarp();
-  return emulator::lane() == 5;
-}
-
-uint32_t subtractAndScaleHalves(uint32_t a, uint32_t b, uint32_t c) {
-  const auto half = [&](int index) {
-    const auto at = [&](uint32_t pair) { return emulator::elementOf<false>(&pair, index); };
-    return at(packPair<false>(at(a) - at(b), at(a) - at(b))) * at(c);
-  };
-  return packPair<false>(half(0), half(1));
-}
-
-uint32_t permuteBytes(uint32_t low, uint32_t high, uint32_t selector) {
-  const uint64_t bytes = uint64_t{high} << 32 | low;
-  uint32_t result = 0;
-  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
-  return result;
+float fromHalf(uint16_t half) {
+  const uint32_t bits = half;
+  if ((bits & 0x7c00) != 0x7c00) return cpu::halfToFloat(half);
+  return cpu::floatOf((bits & 0x8000) << 16 | 0x7f800000 | (bits & 0x3ff) << 13);
 }
 
 float powerOfTwo(float x) { return x < -126 ? 0 : std::exp2(x); }
