@@ -1,4 +1,4 @@
-// Limits on a request, well above what agents send. Each is checked before any work that grows with it.
+// Limits on a request, well above what agents send. Each is checked as soon as it can be.
 
 export const MAX_MESSAGES = 20_000;
 /** In all messages together. */

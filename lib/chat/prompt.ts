@@ -12,8 +12,8 @@ import { fragmentsOf, Markers, type Section } from './markers.js';
 import { type Overlap, RecentPrompts } from './recent-prompts.js';
 import type { RunStep } from './render-pool.js';
 import type { RendererSettings } from './renderer.js';
-import type { PromptRequest } from './request.js';
-import { callsOf, type MessageEnd } from './template.js';
+import { callsOf, type PromptRequest } from './request.js';
+import type { MessageEnd } from './template.js';
 import { canonicalReply, keyOf, TokenCache } from './token-cache.js';
 import type { Tool } from './types.js';
 

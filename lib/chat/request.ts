@@ -78,10 +78,10 @@ function toMessage(at: string, value: unknown): Message {
   return { role, ...common, reasoning: text('reasoning'), toolCalls };
 }
 
+export const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
+
 function checkCalls(messages: readonly Message[]): void {
-  const calls = messages.flatMap((message) =>
-    message.role === 'assistant' ? (message.toolCalls ?? []) : [],
-  );
+  const calls = messages.flatMap(callsOf);
   if (calls.length > MAX_CALLS)
     throw new RangeError(`messages must have at most ${MAX_CALLS} tool calls, got ${calls.length}`);
   if (calls.reduce((sum, call) => sum + measureJson(call.arguments).values, 0) > MAX_VALUES)

@@ -7,7 +7,7 @@ import { parseTemplate } from './jinja.js';
 import { MAX_MARKERS, MAX_PROMPT_CHARACTERS, parseJson } from './limits.js';
 import { fragmentsOf, type Markers, type Section } from './markers.js';
 import { renderInPieces, SAMPLE, type TemplateMessage } from './pieces.js';
-import type { PromptRequest } from './request.js';
+import { callsOf, type PromptRequest } from './request.js';
 import { SENTINEL, SENTINELS, sentinel, type Twins } from './sentinels.js';
 import type { AssistantMessage, Message, ToolCall } from './types.js';
 
@@ -36,7 +36,6 @@ export interface Rendered {
 }
 
 const isSystem = ({ role }: Message) => role === 'system' || role === 'developer';
-export const callsOf = (message: Message) => (message.role === 'assistant' ? (message.toolCalls ?? []) : []);
 const joined = (a: string, b: string) => (a && b ? `${a}\n\n${b}` : a + b);
 
 /** Adds the sentinel before any trailing whitespace, so that a template trims what it would have trimmed. */

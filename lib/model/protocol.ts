@@ -101,7 +101,7 @@ export interface Loaded {
   info: ModelInfo;
   stats: ModelStats;
   vocabulary: Vocabulary | undefined;
-  /** Set if the store knows the model by a name, and not by its weights' hash. */
+  /** Set if there is a store. */
   binding: Binding | undefined;
 }
 
