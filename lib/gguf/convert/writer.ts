@@ -1,6 +1,5 @@
 // Writes GGUF version 3: a header, the metadata, a table of tensors, and then each tensor's bytes, aligned.
-import { createWriteStream } from 'node:fs';
-import { pipeline } from 'node:stream/promises';
+import { writeFile } from 'node:fs/promises';
 
 /** One of ggml's types. A row is whole blocks. */
 export interface TensorType {
@@ -99,22 +98,19 @@ export async function writeGguf(
   signal?: AbortSignal,
 ): Promise<void> {
   const start = header(metadata, tensors);
-  await pipeline(
-    async function* () {
-      yield* [start, padding(start.length)];
-      for (const tensor of tensors) {
-        let length = 0;
-        for await (const piece of tensor.data()) {
-          length += piece.length;
-          yield piece;
-        }
-        if (length !== sizeOf(tensor)) {
-          throw new RangeError(`${tensor.name} must have ${sizeOf(tensor)} bytes, got ${length}`);
-        }
-        yield padding(length);
+  async function* pieces() {
+    yield* [start, padding(start.length)];
+    for (const tensor of tensors) {
+      let length = 0;
+      for await (const piece of tensor.data()) {
+        length += piece.length;
+        yield piece;
       }
-    },
-    createWriteStream(path, { flush: true }),
-    { signal },
-  );
+      if (length !== sizeOf(tensor)) {
+        throw new RangeError(`${tensor.name} must have ${sizeOf(tensor)} bytes, got ${length}`);
+      }
+      yield padding(length);
+    }
+  }
+  await writeFile(path, pieces(), { flush: true, signal });
 }

@@ -1,8 +1,7 @@
 // Downloads from Hugging Face, or from whatever HF_ENDPOINT names.
 import { createHash } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import {
   downloadFile,
   getHFHubCachePath,
@@ -70,16 +69,19 @@ async function save(
   // `downloadInfo` comes from the listing, which saves the library one request for each file.
   const url = `${hub.hubUrl}/${repo}/resolve/main/${path.split('/').map(encodeURIComponent).join('/')}`;
   const blob = (await downloadFile({ ...hub, repo, path, downloadInfo: { url, size, etag: oid } })) as Blob;
-  const output = createWriteStream(join(folder, basename(path)), { flush: true, highWaterMark: 2 ** 22 });
   const hash = createHash('sha256');
-  await pipeline(async function* () {
+  let received = 0;
+  async function* chunks() {
     for await (const chunk of blob.stream()) {
       hash.update(chunk);
       count(chunk.length);
+      received += chunk.length;
       yield chunk;
     }
-  }, output);
-  if (output.bytesWritten !== size) throw new Error(`got ${output.bytesWritten} of its ${size} bytes`);
+  }
+  // Not a stream, which can fail before it has opened its file, and then create it while the folder is being removed.
+  await writeFile(join(folder, basename(path)), chunks(), { flush: true });
+  if (received !== size) throw new Error(`got ${received} of its ${size} bytes`);
   if (lfs && hash.digest('hex') !== lfs.oid) throw new Error('its SHA-256 is not the one that the hub lists');
 }
 
