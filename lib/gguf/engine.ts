@@ -1,4 +1,6 @@
 // The GGUF engine: llama.cpp runs the model's graph, and pagewise the attention.
+import { toMachine } from '../machine.js';
+import { memoryBytes } from '../model/cache-size.js';
 import type { LoadEngine } from '../model/engine.js';
 import { entryOf } from '../model/entry.js';
 import { Contention, usageSoFar } from './contention.js';
@@ -26,6 +28,8 @@ export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
     Math.min(chunkTokens + maxSequences, 2 ** 30),
     maxSequences,
     threads,
+    toMachine(settings.cache).isa,
+    memoryBytes(),
   );
   try {
     const engineInfo = native.describeEngine(engine);
@@ -40,6 +44,7 @@ export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
       stepTokens: engineInfo.stepTokens,
       maxSequences: engineInfo.maxSequences,
       unpackedBecause: engineInfo.unpackedBecause,
+      inexactBecause: engineInfo.inexactBecause,
       tokenizer:
         vocabulary === undefined
           ? undefined

@@ -18,6 +18,7 @@ export interface EngineInfo {
   skipsLayersAlone: boolean;
   llamaVersion: string;
   unpackedBecause?: string;
+  inexactBecause?: string;
 }
 
 /** A step and its rows, which llama.cpp computes together. */
@@ -39,7 +40,8 @@ interface NativeTokenizerInfo {
 interface LlamaBinding {
   /** Must be called before any of the others. */
   loadLlama(folder: string, files: string[]): void;
-  openEngine(path: string, stepTokens: number, maxSequences: number, threads: number): EngineHandle;
+  /** `isa` is empty for the default. */
+  openEngine(path: string, stepTokens: number, maxSequences: number, threads: number, isa: string, memoryBytes: number): EngineHandle;
   closeEngine(engine: EngineHandle): void;
   describeEngine(engine: EngineHandle): EngineInfo;
   /** Writes the logits of the rows that want them one after another, and commits nothing. */

@@ -53,6 +53,8 @@ export interface Engine {
   readonly maxSequences: number;
   /** Why each pass must have a single row, if it must. */
   readonly unpackedBecause: string | undefined;
+  /** Why the logits' bits may depend on more than the tokens, if they may. */
+  readonly inexactBecause: string | undefined;
   /** Whether `run` yields to the event loop while it works. If not, the scheduler yields between passes. */
   readonly yields?: boolean;
   /** The tokenizer in the model's file. The option `tokenizer` replaces it. */

@@ -39,6 +39,8 @@ export interface ModelInfo {
   readonly layers: readonly LayerExplanation[];
   /** Why sequences run one after another instead of packed together, if they do. */
   readonly unpackedBecause: string | undefined;
+  /** Why reuse, batching or threads may change the logits. Undefined when their bits depend only on the tokens. */
+  readonly inexactBecause: string | undefined;
   /** What the model's files recommend. `generate` does not apply it by itself. */
   readonly sampling: Readonly<RecommendedSampling>;
 }

@@ -86,7 +86,7 @@ export function runWorker(loadEngine: LoadEngine): void {
   const caller: Remote<CallerCalls> = connectToParent({
     async load(settings) {
       const { engine, limits, binding } = await load(loadEngine, caller, settings);
-      const { cache, vocabSize, contextLength, unpackedBecause } = engine;
+      const { cache, vocabSize, contextLength, unpackedBecause, inexactBecause } = engine;
       const source = settings.tokenizer
         ? { entry: entryOf('tokenizer-files-worker', import.meta.url), data: settings.tokenizer }
         : engine.tokenizer;
@@ -104,6 +104,7 @@ export function runWorker(loadEngine: LoadEngine): void {
         maxSequences: limits.maxSequences,
         layers: cache.explain(),
         unpackedBecause,
+        inexactBecause,
         sampling,
       };
       return { info, stats, vocabulary, binding };

@@ -63,6 +63,7 @@ runWorker(async ({ path, threads }, makeCache, watch) => {
     stepTokens: contextLength,
     maxSequences: contextLength,
     unpackedBecause,
+    inexactBecause: 'ONNX Runtime multiplies the weights, in an order that may depend on the pass',
     yields: true,
     run: (rows, abandoned) => forward.run(rows, abandoned),
     close: () => session.release(),

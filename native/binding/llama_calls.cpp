@@ -50,7 +50,8 @@ void loadLlama(Call call) { llama::loadLibraries(toText(call[0]), toList(call[1]
 
 Napi::Value openEngine(Call call) {
   const llama::Context::Limits limits{toInt(call[1]), toInt(call[2]), toInt(call[3])};
-  return EngineHandle::wrap(call.Env(), std::make_unique<llama::Engine>(toText(call[0]), limits));
+  const llama::Engine::Machine machine{toText(call[4]), toSize(call[5])};
+  return EngineHandle::wrap(call.Env(), std::make_unique<llama::Engine>(toText(call[0]), limits, machine));
 }
 
 void closeEngine(Call call) { EngineHandle::unwrap(call[0]).reset(); }
@@ -99,6 +100,7 @@ Napi::Object describeEngine(Call call) {
   result["skipsLayersAlone"] = engine.skipsLayersAlone();
   result["llamaVersion"] = llama::kVersion;
   if (!engine.unpackedBecause().empty()) result["unpackedBecause"] = engine.unpackedBecause();
+  if (!engine.inexactBecause().empty()) result["inexactBecause"] = engine.inexactBecause();
   return result;
 }
 

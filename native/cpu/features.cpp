@@ -53,6 +53,7 @@ Features detect() {
   cpu.avx512 = cpu.avx2 && hasBits(savedState(), 5, 6, 7) && hasBits(extended.ebx, 16, 17, 30, 31);
   cpu.avx512vnni = cpu.avx512 && hasBits(extended.ecx, 11);
   cpu.avx512bf16 = cpu.avx512 && hasBits(later, 5);
+  cpu.amx = cpu.avx512 && hasBits(savedState(), 17, 18) && hasBits(extended.edx, 24, 25);
   return cpu;
 }
 

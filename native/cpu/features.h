@@ -10,6 +10,7 @@ struct Features {
   bool avx512 = false;  // F, BW, DQ and VL
   bool avx512vnni = false;
   bool avx512bf16 = false;
+  bool amx = false;  // for 8-bit integers
   bool dotprod = false;
 };
 

@@ -29,8 +29,9 @@ namespace {
       base.valuesInKeys[type] = extension.valuesInKeys[type];
     }
   }
-  // llama.cpp's own products use an extension, so the base's may be slower than they are.
-  base.matrices = extension.matrices;
+  for (int type = 0; type < kWeightTypeCount; ++type) {
+    if (extension.weights[type].multiply != nullptr) base.weights[type] = extension.weights[type];
+  }
   return base;
 }
 

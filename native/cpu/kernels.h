@@ -142,7 +142,7 @@ struct Target {
   Widener wideners[kKvTypeCount];
   SoftmaxKernel softmax;
   SparseKernel sparse;
-  const MatrixKernel* matrices;  // null where llama.cpp multiplies all weights itself
+  WeightKernel weights[kWeightTypeCount];  // by GGUF's number; empty for the types that llama.cpp multiplies
   // Multiplies each `size` values by the orthogonal Hadamard matrix, which is its own inverse. `size` is a
   // power of two from 8 that divides `dim`. Every instruction set gives the same bits.
   void (*rotate)(float* values, int dim, int size);

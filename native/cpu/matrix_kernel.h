@@ -1,5 +1,5 @@
-// What an instruction set provides for a model's quantised weight matrices. Only plain data crosses this
-// boundary: see kv_type.h.
+// What an instruction set provides for a model's weight matrices. Only plain data crosses this boundary: see
+// kv_type.h.
 #pragma once
 
 #include <cstddef>
@@ -7,40 +7,46 @@
 
 namespace pagewise::cpu {
 
-// ggml's types, as llama.cpp holds them in memory on x86-64. In those of 4 bits, the blocks of 8 rows are
-// interleaved.
-enum class MatrixType : uint8_t { kQ4_0, kQ4_K, kQ8_0 };
-constexpr int kMatrixTypeCount = 3;
+// Types of weights have the numbers that GGUF gives them, which are below this.
+constexpr int kWeightTypeCount = 64;
 
-constexpr int kStripRows = 8;
-constexpr int kInputBlockColumns = 32;
-// What a strip takes for that many columns.
-static constexpr size_t stripBlockBytes(MatrixType type) { return type == MatrixType::kQ8_0 ? 272 : 144; }
-// A strip is unpacked once for this many tokens.
+// A packed matrix is cut into bands of this many rows, and its products into slices of this many columns.
+constexpr int kBandRows = 32;
+constexpr int kSliceColumns = 32;
+// A band is unpacked once for this many tokens.
 constexpr int kMatrixTileTokens = 96;
+// Tiles that are multiples of this mostly fill their register tiles.
+constexpr int kTileTokensStep = 24;
 
-// Some columns of a token's input, rounded to 8 bits.
-struct InputBlock {
-  int8_t codes[kInputBlockColumns];
-  float scale;
-  float codeSum;
+// How a file holds a type: each row is a run of blocks. A block consists of 32-bit words, apart from one run
+// of narrower fields, such as its scales in f16.
+struct WeightFormat {
+  int type;
+  int blockColumns;  // a multiple of kSliceColumns
+  int blockBytes;
+  int fieldsAt = 0;
+  int fields = 0;
+  int fieldBytes = 2;
 };
 
-// Some strips of a matrix against a tile of tokens.
+// Some bands of a packed matrix against some tokens. weight_packing.h gives the layout.
 struct MatrixTile {
   const std::byte* weights;
-  int strips;
+  int rows;
   int blocks;  // in a row
   int tokens;
-  const InputBlock* inputs;  // [blocks][tokens]
-  float* outputs;            // [tokens][outputStride]
-  size_t outputStride;
+  const std::byte* inputs;  // [slices][tokens], each of `inputBytes`
+  float* const* outputs;    // by token
+  int firstRow;             // of the outputs
 };
 
-struct MatrixKernel {
-  // Writes every `stride`th element of `to`.
-  void (*round)(const float* values, int blocks, InputBlock* to, size_t stride);
-  void (*multiply[kMatrixTypeCount])(const MatrixTile& tile);
+struct WeightKernel {
+  WeightFormat format;
+  size_t inputBytes;  // for one slice of one token
+  // Rounds a token's slices for `multiply`, and writes them `stride` bytes apart. Types that have the same
+  // function can share its results.
+  void (*round)(const float* values, int slices, std::byte* to, size_t stride);
+  void (*multiply)(const MatrixTile& tile);
 };
 
 }  // namespace pagewise::cpu

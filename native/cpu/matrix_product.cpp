@@ -2,62 +2,121 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace pagewise::cpu {
 namespace {
 
-// Their rounded blocks fill whole cache lines.
-constexpr int kTokensPerRounding = 8;
-static_assert(kMatrixTileTokens % kTokensPerRounding == 0);
+constexpr int kSlicesPerRounding = 32;
 constexpr int kTasksPerThread = 4;
-constexpr int kMostStripsPerTask = 32;
-
-int partsOf(int count, int size) { return (count + size - 1) / size; }
+// A task's first bytes have not been prefetched, so few tokens, which wait for memory, take long tasks.
+constexpr int kMostBandsTimesTokens = 256;
 
 }  // namespace
 
-void MatrixProduct::run(const MatrixKernel& kernel, const Matrix& matrix, const Tokens& tokens,
-                        Executor& executor, int threads) {
-  const int blocks = matrix.columns / kInputBlockColumns;
-  const int strips = matrix.rows / kStripRows;
-  const int tiles = partsOf(tokens.count, kMatrixTileTokens);
-  InputBlock* const rounded = rounded_.reserve(size_t{1} * tokens.count * blocks);
-  // The first token of a tile, and how many it has.
-  const auto tileOf = [&](size_t tile) {
-    const size_t first = tile * kMatrixTileTokens;
-    return std::pair(first, std::min<int>(kMatrixTileTokens, tokens.count - static_cast<int>(first)));
-  };
+void MatrixStack::pack(size_t band, std::byte* to) const {
+  WeightRows rows = first;
+  rows.data += band / bands() * stride;
+  packBand(kernel->format, rows, static_cast<int>(band % bands()), to);
+}
 
-  const auto round = [&](size_t task) {
-    const size_t begin = task * kTokensPerRounding;
-    const auto [first, count] = tileOf(begin / kMatrixTileTokens);
-    for (size_t token = begin; token < std::min(begin + kTokensPerRounding, first + count); ++token) {
-      kernel.round(tokens.inputs + token * matrix.columns, blocks, rounded + first * blocks + token - first,
-                   count);
+// A counting sort by matrix.
+void MatrixProduct::arrange(std::span<const Token> tokens, int matrices) {
+  places_.assign(matrices, 0);
+  for (const Token& token : tokens) ++places_[token.matrix];
+  tiles_.clear();
+  for (int matrix = 0, first = 0; matrix < matrices; ++matrix) {
+    int left = std::exchange(places_[matrix], first);
+    for (int tiles = partsOf(left, kMatrixTileTokens); tiles > 0; --tiles) {
+      // Of about one size, since a last tile of a few tokens would unpack all weights for little.
+      const int count = std::min(left, partsOf(left, tiles * kTileTokensStep) * kTileTokensStep);
+      tiles_.push_back({matrix, first, count});
+      first += count;
+      left -= count;
     }
-  };
+  }
+  inputs_.resize(tokens.size());
+  outputs_.resize(tokens.size());
+  for (const Token& token : tokens) {
+    const int place = places_[token.matrix]++;
+    inputs_[place] = token.input;
+    outputs_[place] = token.output;
+  }
+}
 
-  // In pairs, which fill a cache line of the outputs. The tiles of one range of strips are neighbouring
-  // tasks, so that its weights come from memory once.
-  const int stripsEach =
-      std::min(kMostStripsPerTask, 2 * partsOf(strips, 2 * partsOf(kTasksPerThread * threads, tiles)));
-  const auto multiply = [&](size_t task) {
-    const auto [first, count] = tileOf(task % tiles);
-    const size_t strip = task / tiles * stripsEach;
-    kernel.multiply[static_cast<int>(matrix.type)]({
-        .weights = matrix.data + strip * blocks * stripBlockBytes(matrix.type),
-        .strips = std::min(stripsEach, strips - static_cast<int>(strip)),
-        .blocks = blocks,
-        .tokens = count,
-        .inputs = rounded + first * blocks,
-        .outputs = tokens.outputs + first * matrix.rows + strip * kStripRows,
-        .outputStride = static_cast<size_t>(matrix.rows),
+std::byte* MatrixProduct::roundedOf(const MatrixStack& matrices, const Tile& tile) const {
+  return rounded_.data() +
+         matrices.kernel->inputBytes * tile.first * partsOf(matrices.first.columns, kSliceColumns);
+}
+
+void MatrixProduct::round(const MatrixStack& matrices, const Tile& tile, int firstSlice, int endSlice) const {
+  const WeightKernel& kernel = *matrices.kernel;
+  const int columns = matrices.first.columns;
+  const int wholeEnd = std::min(endSlice, columns / kSliceColumns);
+  const size_t stride = kernel.inputBytes * tile.tokens;
+  for (int token = 0; token < tile.tokens; ++token) {
+    const float* input = inputs_[tile.first + token];
+    std::byte* to = roundedOf(matrices, tile) + token * kernel.inputBytes;
+    kernel.round(input + firstSlice * kSliceColumns, wholeEnd - firstSlice, to + firstSlice * stride, stride);
+    if (wholeEnd == endSlice) continue;
+    std::array<float, kSliceColumns> padded{};
+    std::copy(input + wholeEnd * kSliceColumns, input + columns, padded.begin());
+    kernel.round(padded.data(), 1, to + wholeEnd * stride, stride);
+  }
+}
+
+void MatrixProduct::multiply(const MatrixStack& matrices, const Tile& tile, int firstBand, int endBand) const {
+  const auto onBands = [&](const std::byte* weights, int first, int end) {
+    matrices.kernel->multiply({
+        .weights = weights,
+        .rows = std::min(end * kBandRows, matrices.first.rows) - first * kBandRows,
+        .blocks = partsOf(matrices.first.columns, matrices.kernel->format.blockColumns),
+        .tokens = tile.tokens,
+        .inputs = roundedOf(matrices, tile),
+        .outputs = &outputs_[tile.first],
+        .firstRow = first * kBandRows,
     });
   };
+  const size_t bandsBefore = size_t{1} * tile.matrix * matrices.bands();
+  if (matrices.packed != nullptr)
+    return onBands(matrices.packed + (bandsBefore + firstBand) * matrices.bandBytes(), firstBand, endBand);
+  AlignedBuffer<std::byte> packed;
+  for (int band = firstBand; band < endBand; ++band) {
+    matrices.pack(bandsBefore + band, packed.reserve(matrices.bandBytes()));
+    onBands(packed.data(), band, band + 1);
+  }
+}
 
-  const std::array stages{Stage::of(partsOf(tokens.count, kTokensPerRounding), round),
-                          Stage::of(size_t{1} * tiles * partsOf(strips, stripsEach), multiply, 1)};
+void MatrixProduct::run(const MatrixStack& matrices, std::span<const Token> tokens, bool hasSameInputs,
+                        Executor& executor, int threads) {
+  if (tokens.empty()) return;
+  const WeightKernel& kernel = *matrices.kernel;
+  const bool isRounded = std::exchange(roundedBy_, nullptr) == kernel.round && hasSameInputs;
+  arrange(tokens, matrices.count);
+  const int tiles = static_cast<int>(tiles_.size());
+
+  const int slices = partsOf(matrices.first.columns, kSliceColumns);
+  const int roundingsEach = isRounded ? 0 : partsOf(slices, kSlicesPerRounding);
+  rounded_.reserve(tokens.size() * slices * kernel.inputBytes);
+  const auto rounding = [&](size_t task) {
+    const int first = static_cast<int>(task % roundingsEach) * kSlicesPerRounding;
+    round(matrices, tiles_[task / roundingsEach], first, std::min(first + kSlicesPerRounding, slices));
+  };
+
+  // The tiles of one range of bands are neighbouring tasks, so that its weights come from memory once.
+  const int bands = matrices.bands();
+  const int mostBands = kMostBandsTimesTokens / partsOf(static_cast<int>(tokens.size()), tiles);
+  const int ranges =
+      std::min(bands, std::max(partsOf(kTasksPerThread * threads, tiles), partsOf(bands, mostBands)));
+  const auto product = [&](size_t task) {
+    const auto bandAt = [&](size_t range) { return static_cast<int>(range * bands / ranges); };
+    multiply(matrices, tiles_[task % tiles], bandAt(task / tiles), bandAt(task / tiles + 1));
+  };
+
+  const std::array stages{Stage::of(size_t{1} * tiles * roundingsEach, rounding),
+                          Stage::of(size_t{1} * tiles * ranges, product, 1)};
   executor.run(stages, threads);
+  roundedBy_ = kernel.round;
 }
 
 }  // namespace pagewise::cpu

@@ -50,16 +50,10 @@ enum ggml_op : int {
   GGML_OP_CUSTOM = 96,
 };
 
-enum ggml_type : int {
-  GGML_TYPE_F32 = 0,
-  GGML_TYPE_F16 = 1,
-  GGML_TYPE_Q4_0 = 2,
-  GGML_TYPE_Q8_0 = 8,
-  GGML_TYPE_Q4_K = 12
-};
+enum ggml_type : int { GGML_TYPE_F32 = 0, GGML_TYPE_F16 = 1 };
 enum ggml_log_level : int { GGML_LOG_LEVEL_ERROR = 4 };
-enum ggml_backend_buffer_usage : int { GGML_BACKEND_BUFFER_USAGE_ANY = 0 };
-enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0 };
+enum ggml_backend_buffer_usage : int { GGML_BACKEND_BUFFER_USAGE_ANY = 0, GGML_BACKEND_BUFFER_USAGE_WEIGHTS = 1 };
+enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0, GGML_BACKEND_DEVICE_TYPE_ACCEL = 3 };
 enum llama_flash_attn_type : int { LLAMA_FLASH_ATTN_TYPE_ENABLED = 1 };
 enum llama_token_attr : int { LLAMA_TOKEN_ATTR_UNKNOWN = 1, LLAMA_TOKEN_ATTR_CONTROL = 8 };
 enum llama_vocab_type : int { LLAMA_VOCAB_TYPE_NONE = 0 };
@@ -192,6 +186,7 @@ struct llama_context_params {
   F(ggml_backend_dev_by_type, ggml_backend_device*(enum ggml_backend_dev_type)) \
   F(ggml_backend_load_all_from_path, void(const char*)) \
   F(ggml_backend_reg_get_proc_address, void*(ggml_backend_reg*, const char*)) \
+  F(ggml_backend_unload, void(ggml_backend_reg*)) \
   F(ggml_is_contiguous, bool(const ggml_tensor*)) \
   F(ggml_nbytes, size_t(const ggml_tensor*)) \
   F(ggml_op_desc, const char*(const ggml_tensor*)) \
@@ -219,6 +214,7 @@ struct llama_context_params {
   F(llama_model_meta_val_str, int32_t(const llama_model*, const char*, char*, size_t)) \
   F(llama_model_n_ctx_train, int32_t(const llama_model*)) \
   F(llama_model_n_swa, int32_t(const llama_model*)) \
+  F(llama_model_size, uint64_t(const llama_model*)) \
   F(llama_set_n_threads, void(llama_context*, int32_t, int32_t)) \
   F(llama_token_to_piece, int32_t(const llama_vocab*, int32_t, char*, int32_t, int32_t, bool)) \
   F(llama_tokenize, int32_t(const llama_vocab*, const char*, int32_t, int32_t*, int32_t, bool, bool)) \

@@ -12,7 +12,7 @@ namespace {
 // llama.cpp rounds queries to f16 and sums values in it, which costs about 1e-3, and more at large scores.
 constexpr double kAttentionTolerance = 3e-2;
 constexpr double kLogitsTolerance = 1e-4;
-// In a mixture of experts, an expert's rounding depends on how many tokens chose it. So even in a correct
+// In llama.cpp's products, an expert's rounding depends on how many tokens chose it. So even in a correct
 // graph, one row changes another's logits slightly.
 constexpr double kExpertsTolerance = 0.1;
 constexpr int kTextTokens = 16;
@@ -54,9 +54,10 @@ void expectClose(std::span<const float> actual, const Floats& expected, double t
 }
 
 struct Recorder final : Observer {
-  explicit Recorder(Trial& trial) : trial(trial) {}
+  Recorder(Runner& runner, Trial& trial) : runner(runner), trial(trial) {}
 
   bool visit(Node& node) override {
+    runner.hook.matrices().visit(node);
     trial.hasExperts |= node.op == GGML_OP_MUL_MAT_ID;
     return Hook::isAttention(node);
   }
@@ -64,6 +65,7 @@ struct Recorder final : Observer {
     trial.attention.emplace_back(outputOf(node).begin(), outputOf(node).end());
   }
 
+  Runner& runner;
   Trial& trial;
 };
 
@@ -119,8 +121,9 @@ std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> tex
   return trials;
 }
 
-void record(Context& context, Trial& trial) {
-  Recorder recorder(trial);
+void record(Runner& runner, Trial& trial) {
+  Context& context = runner.context;
+  Recorder recorder(runner, trial);
   context.decode(trial.rows, recorder);
   for (size_t row = 0; row < trial.rows.size(); ++row) {
     const auto logits = trial.rows[row].wantsLogits ? context.logits(row) : std::span<const float>();
@@ -131,11 +134,11 @@ void record(Context& context, Trial& trial) {
 // Comparing with llama.cpp cannot show a fault of its own, such as PLaMo 2's graph swapping the axes of
 // tokens and sequences. So each of two rows gets other tokens in turn, and the other row's logits must not
 // change.
-bool mixesSequences(Context& context, std::span<const int32_t> text) {
+bool mixesSequences(Runner& runner, std::span<const int32_t> text) {
   const auto run = [&](size_t first, size_t second) {
     Trial trial{{{text.subspan(first, 2), 0, true}, {text.subspan(second, 2), 0, true}}};
-    context.clear();
-    record(context, trial);
+    runner.context.clear();
+    record(runner, trial);
     return trial;
   };
   const Trial before = run(0, 2);
@@ -164,10 +167,10 @@ std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& l
   std::array<int32_t, kTextTokens> text{};
   for (size_t i = 0; i < text.size(); ++i)
     text[i] = static_cast<int32_t>((997 + 389 * i) % runner.context.vocabSize());
-  const bool mixes = runner.context.limits().sequences > 1 && mixesSequences(runner.context, text);
+  const bool mixes = runner.context.limits().sequences > 1 && mixesSequences(runner, text);
   std::vector<Trial> trials = planTrials(runner, text);
   runner.context.clear();
-  for (Trial& trial : trials) record(runner.context, trial);
+  for (Trial& trial : trials) record(runner, trial);
 
   const double bytes = 2 * Model(layers, cpu::defaultIsa()).bytesFor(kTextTokens, kTextTokens);
   const auto cache = std::make_shared<Cache>(CacheOptions{layers, static_cast<size_t>(bytes)});

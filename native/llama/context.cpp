@@ -68,10 +68,6 @@ bool Context::onNode(Node* node, bool isAsking, void* self) {
   return answer && !context.failure_;
 }
 
-void Context::abort(std::exception_ptr failure) {
-  if (!failure_) failure_ = std::move(failure);
-}
-
 void Context::decode(std::span<const Row> rows, Observer& observer, int firstSequence) {
   std::vector<int32_t> sequences(rows.size());
   std::iota(sequences.begin(), sequences.end(), firstSequence);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/borrowed_threads.h"
 #include "llama/nodes.h"
 
 namespace pagewise::llama {
@@ -54,8 +55,18 @@ class Context {
   // The logits of a row of the last pass. The row must have asked for them.
   std::span<const float> logits(size_t row) const;
 
-  // Ends the running pass after the present node, and makes `decode` throw. Only for the thread in `decode`.
-  void abort(std::exception_ptr failure);
+  // For a replaced node, which all of ggml's threads enter. The first, which is the one in `decode`, runs
+  // `body`, and the others help with what it gives to `executor`. If it throws, the pass ends after this node,
+  // and `decode` throws.
+  template <class Body>
+  void share(int thread, int threads, const Body& body) {
+    try {
+      threads_.enter(thread, threads, body);
+    } catch (...) {
+      if (!failure_) failure_ = std::current_exception();
+    }
+  }
+  cpu::Executor& executor() { return threads_; }
 
   // Empties llama.cpp's cache, after which a sequence may start at any position.
   void clear();
@@ -65,6 +76,7 @@ class Context {
  private:
   static bool onNode(Node* node, bool isAsking, void* self);
 
+  cpu::BorrowedThreads threads_;
   Limits limits_;
   int vocabSize_;
   Owned<llama_context> context_;

@@ -1,5 +1,6 @@
 #include "llama/engine.h"
 
+#include "cpu/features.h"
 #include "llama/check.h"
 #include "llama/masks.h"
 
@@ -17,11 +18,23 @@ constexpr int kMostThreads = sizeof(ggml_threadpool_params::cpumask);
 // of 50 would keep every core busy for over 100 ms after the last token.
 constexpr uint32_t kPollLevel = 2;
 
-Owned<llama_model> loadModel(const std::string& path) {
+// Why llama.cpp keeps the products with weights, or nothing if it does not.
+std::string keepsProductsBecause(const std::string& isaName) {
+  const cpu::Isa& isa = cpu::findIsa(isaName);
+  constexpr const char* kKeeps = "llama.cpp multiplies the weights, in an order that depends on the pass, since ";
+  if (isa.target.weights[GGML_TYPE_F32].multiply == nullptr)
+    return concat(kKeeps, "pagewise has no such kernels for isa '", isa.name, "'");
+  if (isaName.empty() && cpu::features().amx)
+    return concat(kKeeps, "this CPU has AMX; the option isa: '", isa.name, "' chooses pagewise's kernels");
+  return "";
+}
+
+Owned<llama_model> loadModel(const std::string& path, bool mayRepack) {
   llama_model_params params = api().llama_model_default_params();
   ggml_backend_device* noGpus = nullptr;
   params.devices = &noGpus;
   params.n_gpu_layers = 0;
+  params.use_extra_bufts = mayRepack;
   Owned<llama_model> model(api().llama_model_load_from_file(path.c_str(), params), api().llama_model_free);
   const std::string errors = takeErrors();
   if (model == nullptr && errors.find("failed to read") != std::string::npos)
@@ -34,14 +47,17 @@ Owned<llama_model> loadModel(const std::string& path) {
 
 }  // namespace
 
-Engine::Engine(const std::string& path, Context::Limits limits) : model_(loadModel(path)) {
+Engine::Engine(const std::string& path, Context::Limits limits, const Machine& machine) : inexactBecause_(keepsProductsBecause(machine.isa)), model_(loadModel(path, !inexactBecause_.empty())) {
+  if (inexactBecause_.empty()) {
+    weights_ = std::make_unique<PackedWeights>(cpu::findIsa(machine.isa), api().llama_model_size(model_.get()), machine.memoryBytes);
+  }
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
   ggml_threadpool* pool = poolOf(limits.threads);
 
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
   // attention only with one sequence, and must be refused all the same.
-  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads});
+  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads}, weights_.get());
   const size_t layerCount = alone_->layout.layers.size();
   const int most = alone_->layout.states.empty() ? static_cast<int>(api().llama_max_parallel_sequences())
                                                  : kMostRecurrentSequences;
@@ -49,7 +65,7 @@ Engine::Engine(const std::string& path, Context::Limits limits) : model_(loadMod
 
   // readMasks needs a context of at least two sequences.
   limits.sequences = std::clamp(limits.sequences, 2, most);
-  packed_ = std::make_unique<Runner>(model_.get(), pool, limits);
+  packed_ = std::make_unique<Runner>(model_.get(), pool, limits, weights_.get());
   if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
   readMasks(packed_->context, api().llama_model_n_swa(model_.get()), packed_->layout);
 
@@ -62,6 +78,7 @@ Engine::Engine(const std::string& path, Context::Limits limits) : model_(loadMod
     if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
     throw;
   }
+  if (inexactBecause_.empty()) inexactBecause_ = packed_->hook.matrices().inexactBecause();
 }
 
 ggml_threadpool* Engine::poolOf(int threads) {
@@ -87,9 +104,6 @@ int Engine::contextLength() const {
 
 std::span<float> Engine::run(Step& step, std::span<const Row> rows, std::span<float> logits) {
   Runner& runner = alone_ && rows.size() == 1 ? *alone_ : *packed_;
-  // Not before now, since the check at load needs the same rounding as llama.cpp's own graph has.
-  if (const cpu::MatrixKernel* kernel = step.model().isa().target.matrices)
-    runner.hook.matrices().use(*kernel);
   runner.hook.begin(step, rows);
   runner.context.decode(rows, runner.hook);
   for (size_t row = 0; row < rows.size(); ++row) {

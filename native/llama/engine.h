@@ -11,9 +11,14 @@ namespace pagewise::llama {
 // An engine belongs to one thread. Call loadLibraries first.
 class Engine {
  public:
+  struct Machine {
+    std::string isa;  // of the products, or empty for the default
+    size_t memoryBytes;
+  };
+
   // The limits may be lowered. Throws UNSUPPORTED, with the layer and the reason, unless the model runs
   // exactly.
-  Engine(const std::string& path, Context::Limits limits);
+  Engine(const std::string& path, Context::Limits limits, const Machine& machine);
 
   std::shared_ptr<const llama_model> model() const { return model_; }
   const std::vector<LayerRequest>& layers() const { return packed_->layout.layers; }
@@ -22,6 +27,8 @@ class Engine {
   int contextLength() const;
   // Empty if sequences may share a pass.
   const std::string& unpackedBecause() const { return unpackedBecause_; }
+  // Empty if the logits' bits depend only on the tokens.
+  const std::string& inexactBecause() const { return inexactBecause_; }
   // Whether a row that runs alone skips some layers for the tokens that want no logits.
   bool skipsLayersAlone() const { return alone_ != nullptr; }
 
@@ -35,7 +42,9 @@ class Engine {
  private:
   ggml_threadpool* poolOf(int threads);
 
+  std::string inexactBecause_;
   std::shared_ptr<llama_model> model_;
+  std::unique_ptr<PackedWeights> weights_;  // null where llama.cpp keeps the products
   // By size, since a pool's threads all spin, also those that a pass does not use. ggml pauses a pool that a
   // context has left, and may do so late, so none is freed before the contexts.
   std::map<int, Owned<ggml_threadpool>> pools_;

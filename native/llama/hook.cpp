@@ -12,7 +12,7 @@ Tensor newRows(const Node& rows) {
 
 }  // namespace
 
-Hook::Hook(Context& context, const Layout& layout) : context_(context), states_(layout.states) {
+Hook::Hook(Context& context, const Layout& layout, PackedWeights* weights) : context_(context), states_(layout.states), matrices_(context, weights) {
   for (const AttentionSite& site : layout.sites) {
     const LayerRequest& layer = layout.layers[site.layer];
     sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey,
@@ -73,11 +73,7 @@ void Hook::rewrite(Node& node, Site& site) {
 void Hook::attend(Node* node, int thread, int threads, void* data) {
   const Site& site = *static_cast<Site*>(data);
   Hook& hook = *site.hook;
-  try {
-    hook.threads_.enter(thread, threads, [&] { hook.attendOn(*node, site, threads); });
-  } catch (...) {
-    hook.context_.abort(std::current_exception());
-  }
+  hook.context_.share(thread, threads, [&] { hook.attendOn(*node, site, threads); });
 }
 
 // On ggml's first thread, which is the one that called `decode` and owns the cache.
@@ -85,7 +81,7 @@ void Hook::attendOn(const Node& node, const Site& site, int threads) {
   KvInput input;
   if (site.stores) input.k = newRows(*node.src[kK]);
   if (site.stores && !site.valueInKey) input.v = newRows(*node.src[kV]);
-  const Workers workers{&threads_, threads};
+  const Workers workers{&context_.executor(), threads};
   const Node& q = *node.src[kQ];
   const bool hasAllQueries = q.ne[1] * q.ne[3] == tokens_;
   if (site.onlyForLogits && hasAllQueries && std::ssize(outputTokens_) < tokens_)

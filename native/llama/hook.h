@@ -1,7 +1,6 @@
 // Runs llama.cpp's graph with a step of pagewise's cache in place of its attention and its memory.
 #pragma once
 
-#include "cpu/borrowed_threads.h"
 #include "llama/kv_writes.h"
 #include "llama/matrix_hook.h"
 #include "llama/state_hook.h"
@@ -12,7 +11,7 @@ namespace pagewise::llama {
 // nothing that belongs to one pass. A context that has been hooked can no longer run its own graphs.
 class Hook final : public Observer {
  public:
-  Hook(Context& context, const Layout& layout);
+  Hook(Context& context, const Layout& layout, PackedWeights* weights);
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
 
@@ -41,8 +40,7 @@ class Hook final : public Observer {
   Context& context_;
   std::vector<Site> sites_;
   StateHook states_;
-  cpu::BorrowedThreads threads_;
-  MatrixHook matrices_{context_, threads_};
+  MatrixHook matrices_;
 
   // Of the present pass.
   Step* step_ = nullptr;

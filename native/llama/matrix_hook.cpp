@@ -1,55 +1,80 @@
 #include "llama/matrix_hook.h"
 
-#include <optional>
-#include <string_view>
+#include <algorithm>
+#include <utility>
 
 namespace pagewise::llama {
 namespace {
 
-// The kernel's type for these weights, if it can read them where they are.
-std::optional<cpu::MatrixType> matrixTypeOf(const Node& weights) {
-  if (weights.view_src != nullptr || weights.ne[1] % cpu::kStripRows != 0 ||
-      weights.ne[2] * weights.ne[3] != 1)
-    return std::nullopt;
-  const std::string_view buffer = api().ggml_backend_buffer_name(weights.buffer);
-  // llama.cpp interleaves a matrix as it loads it into this kind of buffer.
-  const bool isInterleaved = buffer == "CPU_REPACK";
-  if (weights.type == GGML_TYPE_Q4_0 && isInterleaved) return cpu::MatrixType::kQ4_0;
-  if (weights.type == GGML_TYPE_Q4_K && isInterleaved) return cpu::MatrixType::kQ4_K;
-  if (weights.type == GGML_TYPE_Q8_0 && (buffer == "CPU" || buffer == "CPU_Mapped"))
-    return cpu::MatrixType::kQ8_0;
-  return std::nullopt;
+template <class Element>
+Element* rowOf(const Node& node, int64_t i1, int64_t i2, int64_t i3 = 0) {
+  return reinterpret_cast<Element*>(static_cast<std::byte*>(node.data) + i1 * node.nb[1] + i2 * node.nb[2] +
+                                    i3 * node.nb[3]);
 }
 
 }  // namespace
 
 void MatrixHook::visit(Node& node) {
-  if (kernel_ == nullptr || node.op != GGML_OP_MUL_MAT || !computes(node)) return;
-  const Node& inputs = *node.src[1];
-  if (matrixTypeOf(*node.src[0]) && inputs.type == GGML_TYPE_F32 && api().ggml_is_contiguous(&inputs))
-    replace(node, multiply, this);
+  // The next graph has other values in the same nodes.
+  lastInputs_ = {};
+  const bool isProduct = node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID;
+  if (weights_ == nullptr || !isProduct || !computes(node)) return;
+  Node& weights = *node.src[0];
+  const bool isEven = weights.ne[2] == 1 || weights.ne[3] == 1 || weights.nb[3] == weights.ne[2] * weights.nb[2];
+  if (weights_->kernelFor(weights.type) == nullptr) {
+    // ggml's tiled kernel passes over a tensor that has this set. What remains is one dot product for each row
+    // and token, whatever the pass. Only ggml's repacked buffers, which are off, read the pointer.
+    weights.extra = &weights;
+  } else if (node.src[1]->type == GGML_TYPE_F32 && isEven) {
+    const auto enter = [](Node* product, int thread, int threads, void* self) {
+      MatrixHook& hook = *static_cast<MatrixHook*>(self);
+      hook.context_.share(thread, threads, [&] { hook.multiply(*product, threads); });
+    };
+    replace(node, enter, this);
+  } else {
+    inexactBecause_ = concat("llama.cpp multiplies by ", weights.name, ", in an order that depends on the pass");
+  }
 }
 
-void MatrixHook::multiply(Node* node, int thread, int threads, void* self) {
-  MatrixHook& hook = *static_cast<MatrixHook*>(self);
-  const auto body = [&] {
-    const Node& weights = *node->src[0];
-    const cpu::Matrix matrix{
-        .type = matrixTypeOf(weights).value(),
-        .data = static_cast<const std::byte*>(weights.data),
-        .rows = static_cast<int>(weights.ne[1]),
-        .columns = static_cast<int>(weights.ne[0]),
-    };
-    const cpu::MatrixProduct::Tokens tokens{static_cast<int>(elementsOf(*node) / matrix.rows),
-                                            static_cast<const float*>(node->src[1]->data),
-                                            static_cast<float*>(node->data)};
-    hook.product_.run(*hook.kernel_, matrix, tokens, hook.threads_, threads);
-  };
-  try {
-    hook.threads_.enter(thread, threads, body);
-  } catch (...) {
-    hook.context_.abort(std::current_exception());
+// ggml repeats the matrices along the third and fourth axes of the inputs.
+void MatrixHook::listTokens(const Node& node) {
+  const Node& weights = *node.src[0];
+  const Node& inputs = *node.src[1];
+  for (int64_t i3 = 0; i3 < inputs.ne[3]; ++i3) {
+    for (int64_t i2 = 0; i2 < inputs.ne[2]; ++i2) {
+      const auto matrix = static_cast<int>(i3 / (inputs.ne[3] / weights.ne[3]) * weights.ne[2] +
+                                           i2 / (inputs.ne[2] / weights.ne[2]));
+      for (int64_t i1 = 0; i1 < inputs.ne[1]; ++i1)
+        tokens_.push_back({matrix, rowOf<float>(inputs, i1, i2, i3), rowOf<float>(node, i1, i2, i3)});
+    }
   }
+}
+
+// A token has one input for all its experts, or one for each. An expert of -1 gives zeros.
+void MatrixHook::listTokensOfExperts(const Node& node) {
+  const Node& inputs = *node.src[1];
+  const Node& experts = *node.src[2];
+  for (int64_t token = 0; token < experts.ne[1]; ++token) {
+    for (int64_t slot = 0; slot < experts.ne[0]; ++slot) {
+      const int32_t expert = rowOf<int32_t>(experts, token, 0)[slot * experts.nb[0] / sizeof(int32_t)];
+      auto* output = rowOf<float>(node, slot, token);
+      if (expert < -1 || expert >= node.src[0]->ne[2]) refuse("a token has chosen expert ", expert, ", which it lacks");
+      if (expert == -1) {
+        std::fill_n(output, node.ne[0], 0.0F);
+      } else {
+        tokens_.push_back({expert, rowOf<float>(inputs, slot % inputs.ne[1], token), output});
+      }
+    }
+  }
+}
+
+void MatrixHook::multiply(const Node& node, int threads) {
+  const Node& weights = *node.src[0];
+  const Inputs inputs{node.src[1], node.src[2], {weights.ne[2], weights.ne[3]}};
+  tokens_.clear();
+  inputs.experts == nullptr ? listTokens(node) : listTokensOfExperts(node);
+  product_.run(weights_->stackOf(weights, inputs.experts != nullptr, context_.executor(), threads), tokens_,
+               std::exchange(lastInputs_, inputs) == inputs, context_.executor(), threads);
 }
 
 }  // namespace pagewise::llama

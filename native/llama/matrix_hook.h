@@ -1,30 +1,43 @@
-// Runs a graph's products with quantised weights on pagewise's kernel, where it has one.
+// Runs a graph's matrix products on pagewise's kernels.
 #pragma once
 
-#include "cpu/borrowed_threads.h"
-#include "cpu/matrix_product.h"
 #include "llama/context.h"
+#include "llama/packed_weights.h"
 
 namespace pagewise::llama {
 
 class MatrixHook {
  public:
-  MatrixHook(Context& context, cpu::BorrowedThreads& threads) : context_(context), threads_(threads) {}
+  // Without `weights`, every product is left to llama.cpp.
+  MatrixHook(Context& context, PackedWeights* weights) : context_(context), weights_(weights) {}
   MatrixHook(const MatrixHook&) = delete;
   MatrixHook& operator=(const MatrixHook&) = delete;
 
-  // Until this is given a kernel, every product is left to llama.cpp. There is no way back, since llama.cpp
-  // may use a rewritten graph again.
-  void use(const cpu::MatrixKernel& kernel) { kernel_ = &kernel; }
   void visit(Node& node);
+  // Names a product that was seen, and whose rounding may depend on the pass. Empty if there was none.
+  const std::string& inexactBecause() const { return inexactBecause_; }
 
  private:
-  static void multiply(Node* node, int thread, int threads, void* self);
+  // What decides a product's tokens.
+  struct Inputs {
+    const Node* values = nullptr;
+    const Node* experts = nullptr;
+    int64_t matrices[2] = {};
+
+    bool operator==(const Inputs&) const = default;
+  };
+
+  void multiply(const Node& node, int threads);
+  void listTokens(const Node& node);
+  void listTokensOfExperts(const Node& node);
 
   Context& context_;
-  cpu::BorrowedThreads& threads_;
-  const cpu::MatrixKernel* kernel_ = nullptr;
+  PackedWeights* weights_;
+  std::string inexactBecause_;
+
   cpu::MatrixProduct product_;
+  std::vector<cpu::MatrixProduct::Token> tokens_;
+  Inputs lastInputs_;
 };
 
 }  // namespace pagewise::llama

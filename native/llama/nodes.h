@@ -32,6 +32,12 @@ inline bool isInMemory(const Node& node) {
   return buffer != nullptr && api().ggml_backend_buffer_get_usage(buffer) == GGML_BACKEND_BUFFER_USAGE_ANY;
 }
 
+// Whether it lies in the model's weights, which never change.
+inline bool isWeights(const Node& node) {
+  ggml_backend_buffer* buffer = rootOf(node).buffer;
+  return buffer != nullptr && api().ggml_backend_buffer_get_usage(buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+}
+
 inline void skip(Node& node) { node.flags &= ~GGML_TENSOR_FLAG_COMPUTE; }
 
 // Every one of ggml's threads will call `function` in place of the node's operator.

@@ -6,8 +6,8 @@
 namespace pagewise::llama {
 
 struct Runner {
-  Runner(llama_model* model, ggml_threadpool* pool, Context::Limits limits)
-      : context(model, pool, limits), layout(readLayout(context)), hook(context, layout) {}
+  Runner(llama_model* model, ggml_threadpool* pool, Context::Limits limits, PackedWeights* weights)
+      : context(model, pool, limits), layout(readLayout(context)), hook(context, layout, weights) {}
 
   Context context;
   Layout layout;

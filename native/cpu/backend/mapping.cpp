@@ -83,6 +83,18 @@ void Mapping::hold(size_t /*offset*/, size_t /*bytes*/) {}
 
 #endif
 
+void dropFilePages(const std::byte* begin, const std::byte* end) noexcept {
+  const auto pastPage = [](const std::byte* at) { return reinterpret_cast<uintptr_t>(at) % systemPageBytes(); };
+  const size_t skipped = (systemPageBytes() - pastPage(begin)) % systemPageBytes();
+  const ptrdiff_t bytes = end - begin - static_cast<ptrdiff_t>(skipped + pastPage(end));
+  if (bytes <= 0) return;
+#ifdef _WIN32
+  VirtualUnlock(const_cast<std::byte*>(begin + skipped), bytes);
+#else
+  madvise(const_cast<std::byte*>(begin + skipped), bytes, MADV_DONTNEED);
+#endif
+}
+
 void Mapping::discard(size_t offset, size_t bytes) noexcept {
   const size_t unit = systemPageBytes();
   const size_t begin = (offset + unit - 1) / unit * unit;

@@ -97,6 +97,39 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
+// For products with quantised weights, which only the x86 sets have.
+inline Words shiftRightSigned(Words value, int bits) { return _mm256_srai_epi32(value, bits); }
+inline Words subWords(Words a, Words b) { return _mm256_sub_epi32(a, b); }
+inline Words addShorts(Words a, Words b) { return _mm256_add_epi16(a, b); }
+// With the intrinsic, GCC adds a run of these in a tree, whose branches do not fit in the registers.
+inline Words addShortsInTurn(Words sum, Words more) {
+  asm volatile("vpaddw %1, %0, %0" : "+x"(sum) : "x"(more));
+  return sum;
+}
+inline Words multiplyPairs(Words a, Words b) { return _mm256_madd_epi16(a, b); }
+// Adds each two products of unsigned and signed bytes, and saturates at 16 bits.
+inline Words multiplyBytePairs(Words codes, Words values) { return _mm256_maddubs_epi16(codes, values); }
+// Each byte, which is below 16, picks from the table.
+inline Words lookUp(const uint8_t (&table)[16], Words picks) {
+  return _mm256_shuffle_epi8(
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table))), picks);
+}
+// Rounds 32 values from -127 to 127 to bytes, to nearest even.
+inline void storeRounded(int8_t* to, const Floats (&values)[4]) {
+  const auto two = [&](int i) {
+    return _mm256_packs_epi32(_mm256_cvtps_epi32(values[i]), _mm256_cvtps_epi32(values[i + 1]));
+  };
+  store(to, _mm256_permutevar8x32_epi32(_mm256_packs_epi16(two(0), two(2)),
+                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+// Byte i of each word is `value` if bit first + i of the word is set, and otherwise 0. `first` is a multiple of 4.
+inline Words bitsAsBytes(Words words, int first, int value) {
+  const Words starts = _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0c0c0c0c));
+  const Words spread = _mm256_shuffle_epi8(words, addWords(starts, splatWord(first / 8 * 0x01010101)));
+  const Words bits = splatWord(0x08040201U << first % 8);
+  return bitAnd(_mm256_cmpeq_epi8(bitAnd(spread, bits), bits), splatWord(value * 0x01010101U));
+}
+
 // `picks` numbers the 8 bytes that are kept of every 16.
 inline Words narrowBy(int64_t picks, Words first, Words second) {
   const Words order = _mm256_set1_epi64x(picks);

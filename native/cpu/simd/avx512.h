@@ -99,6 +99,31 @@ inline Words dotPairs(Words sum, Words a, Words b) {
   return sum;
 }
 
+// avx2.h documents these.
+inline Words shiftRightSigned(Words value, int bits) { return _mm512_srai_epi32(value, bits); }
+inline Words subWords(Words a, Words b) { return _mm512_sub_epi32(a, b); }
+inline Words addShorts(Words a, Words b) { return _mm512_add_epi16(a, b); }
+inline Words addShortsInTurn(Words sum, Words more) {
+  asm volatile("vpaddw %1, %0, %0" : "+v"(sum) : "v"(more));
+  return sum;
+}
+inline Words multiplyPairs(Words a, Words b) { return _mm512_madd_epi16(a, b); }
+inline Words multiplyBytePairs(Words codes, Words values) { return _mm512_maddubs_epi16(codes, values); }
+inline Words lookUp(const uint8_t (&table)[16], Words picks) {
+  return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table))),
+                             picks);
+}
+inline void storeRounded(int8_t* to, const Floats (&values)[2]) {
+  const auto bytes = [&](int i) { return _mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(values[i])); };
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm256_setr_m128i(bytes(0), bytes(1)));
+}
+inline Words bitsAsBytes(Words words, int first, int value) {
+  const Words starts = _mm512_broadcast_i32x4(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0c0c0c0c));
+  const Words spread = _mm512_shuffle_epi8(words, addWords(starts, splatWord(first / 8 * 0x01010101)));
+  return _mm512_maskz_mov_epi8(_mm512_test_epi8_mask(spread, splatWord(0x08040201U << first % 8)),
+                               splatWord(value * 0x01010101U));
+}
+
 // `picks` numbers the 16-bit halves through both vectors. The other sets need no such operation.
 #define PAGEWISE_PICKS_HALVES
 inline Words pickHalves(Words first, Words second, Words picks) {

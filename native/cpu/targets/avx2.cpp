@@ -3,13 +3,15 @@
 
 #include "cpu/kernel/base_target.h"
 #include "cpu/kernel/integer_values.h"
-#include "cpu/kernel/matrix_avx2.h"
+#include "cpu/kernel/matrix_codes.h"
+#include "cpu/kernel/matrix_floats.h"
 
 namespace pagewise::cpu::avx2 {
 
 extern constexpr Target kTarget = [] {
   Target target = withIntegerValues<PairDot>(baseTarget());
-  target.matrices = &kMatrixKernel;
+  addFloatWeights(target);
+  addQuantisedWeights(target);
   return target;
 }();
 

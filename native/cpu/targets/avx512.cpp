@@ -4,6 +4,8 @@
 #include "cpu/kernel/base_target.h"
 #include "cpu/kernel/halves_in_keys.h"
 #include "cpu/kernel/integer_values.h"
+#include "cpu/kernel/matrix_codes.h"
+#include "cpu/kernel/matrix_floats.h"
 
 namespace pagewise::cpu::avx512 {
 
@@ -13,6 +15,8 @@ extern constexpr Target kTarget = [] {
       accumulateHalvesInKeys<FloatPanel<KvType::kF16>>;
   target.valuesInKeys[static_cast<int>(KvType::kBf16)].accumulate =
       accumulateHalvesInKeys<FloatPanel<KvType::kBf16>>;
+  addFloatWeights(target);
+  addQuantisedWeights(target);
   return target;
 }();
 

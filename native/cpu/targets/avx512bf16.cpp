@@ -1,9 +1,10 @@
-// bf16 storage on VDPBF16PS, in both products. Queries and weights are rounded to bf16 for it.
+// bf16 keys, values and matrices on VDPBF16PS. What multiplies them is rounded to bf16 for it.
 #define PAGEWISE_TARGET avx512bf16
 #include "cpu/simd/avx512bf16.h"
 
 #include "cpu/kernel/float_keys.h"
 #include "cpu/kernel/halves_in_keys.h"
+#include "cpu/kernel/matrix_floats.h"
 
 namespace pagewise::cpu::avx512bf16 {
 namespace {
@@ -63,12 +64,17 @@ void weighPairs(const Block& block) {
   });
 }
 
+struct PairWeights : Bf16Weights {
+  PAGEWISE_INLINE Floats operand(int i) const { return asFloats(word(i)); }
+};
+
 constexpr Target bf16Target() {
   constexpr int kIndex = static_cast<int>(KvType::kBf16);
   Target target{};
   target.keys[kIndex] = floatKeyKernel<PairPanel>();
   target.values[kIndex] = {instructionOf<Bf16Dot>(), weighPairs, accumulateValues<PairPanel>};
   target.valuesInKeys[kIndex] = {instructionOf<Bf16Dot>(), weighPairs, accumulateHalvesInKeys<PairPanel>};
+  addFloatWeights<PairWeights, Bf16Dot>(target);
   return target;
 }
 

@@ -2,6 +2,7 @@
 #include "cpu/simd/avx512vnni.h"
 
 #include "cpu/kernel/integer_values.h"
+#include "cpu/kernel/matrix_codes.h"
 #include "cpu/kernel/scaled_target.h"
 
 namespace pagewise::cpu::avx512vnni {
@@ -11,6 +12,7 @@ extern constexpr Target kTarget = [] {
   Target target = withIntegerValues<FusedPairDot>(quantKeyTarget<QuadDot<ByteDot>>());
   addScaledTypes<FusedPairDot, Element::kInt16>(target);
   addScaledTypes<QuadDot<ByteDot>, Element::kInt8>(target);
+  addQuantisedWeights<ByteDot>(target);
   return target;
 }();
 

@@ -39,6 +39,7 @@ runWorker(async (_, makeCache) => {
     stepTokens: 2 ** 16,
     maxSequences: 256,
     unpackedBecause: undefined,
+    inexactBecause: undefined,
     tokenizer: { entry: new URL('scripted-tokenizer-worker.ts', import.meta.url), data: script },
     async run(rows) {
       if (script.tokenMs) await setTimeout(script.tokenMs);

@@ -45,6 +45,7 @@ runWorker(async ({ path }, makeCache, watch) => {
     stepTokens: 4096,
     maxSequences: 64,
     unpackedBecause: undefined,
+    inexactBecause: undefined,
     tokenizer: { entry: new URL('tokenizer.ts', import.meta.url), data: undefined },
     async run(rows) {
       rows.forEach(misbehave);
