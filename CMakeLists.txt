@@ -72,12 +72,17 @@ if(CMAKE_JS_INC)
   add_library(pagewise_llama STATIC ${llama_sources})
   target_link_libraries(pagewise_llama PUBLIC pagewise_core ${CMAKE_DL_LIBS})
 
+  file(GLOB sampling_sources CONFIGURE_DEPENDS native/sampling/*.cpp)
+  add_library(pagewise_sampling STATIC ${sampling_sources})
+  target_link_libraries(pagewise_sampling PUBLIC pagewise_core)
+
   add_library(pagewise MODULE ${binding_sources} ${CMAKE_JS_SRC})
   set_target_properties(pagewise PROPERTIES PREFIX "" SUFFIX ".node")
   target_include_directories(pagewise SYSTEM PRIVATE ${CMAKE_JS_INC})
   target_compile_definitions(pagewise PRIVATE NAPI_VERSION=9 NAPI_CPP_EXCEPTIONS
                                               NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
-  target_link_libraries(pagewise PRIVATE pagewise_llama pagewise_core pagewise_driver ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
+  target_link_libraries(pagewise PRIVATE pagewise_llama pagewise_sampling pagewise_core pagewise_driver
+                                         ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
   if(APPLE)
     target_link_options(pagewise PRIVATE -undefined dynamic_lookup)
   elseif(MSVC)

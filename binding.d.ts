@@ -6,6 +6,7 @@ export type CacheHandle = { readonly [kind]: 'cache' };
 export type SequenceHandle = { readonly [kind]: 'sequence' };
 export type StepHandle = { readonly [kind]: 'step' };
 export type TransferHandle = { readonly [kind]: 'transfer' };
+export type ScoresHandle = { readonly [kind]: 'scores' };
 
 export interface NativeIndexer {
   kind: 'dsa' | 'qsa';
@@ -163,6 +164,26 @@ export interface NativeJoinCosts {
   region: number;
 }
 
+export interface NativePenalties {
+  /** A set of tokens, whose logits `repetition` scales: token `t` is bit `t % 32` of word `t >> 5`. */
+  repeated: Int32Array;
+  repetition: number;
+  /** Added after that. Empty, or one for each token. */
+  offsets: Float32Array;
+}
+
+export interface NativeFilters {
+  temperature: number;
+  topK: number;
+  topP: number;
+  logMinP: number;
+}
+
+export interface NativeScored {
+  token: number;
+  logit: number;
+}
+
 export interface Binding {
   setErrorClass(errorClass: new (code: string, message: string) => Error): void;
   capabilities(): { isa: string; isas: string[]; cuda: boolean; threads: number; cores: number };
@@ -253,4 +274,12 @@ export interface Binding {
     isLast: boolean,
   ): boolean;
   closeTransfer(transfer: TransferHandle): void;
+
+  /** native/sampling/scores.h describes the calls that follow. */
+  createScores(): ScoresHandle;
+  assignScores(scores: ScoresHandle, logits: Float32Array, penalties?: NativePenalties): NativeScored;
+  maskScores(scores: ScoresHandle, allowed: Int32Array): NativeScored;
+  likeliestTokens(scores: ScoresHandle, count: number): Int32Array;
+  totalWeight(scores: ScoresHandle): number;
+  drawToken(scores: ScoresHandle, filters: NativeFilters, point: number): number;
 }

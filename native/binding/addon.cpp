@@ -75,6 +75,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   defineCache(exports);
   defineLlama(exports);
   defineRecording(exports);
+  defineSampling(exports);
   defineTransfers(exports);
   return exports;
 }

@@ -49,6 +49,7 @@ void defineAttention(Napi::Object exports);
 void defineCache(Napi::Object exports);
 void defineLlama(Napi::Object exports);
 void defineRecording(Napi::Object exports);
+void defineSampling(Napi::Object exports);
 void defineTransfers(Napi::Object exports);
 
 }  // namespace pagewise::binding
