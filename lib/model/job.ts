@@ -35,9 +35,8 @@ export class Job {
     if (!generation) return [{ kind: 'ended', id, logits: logits.slice() }];
     this.#sampler ??= new Sampler(generation.sampling, prompt);
     const { grammar, stopTokens, logprobs: count } = generation;
-    const scores = count === undefined ? logits : logits.slice();
     if (grammar !== undefined) this.#matcher ??= this.#grammars.match(grammar, stopTokens);
-    const token = this.#sampler.next(scores, this.#matcher);
+    const token = this.#sampler.next(logits, this.#matcher);
     if (stopTokens.includes(token)) return [{ kind: 'ended', id, reason: 'stop' }];
     this.#matcher?.accept(token);
     this.tokens.push(token);
