@@ -1,7 +1,7 @@
 // Compares pagewise/gguf with llama.cpp on every GGUF file in a folder. README.md describes it.
 import { readdirSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { parseArgs } from 'node:util';
+import { isDeepStrictEqual, parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { Child } from './child.js';
 import type { Logits } from './sweep/plan.js';
@@ -29,7 +29,7 @@ const leastTokens = check.integer('--tokens', Number(values.tokens), 1);
 const subject = new Child<Subject>(new URL('sweep/subject.ts', import.meta.url));
 const reference = new Child<Reference>(new URL('sweep/reference.ts', import.meta.url));
 
-type Verdict = 'match' | 'refused' | 'WRONG' | 'FAILED' | 'UNCHECKED';
+type Verdict = 'match' | 'refused' | 'WRONG' | 'INEXACT' | 'FAILED' | 'UNCHECKED';
 
 /** Relative L2 error, or NaN. */
 function errorOf(actual: Float32Array | undefined, expected: Float32Array | undefined): number {
@@ -58,14 +58,23 @@ async function judge(path: string): Promise<[Verdict, string]> {
   const stepwise = worst < TOLERANCE || worst > MOST_TOLERANCE ? theirs : await ask(1);
   if (stepwise instanceof Error) return ['UNCHECKED', stepwise.message];
   const spread = worstError(stepwise, theirs);
+  const hasSameBits = [ours.resumed, ours.cold].every((ends) =>
+    isDeepStrictEqual(
+      ends,
+      ours.packed.map((stops) => stops.slice(-1)),
+    ),
+  );
   const notes = [
+    hasSameBits ? 'same bits' : 'other bits',
     `${worst.toExponential(1)} over ${ours.texts[0]?.tokens.length} tokens`,
     spread > 0 && `llama.cpp's own spread ${spread.toExponential(1)}`,
     ours.reach > 0 && `sees ${ours.reach}`,
     ours.unpackedBecause && `unpacked: ${ours.unpackedBecause}`,
+    ours.inexactBecause && `inexact: ${ours.inexactBecause}`,
   ];
+  const ifClose = hasSameBits || ours.inexactBecause ? 'match' : 'INEXACT';
   return [
-    worst < Math.max(TOLERANCE, TIMES_OWN_SPREAD * spread) ? 'match' : 'WRONG',
+    worst < Math.max(TOLERANCE, TIMES_OWN_SPREAD * spread) ? ifClose : 'WRONG',
     notes.filter(Boolean).join(', '),
   ];
 }

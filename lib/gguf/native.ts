@@ -41,7 +41,14 @@ interface LlamaBinding {
   /** Must be called before any of the others. */
   loadLlama(folder: string, files: string[]): void;
   /** `isa` is empty for the default. */
-  openEngine(path: string, stepTokens: number, maxSequences: number, threads: number, isa: string, memoryBytes: number): EngineHandle;
+  openEngine(
+    path: string,
+    stepTokens: number,
+    maxSequences: number,
+    threads: number,
+    isa: string,
+    memoryBytes: number,
+  ): EngineHandle;
   closeEngine(engine: EngineHandle): void;
   describeEngine(engine: EngineHandle): EngineInfo;
   /** Writes the logits of the rows that want them one after another, and commits nothing. */

@@ -128,6 +128,20 @@ struct SparseKernel {
   void (*sumHeads)(const float* scores, int heads, const float* weights, float* ranks);
 };
 
+// One token of one head of the gated delta rule, whose state S has a row for each value column:
+// S *= decay; S += rate * (value - S key) keyᵀ; output = scale * S query.
+struct DeltaToken {
+  const float* query;
+  const float* key;
+  const float* value;
+  float decay;
+  float rate;
+  float scale;
+  float* output;
+};
+
+constexpr int kDeltaTokens = 8;  // the most in one call
+
 using Encoder = void (*)(const float* values, const RowFormat& format, EncodedRow& row);
 // From finite f16 or bf16 values.
 using Widener = void (*)(const std::byte* from, int dim, float* values);
@@ -143,6 +157,8 @@ struct Target {
   SoftmaxKernel softmax;
   SparseKernel sparse;
   WeightKernel weights[kWeightTypeCount];  // by GGUF's number; empty for the types that llama.cpp multiplies
+  // Where there are kernels for weights. `dim` is a multiple of kMaxLanes, and the two states may be one.
+  void (*deltaRule)(const float* previous, float* next, int dim, const DeltaToken* tokens, int count);
   // Multiplies each `size` values by the orthogonal Hadamard matrix, which is its own inverse. `size` is a
   // power of two from 8 that divides `dim`. Every instruction set gives the same bits.
   void (*rotate)(float* values, int dim, int size);

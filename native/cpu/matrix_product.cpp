@@ -65,7 +65,8 @@ void MatrixProduct::round(const MatrixStack& matrices, const Tile& tile, int fir
   }
 }
 
-void MatrixProduct::multiply(const MatrixStack& matrices, const Tile& tile, int firstBand, int endBand) const {
+void MatrixProduct::multiply(const MatrixStack& matrices, const Tile& tile, int firstBand,
+                             int endBand) const {
   const auto onBands = [&](const std::byte* weights, int first, int end) {
     matrices.kernel->multiply({
         .weights = weights,

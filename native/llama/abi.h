@@ -47,12 +47,17 @@ enum ggml_op : int {
   GGML_OP_SET_ROWS = 42,
   GGML_OP_ROPE = 48,
   GGML_OP_FLASH_ATTN_EXT = 74,
+  GGML_OP_SSM_CONV = 76,
+  GGML_OP_GATED_DELTA_NET = 86,
   GGML_OP_CUSTOM = 96,
 };
 
 enum ggml_type : int { GGML_TYPE_F32 = 0, GGML_TYPE_F16 = 1 };
 enum ggml_log_level : int { GGML_LOG_LEVEL_ERROR = 4 };
-enum ggml_backend_buffer_usage : int { GGML_BACKEND_BUFFER_USAGE_ANY = 0, GGML_BACKEND_BUFFER_USAGE_WEIGHTS = 1 };
+enum ggml_backend_buffer_usage : int {
+  GGML_BACKEND_BUFFER_USAGE_ANY = 0,
+  GGML_BACKEND_BUFFER_USAGE_WEIGHTS = 1
+};
 enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0, GGML_BACKEND_DEVICE_TYPE_ACCEL = 3 };
 enum llama_flash_attn_type : int { LLAMA_FLASH_ATTN_TYPE_ENABLED = 1 };
 enum llama_token_attr : int { LLAMA_TOKEN_ATTR_UNKNOWN = 1, LLAMA_TOKEN_ATTR_CONTROL = 8 };

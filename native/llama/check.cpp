@@ -57,7 +57,7 @@ struct Recorder final : Observer {
   Recorder(Runner& runner, Trial& trial) : runner(runner), trial(trial) {}
 
   bool visit(Node& node) override {
-    runner.hook.matrices().visit(node);
+    runner.hook.replaceArithmetic(node);
     trial.hasExperts |= node.op == GGML_OP_MUL_MAT_ID;
     return Hook::isAttention(node);
   }

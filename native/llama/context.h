@@ -56,8 +56,8 @@ class Context {
   std::span<const float> logits(size_t row) const;
 
   // For a replaced node, which all of ggml's threads enter. The first, which is the one in `decode`, runs
-  // `body`, and the others help with what it gives to `executor`. If it throws, the pass ends after this node,
-  // and `decode` throws.
+  // `body`, and the others help with what it gives to `executor`. If it throws, the pass ends after this
+  // node, and `decode` throws.
   template <class Body>
   void share(int thread, int threads, const Body& body) {
     try {

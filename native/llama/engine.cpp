@@ -21,7 +21,8 @@ constexpr uint32_t kPollLevel = 2;
 // Why llama.cpp keeps the products with weights, or nothing if it does not.
 std::string keepsProductsBecause(const std::string& isaName) {
   const cpu::Isa& isa = cpu::findIsa(isaName);
-  constexpr const char* kKeeps = "llama.cpp multiplies the weights, in an order that depends on the pass, since ";
+  constexpr const char* kKeeps =
+      "llama.cpp multiplies the weights, in an order that depends on the pass, since ";
   if (isa.target.weights[GGML_TYPE_F32].multiply == nullptr)
     return concat(kKeeps, "pagewise has no such kernels for isa '", isa.name, "'");
   if (isaName.empty() && cpu::features().amx)
@@ -47,9 +48,11 @@ Owned<llama_model> loadModel(const std::string& path, bool mayRepack) {
 
 }  // namespace
 
-Engine::Engine(const std::string& path, Context::Limits limits, const Machine& machine) : inexactBecause_(keepsProductsBecause(machine.isa)), model_(loadModel(path, !inexactBecause_.empty())) {
+Engine::Engine(const std::string& path, Context::Limits limits, const Machine& machine)
+    : inexactBecause_(keepsProductsBecause(machine.isa)), model_(loadModel(path, !inexactBecause_.empty())) {
   if (inexactBecause_.empty()) {
-    weights_ = std::make_unique<PackedWeights>(cpu::findIsa(machine.isa), api().llama_model_size(model_.get()), machine.memoryBytes);
+    weights_ = std::make_unique<PackedWeights>(cpu::findIsa(machine.isa),
+                                               api().llama_model_size(model_.get()), machine.memoryBytes);
   }
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
@@ -57,7 +60,8 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
 
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
   // attention only with one sequence, and must be refused all the same.
-  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads}, weights_.get());
+  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads},
+                                    weights_.get());
   const size_t layerCount = alone_->layout.layers.size();
   const int most = alone_->layout.states.empty() ? static_cast<int>(api().llama_max_parallel_sequences())
                                                  : kMostRecurrentSequences;
@@ -78,7 +82,7 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
     if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
     throw;
   }
-  if (inexactBecause_.empty()) inexactBecause_ = packed_->hook.matrices().inexactBecause();
+  if (inexactBecause_.empty()) inexactBecause_ = packed_->hook.inexactBecause();
 }
 
 ggml_threadpool* Engine::poolOf(int threads) {

@@ -1,5 +1,7 @@
 #include "llama/hook.h"
 
+#include "llama/recurrent_operators.h"
+
 namespace pagewise::llama {
 namespace {
 
@@ -12,7 +14,11 @@ Tensor newRows(const Node& rows) {
 
 }  // namespace
 
-Hook::Hook(Context& context, const Layout& layout, PackedWeights* weights) : context_(context), states_(layout.states), matrices_(context, weights) {
+Hook::Hook(Context& context, const Layout& layout, PackedWeights* weights)
+    : context_(context),
+      states_(layout.states),
+      matrices_(context, weights),
+      target_(weights == nullptr ? nullptr : &weights->target()) {
   for (const AttentionSite& site : layout.sites) {
     const LayerRequest& layer = layout.layers[site.layer];
     sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey,
@@ -49,8 +55,14 @@ bool Hook::visit(Node& node) {
   }
   if (computes(node)) writes_.see(node);
   states_.visit(node);
-  matrices_.visit(node);
+  replaceArithmetic(node);
   return false;
+}
+
+void Hook::replaceArithmetic(Node& node) {
+  if (target_ == nullptr) return;
+  matrices_.visit(node);
+  replaceRecurrent(node, *target_);
 }
 
 // The node takes the new rows as its K and V, in place of llama.cpp's cache, which is then never written.

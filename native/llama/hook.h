@@ -18,7 +18,10 @@ class Hook final : public Observer {
   // The rows are the step's. Pass them to the context's `decode` next, with this as the observer.
   void begin(Step& step, std::span<const Row> rows);
   bool visit(Node& node) override;
-  MatrixHook& matrices() { return matrices_; }
+  // Replaces only the operators that use nothing of the cache, and so leaves the context able to run its own
+  // graphs.
+  void replaceArithmetic(Node& node);
+  const std::string& inexactBecause() const { return matrices_.inexactBecause(); }
 
   static bool isAttention(const Node& node);
 
@@ -41,6 +44,7 @@ class Hook final : public Observer {
   std::vector<Site> sites_;
   StateHook states_;
   MatrixHook matrices_;
+  const cpu::Target* target_;  // null where llama.cpp keeps its arithmetic
 
   // Of the present pass.
   Step* step_ = nullptr;

@@ -77,7 +77,8 @@ Api load(const std::string& folder, const std::vector<std::string>& files) {
   ggml_backend_device* cpu = found.ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
   if (cpu == nullptr) fail(ErrorCode::kUnsupported, "llama.cpp has no kernels for this CPU in ", folder);
 #ifdef PAGEWISE_X86
-  // llama.cpp would give long products to a BLAS, as on a Mac, which aborts on a node that pagewise has replaced.
+  // llama.cpp would give long products to a BLAS, as on a Mac, which aborts on a node that pagewise has
+  // replaced.
   while (ggml_backend_device* blas = found.ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL))
     found.ggml_backend_unload(found.ggml_backend_dev_backend_reg(blas));
 #endif

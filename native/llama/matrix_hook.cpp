@@ -4,26 +4,18 @@
 #include <utility>
 
 namespace pagewise::llama {
-namespace {
-
-template <class Element>
-Element* rowOf(const Node& node, int64_t i1, int64_t i2, int64_t i3 = 0) {
-  return reinterpret_cast<Element*>(static_cast<std::byte*>(node.data) + i1 * node.nb[1] + i2 * node.nb[2] +
-                                    i3 * node.nb[3]);
-}
-
-}  // namespace
 
 void MatrixHook::visit(Node& node) {
   // The next graph has other values in the same nodes.
   lastInputs_ = {};
   const bool isProduct = node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID;
-  if (weights_ == nullptr || !isProduct || !computes(node)) return;
+  if (!isProduct || !computes(node)) return;
   Node& weights = *node.src[0];
-  const bool isEven = weights.ne[2] == 1 || weights.ne[3] == 1 || weights.nb[3] == weights.ne[2] * weights.nb[2];
+  const bool isEven =
+      weights.ne[2] == 1 || weights.ne[3] == 1 || weights.nb[3] == weights.ne[2] * weights.nb[2];
   if (weights_->kernelFor(weights.type) == nullptr) {
-    // ggml's tiled kernel passes over a tensor that has this set. What remains is one dot product for each row
-    // and token, whatever the pass. Only ggml's repacked buffers, which are off, read the pointer.
+    // ggml's tiled kernel passes over a tensor that has this set. What remains is one dot product for each
+    // row and token, whatever the pass. Only ggml's repacked buffers, which are off, read the pointer.
     weights.extra = &weights;
   } else if (node.src[1]->type == GGML_TYPE_F32 && isEven) {
     const auto enter = [](Node* product, int thread, int threads, void* self) {
@@ -32,7 +24,8 @@ void MatrixHook::visit(Node& node) {
     };
     replace(node, enter, this);
   } else {
-    inexactBecause_ = concat("llama.cpp multiplies by ", weights.name, ", in an order that depends on the pass");
+    inexactBecause_ =
+        concat("llama.cpp multiplies by ", weights.name, ", in an order that depends on the pass");
   }
 }
 
@@ -58,7 +51,8 @@ void MatrixHook::listTokensOfExperts(const Node& node) {
     for (int64_t slot = 0; slot < experts.ne[0]; ++slot) {
       const int32_t expert = rowOf<int32_t>(experts, token, 0)[slot * experts.nb[0] / sizeof(int32_t)];
       auto* output = rowOf<float>(node, slot, token);
-      if (expert < -1 || expert >= node.src[0]->ne[2]) refuse("a token has chosen expert ", expert, ", which it lacks");
+      if (expert < -1 || expert >= node.src[0]->ne[2])
+        refuse("a token has chosen expert ", expert, ", which it lacks");
       if (expert == -1) {
         std::fill_n(output, node.ne[0], 0.0F);
       } else {

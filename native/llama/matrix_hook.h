@@ -8,7 +8,6 @@ namespace pagewise::llama {
 
 class MatrixHook {
  public:
-  // Without `weights`, every product is left to llama.cpp.
   MatrixHook(Context& context, PackedWeights* weights) : context_(context), weights_(weights) {}
   MatrixHook(const MatrixHook&) = delete;
   MatrixHook& operator=(const MatrixHook&) = delete;

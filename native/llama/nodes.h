@@ -17,6 +17,12 @@ inline const Node& rootOf(const Node& node) { return node.view_src == nullptr ? 
 inline int64_t elementsOf(const Node& node) { return node.ne[0] * node.ne[1] * node.ne[2] * node.ne[3]; }
 inline float floatParam(const Node& node, int index) { return std::bit_cast<float>(node.op_params[index]); }
 
+template <class Element>
+Element* rowOf(const Node& node, int64_t i1, int64_t i2 = 0, int64_t i3 = 0) {
+  return reinterpret_cast<Element*>(static_cast<std::byte*>(node.data) + i1 * node.nb[1] + i2 * node.nb[2] +
+                                    i3 * node.nb[3]);
+}
+
 inline bool isView(const Node& node) { return node.op >= GGML_OP_RESHAPE && node.op <= GGML_OP_TRANSPOSE; }
 
 // Whether ggml does any work for the node.
@@ -35,7 +41,8 @@ inline bool isInMemory(const Node& node) {
 // Whether it lies in the model's weights, which never change.
 inline bool isWeights(const Node& node) {
   ggml_backend_buffer* buffer = rootOf(node).buffer;
-  return buffer != nullptr && api().ggml_backend_buffer_get_usage(buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+  return buffer != nullptr &&
+         api().ggml_backend_buffer_get_usage(buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
 inline void skip(Node& node) { node.flags &= ~GGML_TENSOR_FLAG_COMPUTE; }
@@ -47,11 +54,14 @@ inline void replace(Node& node, ggml_custom_op_t function, void* data) {
   std::memcpy(node.op_params, &params, sizeof params);
 }
 
-inline bool isReplacedBy(const Node& node, ggml_custom_op_t function) {
-  if (node.op != GGML_OP_CUSTOM) return false;
+inline ggml_custom_op_params replacementOf(const Node& node) {
   ggml_custom_op_params params{};
-  std::memcpy(&params, node.op_params, sizeof params);
-  return params.fun == function;
+  if (node.op == GGML_OP_CUSTOM) std::memcpy(&params, node.op_params, sizeof params);
+  return params;
+}
+
+inline bool isReplacedBy(const Node& node, ggml_custom_op_t function) {
+  return replacementOf(node).fun == function;
 }
 
 template <class... Parts>

@@ -38,7 +38,8 @@ cpu::MatrixStack PackedWeights::stackOf(const Node& tensor, bool areExperts, cpu
   const auto [entry, isNew] = packed_.try_emplace(
       {tensor.data, stack.first.rows, stack.first.columns, stack.count, stack.first.stride, stack.stride});
   if (isNew) {
-    const bool isMapped = std::string_view(api().ggml_backend_buffer_name(rootOf(tensor).buffer)) == "CPU_Mapped";
+    const bool isMapped =
+        std::string_view(api().ggml_backend_buffer_name(rootOf(tensor).buffer)) == "CPU_Mapped";
     entry->second = pack(stack, isMapped, executor, threads);
   }
   stack.packed = entry->second;
@@ -55,7 +56,8 @@ const std::byte* PackedWeights::pack(const cpu::MatrixStack& stack, bool isMappe
   std::byte* packed = memory_.data() + used_;
   used_ += bytes;
 
-  const size_t rowBytes = stack.first.columns * size_t{1} * stack.kernel->format.blockBytes / stack.kernel->format.blockColumns;
+  const size_t rowBytes =
+      stack.first.columns * size_t{1} * stack.kernel->format.blockBytes / stack.kernel->format.blockColumns;
   const auto rowAt = [&](size_t band, int row) {
     row = std::min(static_cast<int>(band % stack.bands()) * cpu::kBandRows + row, stack.first.rows - 1);
     return stack.first.data + band / stack.bands() * stack.stride + row * stack.first.stride;

@@ -19,6 +19,7 @@ class PackedWeights {
   // A model that does not fit in `memoryBytes` stays mostly in its file, which the system can page.
   PackedWeights(const cpu::Isa& isa, size_t modelBytes, size_t memoryBytes);
 
+  const cpu::Target& target() const { return isa_.target; }
   // Null if llama.cpp multiplies this type.
   const cpu::WeightKernel* kernelFor(ggml_type type) const;
 

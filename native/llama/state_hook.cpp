@@ -3,6 +3,8 @@
 #include <array>
 #include <numeric>
 
+#include "llama/recurrent_operators.h"
+
 namespace pagewise::llama {
 namespace {
 
@@ -81,7 +83,7 @@ void StateHook::rewrite(Node& node) {
     if (state == nullptr) return;
     if (node.view_offs + api().ggml_nbytes(&node) > state->next.size() * state->rowBytes())
       refuse("a pass writes to ", state->tensor->name, " beyond the rows of its sequences");
-    replace(node, writeNext, state);
+    if (!passToDeltaRule(node, *state)) replace(node, writeNext, state);
   } else if (node.op == GGML_OP_GET_ROWS) {
     State* state = stateOf(*node.src[0]);
     if (state == nullptr || node.nb[1] != state->rowBytes()) return;
@@ -89,6 +91,35 @@ void StateHook::rewrite(Node& node) {
     replace(node, borrows ? borrow : gather, state);
     if (borrows) skip(node);
   }
+}
+
+// If the copy saves just what a delta rule made of the gathered states, the rule reads and writes the pages
+// itself.
+bool StateHook::passToDeltaRule(Node& copy, State& state) {
+  const Node& source = *copy.src[0];
+  if (source.view_src == nullptr || deltaRuleTarget(*source.view_src) == nullptr) return false;
+  Node& rule = *source.view_src;
+  Node* gathered = oldStatesOf(rule).view_src;
+  const auto hasAllRows = [&](const Node& view, size_t offset) {
+    return view.view_offs == offset && api().ggml_is_contiguous(&view) &&
+           api().ggml_nbytes(&view) == state.next.size() * state.rowBytes();
+  };
+  if (gathered == nullptr || replacementOf(*gathered).userdata != &state || state.changedInPlace ||
+      !hasAllRows(oldStatesOf(rule), 0) || !hasAllRows(source, newStatesOffset(rule)) ||
+      !hasAllRows(copy, 0)) {
+    return false;
+  }
+  state.target = deltaRuleTarget(rule);
+  replace(rule, deltaRule, &state);
+  skip(*gathered);
+  skip(copy);
+  return true;
+}
+
+void StateHook::deltaRule(Node* node, int thread, int threads, void* data) {
+  const State& state = *static_cast<State*>(data);
+  const DeltaStates states{state.previous, state.next};
+  runDeltaRule(*node, *state.target, &states, thread, threads);
 }
 
 void StateHook::visit(Node& node) {

@@ -30,7 +30,7 @@ target_link_libraries(pagewise_history PUBLIC pagewise_core)
 target_compile_options(pagewise_history PRIVATE -O0)
 
 file(GLOB test_sources CONFIGURE_DEPENDS attention/*_test.cpp cache/*_test.cpp cpu/*_test.cpp)
-add_executable(pagewise_tests support/cases.cpp support/checks.cpp ${test_sources})
+add_executable(pagewise_tests support/cases.cpp support/checks.cpp support/weight_types.cpp ${test_sources})
 target_link_libraries(pagewise_tests PRIVATE pagewise_doctest pagewise_history pagewise_driver)
 
 add_executable(pagewise_thread_tests EXCLUDE_FROM_ALL cpu/borrowed_threads_test.cpp cpu/thread_pool_test.cpp

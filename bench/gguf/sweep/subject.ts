@@ -48,36 +48,53 @@ function widened(layer: Layer): Layer {
   return { ...layer, [layer.window ? 'window' : 'attentionChunk']: reachOf(layer) + 1 };
 }
 
+/** Opens the model for the time of `use`. */
+async function withEngine<Result>(
+  { path, threads, withFault }: { path: string; threads: number; withFault: boolean },
+  use: (engine: Engine, layers: readonly Layer[]) => Promise<Result>,
+): Promise<Result> {
+  let layers: readonly Layer[] = [];
+  const engine = await loadEngine(
+    { path, cache: {}, threads, chunkTokens: 3 * CHUNK_TOKENS, maxSequences: 3 },
+    ({ layers: found }) => {
+      layers = found;
+      return new KvCache({
+        layers: withFault ? found.map(widened) : found,
+        keyType: 'f32',
+        valueType: 'f32',
+      });
+    },
+    async () => {},
+  );
+  try {
+    return await use(engine, layers);
+  } finally {
+    engine.cache.close();
+    await engine.close();
+  }
+}
+
+/** Each text's last logits, one text at a time. */
+async function runToEnds(engine: Engine, texts: Text[]): Promise<Logits> {
+  const logits: Logits = [];
+  for (const { tokens } of texts) logits.push(...(await run(engine, [{ tokens, stops: [tokens.length] }])));
+  return logits;
+}
+
 const subject = {
   async logits(path: string, leastTokens: number, withFault: boolean) {
-    let layers: readonly Layer[] = [];
-    const settings = { path, cache: {}, threads: 1, chunkTokens: 3 * CHUNK_TOKENS, maxSequences: 3 };
-    const engine = await loadEngine(
-      settings,
-      ({ layers: found }) => {
-        layers = found;
-        return new KvCache({
-          layers: withFault ? found.map(widened) : found,
-          keyType: 'f32',
-          valueType: 'f32',
-        });
-      },
-      async () => {},
-    );
-    try {
+    const first = await withEngine({ path, threads: 1, withFault }, async (engine, layers) => {
+      const { vocabSize, unpackedBecause, inexactBecause } = engine;
       const reach = Math.max(...layers.map(reachOf));
-      const texts = planTexts(Math.max(leastTokens, reach + 100), engine.vocabSize);
+      const texts = planTexts(Math.max(leastTokens, reach + 100), vocabSize);
       const packed = await run(engine, texts);
-      // The last stop again, alone and from the cache.
-      const resumed: Logits = [];
-      for (const { tokens } of texts)
-        resumed.push(...(await run(engine, [{ tokens, stops: [tokens.length] }])));
-      const { vocabSize, unpackedBecause } = engine;
-      return { texts, packed, resumed, reach, vocabSize, unpackedBecause };
-    } finally {
-      engine.cache.close();
-      await engine.close();
-    }
+      const resumed = await runToEnds(engine, texts);
+      return { texts, packed, resumed, reach, vocabSize, unpackedBecause, inexactBecause };
+    });
+    const cold = await withEngine({ path, threads: 2, withFault }, (engine) =>
+      runToEnds(engine, first.texts),
+    );
+    return { ...first, cold };
   },
 };
 

@@ -84,7 +84,9 @@ void Mapping::hold(size_t /*offset*/, size_t /*bytes*/) {}
 #endif
 
 void dropFilePages(const std::byte* begin, const std::byte* end) noexcept {
-  const auto pastPage = [](const std::byte* at) { return reinterpret_cast<uintptr_t>(at) % systemPageBytes(); };
+  const auto pastPage = [](const std::byte* at) {
+    return reinterpret_cast<uintptr_t>(at) % systemPageBytes();
+  };
   const size_t skipped = (systemPageBytes() - pastPage(begin)) % systemPageBytes();
   const ptrdiff_t bytes = end - begin - static_cast<ptrdiff_t>(skipped + pastPage(end));
   if (bytes <= 0) return;

@@ -11,6 +11,15 @@ constexpr int kBandStrips = kBandRows / kLanes;
 constexpr int kTileStrips = 2;
 constexpr int kTileTokens = lesser(8, kAccumulators / kTileStrips);
 
+// A loop's bound, hidden from GCC. It unrolls two turns whatever it is told, which doubles the time to
+// compile.
+PAGEWISE_INLINE int hidden(int bound) {
+  asm("" : "+r"(bound));
+  return bound;
+}
+
+PAGEWISE_INLINE int stripsBound() { return kBandStrips == kTileStrips ? kBandStrips : hidden(kBandStrips); }
+
 // One block of one strip, in the layout of weight_packing.h.
 struct StripBlock {
   const std::byte* words;
@@ -37,18 +46,25 @@ PAGEWISE_INLINE void prefetchPart(const std::byte* block, int part) {
   constexpr size_t kBytes = Type::kFormat.blockBytes * kBandRows;
   constexpr size_t kAhead = kBytes + 1024;
   PAGEWISE_UNROLL
-  for (size_t at = 0; at < kBytes / kParts; at += kLineBytes) prefetch(block + kAhead + part * (kBytes / kParts) + at);
+  for (size_t at = 0; at < kBytes / kParts; at += kLineBytes)
+    prefetch(block + kAhead + part * (kBytes / kParts) + at);
 }
 
 // Adds one block of a band to `sums`, which is [tokens][kBandStrips].
 using AddBlock = void (*)(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens);
 
-inline void multiplyBands(const MatrixTile& tile, const WeightFormat& format, size_t inputBytes, AddBlock add) {
+inline void multiplyBands(const MatrixTile& tile, const WeightFormat& format, size_t inputBytes,
+                          AddBlock add) {
   const size_t inputsStep = format.blockColumns / kSliceColumns * inputBytes * tile.tokens;
   const std::byte* block = tile.weights;
   for (int row = 0; row < tile.rows; row += kBandRows) {
     Floats sums[kMatrixTileTokens * kBandStrips];
     for (int i = 0; i < tile.tokens * kBandStrips; ++i) sums[i] = splat(0);
+    for (int token = 0; token < tile.tokens; ++token) {
+      const float* outputs = tile.outputs[token] + tile.firstRow + row;
+      for (int i = 0; i < kBandRows && row + i < tile.rows; i += kLineBytes / sizeof(float))
+        prefetch(outputs + i);
+    }
     for (int i = 0; i < tile.blocks; ++i, block += format.blockBytes * kBandRows)
       add(sums, block, tile.inputs + i * inputsStep, tile.tokens);
     for (int token = 0; token < tile.tokens; ++token) {

@@ -80,7 +80,8 @@ struct UnpackedSlice {
 
 // The register tile: adds one group of a slice to sums[token * kBandStrips + strip].
 template <class Sums, SliceForm kForm, int kTokens, class Slice>
-PAGEWISE_INLINE void addGroup(Floats* sums, const Slice* strips, const typename Sums::Input* inputs, int group) {
+PAGEWISE_INLINE void addGroup(Floats* sums, const Slice* strips, const typename Sums::Input* inputs,
+                              int group) {
   constexpr int kWords = kSliceWords / kForm.groups;
   Words integers[kTokens][kTileStrips];
   if constexpr (kForm.hasStart) {
@@ -93,7 +94,8 @@ PAGEWISE_INLINE void addGroup(Floats* sums, const Slice* strips, const typename 
   for (int i = 0; i < kWords; ++i) {
     typename Sums::Operand codes[kTileStrips];
     PAGEWISE_UNROLL
-    for (int strip = 0; strip < kTileStrips; ++strip) codes[strip] = strips[strip].operand(group * kWords + i);
+    for (int strip = 0; strip < kTileStrips; ++strip)
+      codes[strip] = strips[strip].operand(group * kWords + i);
     PAGEWISE_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       const auto columns = Sums::columns(inputs[token], group * kWords + i);
@@ -118,7 +120,8 @@ PAGEWISE_INLINE void addGroup(Floats* sums, const Slice* strips, const typename 
     PAGEWISE_UNROLL
     for (int token = 0; token < kTokens; ++token) {
       Floats product = mul(toFloats(Sums::finish(integers[token][strip])), scale);
-      if constexpr (kForm.hasMinima) product = mulAdd(minimum, splat(inputs[token].minusSums[group]), product);
+      if constexpr (kForm.hasMinima)
+        product = mulAdd(minimum, splat(inputs[token].minusSums[group]), product);
       Floats& sum = sums[token * kBandStrips + strip];
       sum = mulAdd(product, splat(inputs[token].scale), sum);
     }
@@ -140,16 +143,18 @@ PAGEWISE_INLINE void overSlices(Visit visit) {
 template <class Sums, class Type, int kTokens>
 void addBlockToFew(Floats* sums, const std::byte* block, const std::byte* inputs, int /*tokens*/) {
   constexpr int kSlices = Type::kFormat.blockColumns / kSliceColumns;
-#pragma GCC unroll 1
-  for (int first = 0; first < kBandStrips; first += kTileStrips) {
-    overSlices<Type, kTokens == 1 ? 4 : 1>([&](int slice) __attribute__((always_inline)) {
+  for (int first = 0; first < stripsBound(); first += kTileStrips) {
+    // One token's time goes on unpacking, unless the vectors are so wide that it waits for memory.
+    overSlices<Type, kTokens == 1 && !kVectorIsLine ? kSlices : 1>([&](int slice) __attribute__((
+                                                                       always_inline)) {
       prefetchPart<Type, kBandStrips / kTileStrips * kSlices>(block, first / kTileStrips * kSlices + slice);
       PackedSlice<Sums, Type> strips[kTileStrips];
       for (int i = 0; i < kTileStrips; ++i) strips[i] = {stripOf<Type>(block, first + i), slice};
       PAGEWISE_UNROLL
       for (int group = 0; group < Type::kCoding.groups; ++group) {
         addGroup<Sums, kFormOf<Type>, kTokens>(
-            sums + first, strips, reinterpret_cast<const typename Sums::Input*>(inputs) + slice * kTokens, group);
+            sums + first, strips, reinterpret_cast<const typename Sums::Input*>(inputs) + slice * kTokens,
+            group);
       }
       // Or GCC loads the inputs once for all strips, and spills them.
       forgetMemory();
@@ -161,11 +166,10 @@ template <class Sums, SliceForm kForm>
 PAGEWISE_NOINLINE void addSliceToMany(Floats* sums, const UnpackedSlice<Sums>* strips,
                                       const typename Sums::Input* inputs, int tokens) {
   overTokens<Sums::kTokens>(tokens, [&](auto count, int first) __attribute__((always_inline)) {
-#pragma GCC unroll 1
-    for (int i = 0; i < kBandStrips / kTileStrips * kForm.groups; ++i) {
+    for (int i = 0; i < stripsBound() / kTileStrips * kForm.groups; ++i) {
       const int strip = i / kForm.groups * kTileStrips;
-      addGroup<Sums, kForm, decltype(count)::value>(
-          sums + first * kBandStrips + strip, strips + strip, inputs + first, i % kForm.groups);
+      addGroup<Sums, kForm, decltype(count)::value>(sums + first * kBandStrips + strip, strips + strip,
+                                                    inputs + first, i % kForm.groups);
       forgetMemory();
     }
   });
@@ -193,7 +197,8 @@ template <class Sums, class Type>
 void multiplyCodes(const MatrixTile& tile) {
   AddBlock add = addBlockToMany<typename Sums::ForManyTokens, Type>;
   if (tile.tokens <= kFewTokens)
-    withCount<kFewTokens>(tile.tokens, [&](auto count) { add = addBlockToFew<Sums, Type, decltype(count)::value>; });
+    withCount<kFewTokens>(tile.tokens,
+                          [&](auto count) { add = addBlockToFew<Sums, Type, decltype(count)::value>; });
   multiplyBands(tile, Type::kFormat, sizeof(typename Sums::Input), add);
 }
 

@@ -34,8 +34,7 @@ void addFloatBlock(Floats* sums, const std::byte* block, const std::byte* inputs
   constexpr int kStepsAtOnce = 4;
   overTokens<kTileTokens>(tokens, [&](auto count, int first) __attribute__((always_inline)) {
     const float* words = reinterpret_cast<const float*>(inputs) + first * kSteps;
-#pragma GCC unroll 1
-    for (int strip = 0; strip < kBandStrips; strip += kTileStrips) {
+    for (int strip = 0; strip < stripsBound(); strip += kTileStrips) {
       Floats tile[decltype(count)::value][kTileStrips] = {};
 #pragma GCC unroll 1
       for (int step = 0; step < kSteps; step += kStepsAtOnce) {

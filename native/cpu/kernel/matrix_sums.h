@@ -61,7 +61,9 @@ struct ByteSums {
     }
   }
   PAGEWISE_INLINE static Words operand(Words codes) { return codes; }
-  PAGEWISE_INLINE static Words columns(const Input& input, int i) { return broadcastWord(input.codes + 4 * i); }
+  PAGEWISE_INLINE static Words columns(const Input& input, int i) {
+    return broadcastWord(input.codes + 4 * i);
+  }
 };
 
 // With VNNI, one instruction adds four products to 32 bits.
@@ -69,7 +71,9 @@ template <class Dot>
 struct QuadSums : ByteSums<QuadSums<Dot>> {
   PAGEWISE_INLINE static uint32_t startOf(int low, int high) { return low + high; }
   PAGEWISE_INLINE static Words first(Words codes, Words columns) { return add(splatWord(0), codes, columns); }
-  PAGEWISE_INLINE static Words add(Words sum, Words codes, Words columns) { return Dot::add(sum, columns, codes); }
+  PAGEWISE_INLINE static Words add(Words sum, Words codes, Words columns) {
+    return Dot::add(sum, columns, codes);
+  }
   PAGEWISE_INLINE static Words finish(Words sum) { return sum; }
 };
 

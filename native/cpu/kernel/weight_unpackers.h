@@ -103,7 +103,8 @@ struct Q2_K : CrumbRuns {
   PAGEWISE_INLINE Floats minimum(int slice, int group) const { return multiple(slice, group, 1); }
 };
 
-// 32 bytes have the third bits. The multiples have their low nibbles in 8 bytes, and 2 more bits in the next 4.
+// 32 bytes have the third bits. The multiples have their low nibbles in 8 bytes, and 2 more bits in the
+// next 4.
 struct Q3_K : CrumbRuns {
   static constexpr WeightFormat kFormat{
       .type = 11, .blockColumns = 256, .blockBytes = 110, .fieldsAt = 108, .fields = 1};
@@ -129,8 +130,9 @@ struct Q4_K : StripBlock {
   }
   // The first four slices have the low 6 bits of a byte. The others have its top 2, above a nibble.
   PAGEWISE_INLINE Floats multiple(int slice, int which) const {
-    const Words bytes = slice < 4 ? word(which)
-                                  : bitOr(bitsOfBytes(word(2), 4 * which, 4), bitsOfBytes(word(which), 6, 2, 4));
+    const Words bytes = slice < 4
+                            ? word(which)
+                            : bitOr(bitsOfBytes(word(2), 4 * which, 4), bitsOfBytes(word(which), 6, 2, 4));
     return times(half(which), bitsOfWords(bytes, slice % 4 * 8, 6));
   }
   PAGEWISE_INLINE Words codes(int slice, int i) const { return nibbles(3, slice, i); }

@@ -122,7 +122,8 @@ inline void storeRounded(int8_t* to, const Floats (&values)[4]) {
   store(to, _mm256_permutevar8x32_epi32(_mm256_packs_epi16(two(0), two(2)),
                                         _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
-// Byte i of each word is `value` if bit first + i of the word is set, and otherwise 0. `first` is a multiple of 4.
+// Byte i of each word is `value` if bit first + i of the word is set, and otherwise 0. `first` is a multiple
+// of 4.
 inline Words bitsAsBytes(Words words, int first, int value) {
   const Words starts = _mm256_broadcastsi128_si256(_mm_setr_epi32(0, 0x04040404, 0x08080808, 0x0c0c0c0c));
   const Words spread = _mm256_shuffle_epi8(words, addWords(starts, splatWord(first / 8 * 0x01010101)));

@@ -2,6 +2,7 @@
 #include "cpu/simd/avx2.h"
 
 #include "cpu/kernel/base_target.h"
+#include "cpu/kernel/delta_rule.h"
 #include "cpu/kernel/integer_values.h"
 #include "cpu/kernel/matrix_codes.h"
 #include "cpu/kernel/matrix_floats.h"
@@ -12,6 +13,7 @@ extern constexpr Target kTarget = [] {
   Target target = withIntegerValues<PairDot>(baseTarget());
   addFloatWeights(target);
   addQuantisedWeights(target);
+  target.deltaRule = deltaRule;
   return target;
 }();
 

@@ -2,6 +2,7 @@
 #include "cpu/simd/avx512.h"
 
 #include "cpu/kernel/base_target.h"
+#include "cpu/kernel/delta_rule.h"
 #include "cpu/kernel/halves_in_keys.h"
 #include "cpu/kernel/integer_values.h"
 #include "cpu/kernel/matrix_codes.h"
@@ -17,6 +18,7 @@ extern constexpr Target kTarget = [] {
       accumulateHalvesInKeys<FloatPanel<KvType::kBf16>>;
   addFloatWeights(target);
   addQuantisedWeights(target);
+  target.deltaRule = deltaRule;
   return target;
 }();
 

@@ -1,185 +1,181 @@
-// test/gguf/matrices.test.ts checks that the layouts written here are llama.cpp's.
 #include <cmath>
-#include <cstring>
 #include <random>
 
-#include "cpu/half.h"
 #include "cpu/matrix_product.h"
 #include "test/support/checks.h"
 #include "test/support/graph_threads.h"
+#include "test/support/weight_types.h"
 
 namespace pagewise::test {
 namespace {
 
-using cpu::MatrixType;
+struct TypeUnderTest {
+  const WeightType& type;
+  const cpu::WeightKernel& kernel;
+  bool roundsToBf16;
+};
 
-// A matrix with random scales, both as the kernel reads it and as plain weights.
-class RandomMatrix {
+// Token i takes matrix i % count.
+class RandomMatrices {
  public:
-  // A negative `code` gives each weight a random one. Codes count from the least.
-  RandomMatrix(MatrixType type, int rows, int columns, int code = -1)
-      : rows(rows), columns(columns), type_(type), code_(code), weights_(size_t{1} * rows * columns) {
-    if (type == MatrixType::kQ8_0) {
-      for (size_t at = 0; at < weights_.size(); at += 32) appendPlain(&weights_[at]);
-      return;
-    }
-    const int width = type == MatrixType::kQ4_0 ? 32 : 256;
-    const size_t size = width / cpu::kInputBlockColumns * cpu::stripBlockBytes(type);
-    for (int row = 0; row < rows; row += cpu::kStripRows) {
-      for (int column = 0; column < columns; column += width) {
-        bytes_.resize(bytes_.size() + size);
-        for (int lane = 0; lane < cpu::kStripRows; ++lane) {
-          uint8_t* data = &bytes_[bytes_.size() - size];
-          double* weights = &weights_[(row + lane) * columns + column];
-          type == MatrixType::kQ4_0 ? fillSymmetric(data, lane, weights) : fillNested(data, lane, weights);
-        }
-      }
-    }
+  // With a `fill`, every byte but the scales is that.
+  RandomMatrices(const TypeUnderTest& tested, int rows, int columns, int count = 1, int fill = -1)
+      : rows(rows), columns(columns), type_(tested.type) {
+    const size_t rowBytes = size_t{1} * columns / type_.blockColumns * type_.blockBytes;
+    bytes_.resize(rowBytes * rows * count);
+    std::minstd_rand random(1);
+    for (uint8_t& byte : bytes_) byte = fill < 0 ? random() >> 8 : fill;
+    for (size_t at = 0; at < bytes_.size(); at += type_.blockBytes) type_.tame(&bytes_[at]);
+    stack_ = {&tested.kernel,
+              {reinterpret_cast<const std::byte*>(bytes_.data()), rowBytes, rows, columns},
+              count,
+              rowBytes * rows};
+    packed_.resize(stack_.bandBytes() * stack_.bands() * count);
+    for (int band = 0; band < stack_.bands() * count; ++band)
+      stack_.pack(band, &packed_[band * stack_.bandBytes()]);
   }
 
-  Floats multiply(const cpu::MatrixKernel& kernel, const Floats& inputs, int threads = 1) const {
-    const auto count = static_cast<int>(inputs.size() / columns);
-    Floats outputs(size_t{1} * count * rows);
-    const cpu::Matrix matrix{type_, reinterpret_cast<const std::byte*>(bytes_.data()), rows, columns};
-    cpu::MatrixProduct product;
+  Floats multiply(const Floats& inputs, int threads = 1, bool isPacked = true, bool hasSameInputs = false) {
+    Floats outputs(inputs.size() / columns * rows, NAN);
+    std::vector<cpu::MatrixProduct::Token> tokens(outputs.size() / rows);
+    for (size_t i = 0; i < tokens.size(); ++i)
+      tokens[i] = {static_cast<int>(i % stack_.count), &inputs[i * columns], &outputs[i * rows]};
+    stack_.packed = isPacked ? packed_.data() : nullptr;
     runNodes(threads, 1, [&](cpu::Executor& executor, int /*node*/) {
-      product.run(kernel, matrix, {count, inputs.data(), outputs.data()}, executor, threads);
+      product->run(stack_, tokens, hasSameInputs, executor, threads);
     });
     return outputs;
   }
 
   // Of the outputs, against float64.
-  double error(const cpu::MatrixKernel& kernel, const Floats& inputs) const {
-    const Floats outputs = multiply(kernel, inputs);
+  double error(const Floats& inputs) {
+    const Floats outputs = multiply(inputs);
     double wrong = 0;
     double size = 0;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      double sum = 0;
-      for (int column = 0; column < columns; ++column)
-        sum += weights_[i % rows * columns + column] * inputs[i / rows * columns + column];
-      wrong += std::pow(outputs[i] - sum, 2);
-      size += sum * sum;
+    std::vector<double> weights(columns);
+    for (int row = 0; row < rows * stack_.count; ++row) {
+      for (int column = 0; column < columns; ++column) {
+        const uint8_t* block =
+            &bytes_[row * stack_.first.stride + column / type_.blockColumns * type_.blockBytes];
+        weights[column] = type_.weight(block, column % type_.blockColumns);
+      }
+      for (size_t token = row / rows; token < outputs.size() / rows; token += stack_.count) {
+        const float* input = &inputs[token * columns];
+        const double* weight = weights.data();
+        double sum = 0;
+        for (int column = 0; column < columns; ++column) sum += weight[column] * input[column];
+        wrong += std::pow(outputs[token * rows + row % rows] - sum, 2);
+        size += sum * sum;
+      }
     }
-    return std::sqrt(wrong / size);
+    return wrong == 0 ? 0 : std::sqrt(wrong / size);
   }
 
   const int rows;
   const int columns;
+  std::shared_ptr<cpu::MatrixProduct> product = std::make_shared<cpu::MatrixProduct>();
 
  private:
-  int nextCode(int codes = 16) { return (code_ < 0 ? static_cast<int>(random_() % 256) : code_) % codes; }
-
-  // Writes a scale from 1/64 to 1 in f16.
-  double nextScale(uint8_t* to) {
-    const auto bits = static_cast<uint16_t>(0x2400 + random_() % 0x1800);
-    std::memcpy(to, &bits, sizeof bits);
-    return cpu::halfToFloat(bits);
-  }
-
-  static uint8_t& byteOf(uint8_t* lines, int lane, int index) {
-    return lines[index / 8 * 64 + lane * 8 + index % 8];
-  }
-
-  void appendPlain(double* weights) {
-    bytes_.resize(bytes_.size() + 2);
-    const double scale = nextScale(&bytes_[bytes_.size() - 2]);
-    for (int column = 0; column < 32; ++column) {
-      const int code = nextCode(256) - 128;
-      bytes_.push_back(static_cast<uint8_t>(code));
-      weights[column] = scale * code;
-    }
-  }
-
-  void fillSymmetric(uint8_t* data, int lane, double* weights) {
-    const double scale = nextScale(data + 2 * lane);
-    for (int column = 0; column < 32; ++column) {
-      const int code = nextCode();
-      byteOf(data + 16, lane, column % 16) |= (code ^ 8) << column / 16 * 4;
-      weights[column] = scale * (code - 8);
-    }
-  }
-
-  void fillNested(uint8_t* data, int lane, double* weights) {
-    const double units[] = {nextScale(data + 2 * lane), nextScale(data + 16 + 2 * lane)};
-    for (int block = 0; block < 8; ++block) {
-      uint8_t* packed = data + 32 + 12 * block + lane % 4;
-      double sizes[2] = {};
-      for (const int which : {0, 1}) {
-        const auto multiple = static_cast<int>(random_() % 64);
-        packed[4 * which] |= lane < 4 ? multiple : multiple / 16 << 6;
-        if (lane >= 4) packed[8] |= multiple % 16 << 4 * which;
-        sizes[which] = units[which] * multiple;
-      }
-      for (int column = 0; column < 32; ++column) {
-        const int code = nextCode();
-        byteOf(data + 128, lane, block / 2 * 32 + column) |= code << block % 2 * 4;
-        weights[block * 32 + column] = sizes[0] * code - sizes[1];
-      }
-    }
-  }
-
-  MatrixType type_;
-  int code_;
-  std::mt19937 random_{1};
+  const WeightType& type_;
   std::vector<uint8_t> bytes_;
-  std::vector<double> weights_;
+  std::vector<std::byte> packed_;
+  cpu::MatrixStack stack_{};
 };
 
-void forEachMatrixKernel(const std::function<void(const cpu::MatrixKernel&, MatrixType)>& check) {
-  forEachIsa([&](const cpu::Isa& isa) {
-    if (isa.target.matrices == nullptr) return;
-    for (const MatrixType type : {MatrixType::kQ4_0, MatrixType::kQ4_K, MatrixType::kQ8_0}) {
-      INFO("type ", static_cast<int>(type));
-      check(*isa.target.matrices, type);
+// Each kernel once, although several sets share it.
+void forEachWeightKernel(const std::function<void(const TypeUnderTest&)>& check) {
+  for (const WeightType& type : weightTypes()) {
+    INFO("type: ", std::string(type.name));
+    std::vector<decltype(cpu::WeightKernel::multiply)> checked{nullptr};
+    for (const cpu::Isa* isa : options().alreadyTested)
+      checked.push_back(isa->target.weights[type.id].multiply);
+    forEachIsa([&](const cpu::Isa& isa) {
+      const cpu::WeightKernel& kernel = isa.target.weights[type.id];
+      CHECK_EQ(kernel.multiply != nullptr, isa.name.starts_with("avx"));
+      if (std::ranges::find(checked, kernel.multiply) != checked.end()) return;
+      checked.push_back(kernel.multiply);
+      check({type, kernel, isa.name == "avx512bf16" && type.name == std::string("bf16")});
+    });
+  }
+}
+
+// Rows of floats need not be whole slices.
+int columnsFor(const WeightType& type) { return type.isQuantised() ? 2 * type.blockColumns : 77; }
+
+TEST_CASE("every type of weights that has a kernel is tested") {
+  forEachIsa([](const cpu::Isa& isa) {
+    for (int id = 0; id < cpu::kWeightTypeCount; ++id) {
+      if (isa.target.weights[id].multiply != nullptr)
+        CHECK(std::ranges::count(weightTypes(), id, &WeightType::id) == 1);
     }
   });
 }
 
-TEST_CASE("a matrix product loses only what rounding its inputs to 8 bits costs") {
-  forEachMatrixKernel([](const cpu::MatrixKernel& kernel, MatrixType type) {
-    const RandomMatrix matrix(type, 24, 512);
-    Floats inputs = normals(100 * matrix.columns, 1);
-    // A block's largest value, about 2.4, over 127 · √12 is 5.4e-3.
-    CHECK_LT(matrix.error(kernel, inputs), 6e-3);
-    // Whole numbers in blocks that reach 127 are their own codes.
+TEST_CASE("a matrix product loses only what rounding its inputs costs") {
+  forEachWeightKernel([](const TypeUnderTest& tested) {
+    RandomMatrices matrices(tested, 35, columnsFor(tested.type), 2);
+    Floats inputs = normals(size_t{60} * matrices.columns, 1);
+    // A slice's largest value, about 2.4, over 127 · √12 is 5.4e-3. bf16's steps of up to 2^-7 cost 2.3e-3 at
+    // most.
+    CHECK_LT(matrices.error(inputs), tested.type.isQuantised() ? 6e-3 : tested.roundsToBf16 ? 2.3e-3 : 1e-6);
+    // Whole numbers in slices that reach 127 are their own codes.
     for (size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = i % 32 == i / 32 % 32 ? -127 : std::round(20 * inputs[i]);
-    CHECK_LT(matrix.error(kernel, inputs), 1e-6);
+    CHECK_LT(matrices.error(inputs), 1e-6);
   });
 }
 
 TEST_CASE("no 16-bit sum of a matrix product overflows on the largest codes") {
-  forEachMatrixKernel([](const cpu::MatrixKernel& kernel, MatrixType type) {
-    for (const int code : {0, 255}) {
-      for (const float input : {1.0F, -1.0F, 0x1p80F, -0x1p-80F})
-        CHECK_LT(RandomMatrix(type, 8, 256, code).error(kernel, Floats(512, input)), 1e-6);
+  forEachWeightKernel([](const TypeUnderTest& tested) {
+    if (!tested.type.isQuantised()) return;
+    for (const int fill : {0x00, 0x7f, 0x80, 0xff}) {
+      RandomMatrices matrix(tested, 1, tested.type.blockColumns, 1, fill);
+      for (const float input : {1.0F, -1.0F, 0x1p80F, -0x1p-80F}) {
+        for (const size_t tokens : {1, 5})
+          CHECK_LT(matrix.error(Floats(tokens * matrix.columns, input)), 1e-6);
+      }
     }
   });
 }
 
-TEST_CASE("a token's product has the same bits beside any others, on any number of threads") {
-  forEachMatrixKernel([](const cpu::MatrixKernel& kernel, MatrixType type) {
-    const RandomMatrix matrix(type, 72, 256);
-    const int tokens = 2 * cpu::kMatrixTileTokens + 1;
-    const Floats inputs = normals(tokens * matrix.columns, 2);
-    const Floats whole = matrix.multiply(kernel, inputs);
-    for (const int count : {1, 2, 3, 4, 5, 6, 7, 13, cpu::kMatrixTileTokens + 9, tokens}) {
+TEST_CASE("a token's product has the same bits beside any others, on any threads, packed or not") {
+  forEachWeightKernel([](const TypeUnderTest& tested) {
+    RandomMatrices matrix(tested, 72, columnsFor(tested.type));
+    const int tokens = cpu::kMatrixTileTokens + 9;
+    const Floats inputs = normals(size_t{1} * tokens * matrix.columns, 2);
+    const Floats whole = matrix.multiply(inputs);
+    for (const int count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}) {
       INFO(count, " tokens");
       const Floats last(inputs.end() - count * matrix.columns, inputs.end());
-      CHECK(matrix.multiply(kernel, last, 1 + count % 3) ==
+      CHECK(matrix.multiply(last, options().small ? 1 : 1 + count % 3, count != 5) ==
             Floats(whole.end() - count * matrix.rows, whole.end()));
     }
   });
 }
 
+TEST_CASE("rounded inputs are shared only between types that take them in one form") {
+  const auto product = std::make_shared<cpu::MatrixProduct>();
+  const Floats inputs = normals(size_t{2} * 256, 3);
+  forEachWeightKernel([&](const TypeUnderTest& tested) {
+    RandomMatrices matrix(tested, 1, 256);
+    const Floats expected = matrix.multiply(inputs);
+    matrix.product = product;
+    CHECK(matrix.multiply(inputs, 1, true, true) == expected);
+    CHECK(matrix.multiply(Floats(inputs.size()), 1, true, true) == expected);
+  });
+}
+
 TEST_CASE("zeros give zeros, and an input that is not finite spoils its own token's product alone") {
-  forEachMatrixKernel([](const cpu::MatrixKernel& kernel, MatrixType type) {
-    const RandomMatrix matrix(type, 8, 256);
+  forEachWeightKernel([](const TypeUnderTest& tested) {
+    RandomMatrices matrix(tested, 8, 256);
     for (const float bad : {NAN, INFINITY}) {
       Floats inputs(512);
       inputs[300] = bad;
-      const Floats outputs = matrix.multiply(kernel, inputs);
-      for (int i = 0; i < 16; ++i) CHECK((i < 8 ? outputs[i] == 0 : std::isnan(outputs[i])));
+      const Floats outputs = matrix.multiply(inputs);
+      const auto isSpoilt = [&](float value) {
+        return tested.type.isQuantised() ? std::isnan(value) : !std::isfinite(value);
+      };
+      for (int i = 0; i < 16; ++i) CHECK((i < 8 ? outputs[i] == 0 : isSpoilt(outputs[i])));
     }
   });
 }

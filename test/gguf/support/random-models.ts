@@ -48,6 +48,19 @@ const YARN = {
 const inBlock = (index: number, shapes: Shapes): Shapes =>
   Object.fromEntries(Object.entries(shapes).map(([name, shape]) => [`blk.${index}.${name}`, shape]));
 
+const WIDE_ATTENTION = {
+  'attn_norm.weight': [256],
+  'attn_q.weight': [256, 256],
+  'attn_k.weight': [256, 128],
+  'attn_v.weight': [256, 128],
+  'attn_output.weight': [256, 256],
+  'ffn_norm.weight': [256],
+};
+const wideFeedForward = (suffix: string, ...experts: number[]): Shapes =>
+  Object.fromEntries(
+    ['gate', 'up', 'down'].map((name) => [`ffn_${name}${suffix}.weight`, [256, 256, ...experts]]),
+  );
+
 export const RECIPES = {
   llama: { architecture: 'llama', block: DECODER },
   llama3: { architecture: 'llama', block: DECODER, others: { 'rope_freqs.weight': [8] } },
@@ -168,22 +181,27 @@ export const RECIPES = {
       'attn_output.weight': [WIDTH, WIDTH],
     }),
   },
-  // Every row is whole blocks of Q4_K. The vocabulary is no multiple of 8, so llama.cpp leaves its matrix as it is.
+  // Every row is whole blocks of any type. To be written with no blocks, since it has its own two: a dense one, and one
+  // of experts. A token takes all of those, so that rounding cannot change its choice.
   wide: {
-    architecture: 'llama',
-    settings: { embedding_length: 256, feed_forward_length: 512 },
-    block: {
-      'attn_norm.weight': [256],
-      'attn_q.weight': [256, 256],
-      'attn_k.weight': [256, 128],
-      'attn_v.weight': [256, 128],
-      'attn_output.weight': [256, 256],
-      'ffn_norm.weight': [256],
-      'ffn_gate.weight': [256, 512],
-      'ffn_up.weight': [256, 512],
-      'ffn_down.weight': [512, 256],
+    architecture: 'ernie4_5-moe',
+    settings: {
+      block_count: 2,
+      embedding_length: 256,
+      feed_forward_length: 256,
+      expert_feed_forward_length: 256,
+      expert_count: 2,
+      expert_used_count: 2,
+      interleave_moe_layer_step: 1,
+      leading_dense_block_count: 1,
     },
-    others: { 'token_embd.weight': [256, VOCAB], 'output_norm.weight': [256] },
+    block: {},
+    others: {
+      'token_embd.weight': [256, VOCAB],
+      'output_norm.weight': [256],
+      ...inBlock(0, { ...WIDE_ATTENTION, ...wideFeedForward('') }),
+      ...inBlock(1, { ...WIDE_ATTENTION, ...wideFeedForward('_exps', 2), 'ffn_gate_inp.weight': [256, 2] }),
+    },
   },
   alibi: { architecture: 'refact', block: DECODER },
   cogVlm: {
