@@ -70,7 +70,7 @@ void MatrixProduct::multiply(const MatrixStack& matrices, const Tile& tile, int 
   const auto onBands = [&](const std::byte* weights, int first, int end) {
     matrices.kernel->multiply({
         .weights = weights,
-        .rows = std::min(end * kBandRows, matrices.first.rows) - first * kBandRows,
+        .rows = std::min(end * kBandRows, matrices.rowsComputed()) - first * kBandRows,
         .blocks = partsOf(matrices.first.columns, matrices.kernel->format.blockColumns),
         .tokens = tile.tokens,
         .inputs = roundedOf(matrices, tile),
@@ -105,7 +105,7 @@ void MatrixProduct::run(const MatrixStack& matrices, std::span<const Token> toke
   };
 
   // The tiles of one range of bands are neighbouring tasks, so that its weights come from memory once.
-  const int bands = matrices.bands();
+  const int bands = partsOf(matrices.rowsComputed(), kBandRows);
   const int mostBands = kMostBandsTimesTokens / partsOf(static_cast<int>(tokens.size()), tiles);
   const int ranges =
       std::min(bands, std::max(partsOf(kTasksPerThread * threads, tiles), partsOf(bands, mostBands)));

@@ -1,6 +1,7 @@
 // Multiplies tokens by weight matrices, on several threads.
 #pragma once
 
+#include <climits>
 #include <span>
 #include <vector>
 
@@ -18,8 +19,10 @@ struct MatrixStack {
   size_t stride = 0;  // from one matrix to the next
   // All of them in turn. Without this, each product packs the bands that it needs, to the same effect.
   const std::byte* packed = nullptr;
+  int mostRows = INT_MAX;  // that a product computes
 
   int bands() const { return partsOf(first.rows, kBandRows); }
+  int rowsComputed() const { return first.rows < mostRows ? first.rows : mostRows; }
   size_t bandBytes() const { return cpu::bandBytes(kernel->format, first.columns); }
   // `band` counts through all the matrices.
   void pack(size_t band, std::byte* to) const;

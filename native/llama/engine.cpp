@@ -56,8 +56,20 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
   }
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
-  ggml_threadpool* pool = poolOf(limits.threads);
 
+  // With sketched products the check reads almost none of the weights. It can only accept a model, since such
+  // weights may give values that the real ones never would.
+  makeRunners(limits);
+  if (weights_ == nullptr || failureOf([&] { check(true); }) || !unpackedBecause_.empty()) {
+    if (weights_ != nullptr) makeRunners(limits);
+    check(false);
+  }
+  if (inexactBecause_.empty()) inexactBecause_ = packed_->layout.inexactBecause;
+  if (inexactBecause_.empty()) inexactBecause_ = packed_->hook.matrices().inexactBecause();
+}
+
+void Engine::makeRunners(Context::Limits limits) {
+  ggml_threadpool* pool = poolOf(limits.threads);
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
   // attention only with one sequence, and must be refused all the same.
   alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads},
@@ -72,17 +84,24 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
   packed_ = std::make_unique<Runner>(model_.get(), pool, limits, weights_.get());
   if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
   readMasks(packed_->context, api().llama_model_n_swa(model_.get()), packed_->layout);
+}
 
+void Engine::check(bool sketches) {
+  const auto checkRunner = [&](Runner& runner) {
+    runner.hook.matrices().sketch(sketches);
+    std::string unpackedBecause = checkAgainstLlama(runner, layers());
+    runner.hook.matrices().sketch(false);
+    return unpackedBecause;
+  };
   try {
-    if (alone_) checkAgainstLlama(*alone_, layers());
-    unpackedBecause_ = checkAgainstLlama(*packed_, layers());
+    if (alone_) checkRunner(*alone_);
+    unpackedBecause_ = checkRunner(*packed_);
   } catch (const Error& error) {
     // These come from the model, as with a head size that pages cannot hold, and not from the caller's
     // arguments. So they are reported as UNSUPPORTED.
     if (error.code() == ErrorCode::kRange || error.code() == ErrorCode::kIncompleteStep) refuse(error.what());
     throw;
   }
-  if (inexactBecause_.empty()) inexactBecause_ = packed_->hook.inexactBecause();
 }
 
 ggml_threadpool* Engine::poolOf(int threads) {

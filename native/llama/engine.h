@@ -40,6 +40,8 @@ class Engine {
   std::span<float> run(Step& step, std::span<const Row> rows, std::span<float> logits);
 
  private:
+  void makeRunners(Context::Limits limits);
+  void check(bool sketches);
   ggml_threadpool* poolOf(int threads);
 
   std::string inexactBecause_;

@@ -21,7 +21,7 @@ class Hook final : public Observer {
   // Replaces only the operators that use nothing of the cache, and so leaves the context able to run its own
   // graphs.
   void replaceArithmetic(Node& node);
-  const std::string& inexactBecause() const { return matrices_.inexactBecause(); }
+  MatrixHook& matrices() { return matrices_; }
 
   static bool isAttention(const Node& node);
 

@@ -39,6 +39,9 @@ class LayoutReader {
     } else {
       readMemoryAccess(node);
     }
+    if (node.op == GGML_OP_MUL_MAT && !isWeights(*node.src[0]) && node.src[0]->ne[0] == kTrialTokens)
+      layout_.inexactBecause =
+          concat("layer ", block_, " adds up a pass's tokens in one product, as linear attention does");
     if (isInMemory(node)) {
       for (AttentionSite& site : layout_.sites) site.onlyForLogits = false;
     }

@@ -33,6 +33,8 @@ struct Layout {
   bool skipsTokens = false;
   // The graph is correct only for sequences up to this length.
   int longestSequence = kMaxTokens;
+  // Names an operator whose rounding depends on a pass's other tokens. Empty if there is none.
+  std::string inexactBecause;
 };
 
 // Reads everything but windows and chunks, which readMasks adds. Throws UNSUPPORTED for what pagewise cannot

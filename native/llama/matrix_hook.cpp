@@ -4,6 +4,12 @@
 #include <utility>
 
 namespace pagewise::llama {
+namespace {
+
+// A prime, so that no two heads get the same values.
+constexpr int kSketchedRows = 61;
+
+}  // namespace
 
 void MatrixHook::visit(Node& node) {
   // The next graph has other values in the same nodes.
@@ -67,8 +73,15 @@ void MatrixHook::multiply(const Node& node, int threads) {
   const Inputs inputs{node.src[1], node.src[2], {weights.ne[2], weights.ne[3]}};
   tokens_.clear();
   inputs.experts == nullptr ? listTokens(node) : listTokensOfExperts(node);
-  product_.run(weights_->stackOf(weights, inputs.experts != nullptr, context_.executor(), threads), tokens_,
-               std::exchange(lastInputs_, inputs) == inputs, context_.executor(), threads);
+  cpu::MatrixStack matrices =
+      weights_->stackOf(weights, inputs.experts != nullptr, context_.executor(), threads);
+  if (sketches_) matrices.mostRows = kSketchedRows;
+  product_.run(matrices, tokens_, std::exchange(lastInputs_, inputs) == inputs, context_.executor(), threads);
+  if (!sketches_) return;
+  for (const cpu::MatrixProduct::Token& token : tokens_) {
+    for (int row = kSketchedRows; row < matrices.first.rows; ++row)
+      token.output[row] = token.output[row - kSketchedRows];
+  }
 }
 
 }  // namespace pagewise::llama

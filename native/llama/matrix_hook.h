@@ -13,6 +13,9 @@ class MatrixHook {
   MatrixHook& operator=(const MatrixHook&) = delete;
 
   void visit(Node& node);
+  // While this is on, a product computes only its first rows and repeats them, as if the model had such
+  // weights.
+  void sketch(bool isOn) { sketches_ = isOn; }
   // Names a product that was seen, and whose rounding may depend on the pass. Empty if there was none.
   const std::string& inexactBecause() const { return inexactBecause_; }
 
@@ -32,6 +35,7 @@ class MatrixHook {
 
   Context& context_;
   PackedWeights* weights_;
+  bool sketches_ = false;
   std::string inexactBecause_;
 
   cpu::MatrixProduct product_;

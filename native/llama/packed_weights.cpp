@@ -8,7 +8,7 @@ namespace {
 
 // For the rows that fill up a band, which are most of a very small model.
 constexpr size_t kSpareBytes = size_t{64} << 20;
-constexpr size_t kBytesPerTask = size_t{1} << 21;
+constexpr size_t kBytesPerTask = size_t{1} << 21;  // a huge page
 
 }  // namespace
 
@@ -55,6 +55,9 @@ const std::byte* PackedWeights::pack(const cpu::MatrixStack& stack, bool isMappe
   memory_.hold(used_, bytes);
   std::byte* packed = memory_.data() + used_;
   used_ += bytes;
+  // Two threads that met in a new huge page would each have one cleared.
+  executor.forEach(bytes / kBytesPerTask, threads,
+                   [&](size_t task) { packed[(task + 1) * kBytesPerTask - 1] = {}; });
 
   const size_t rowBytes =
       stack.first.columns * size_t{1} * stack.kernel->format.blockBytes / stack.kernel->format.blockColumns;
