@@ -5,6 +5,7 @@ import { startTable } from '../lib/bench/table.js';
 import * as check from '../lib/checks.js';
 import { loadModel } from '../lib/gguf/index.js';
 import { KV_TYPES, type KvType } from '../lib/layer-types.js';
+import { logSoftmax } from './log-softmax.js';
 
 const { values: flags } = parseArgs({
   options: {
@@ -15,12 +16,6 @@ const { values: flags } = parseArgs({
 });
 const mostTokens = check.integer('--tokens', Number(flags.tokens), 2);
 const text = readFileSync(flags.text, 'utf8');
-
-function logSoftmax(logits: Float32Array): Float32Array {
-  const largest = logits.reduce((a, b) => Math.max(a, b));
-  const logTotal = largest + Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit - largest), 0));
-  return logits.map((logit) => logit - logTotal);
-}
 
 /** Each token after the first, with the log-probabilities that the model gave in its place. */
 async function* predictions(type: KvType): AsyncGenerator<[token: number, logprobs: Float32Array]> {

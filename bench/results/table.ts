@@ -1,0 +1,42 @@
+// A benchmark's results as plain data, and how they are written as text.
+import { figure } from '../../lib/bench/table.js';
+
+type Value = string | number | null;
+/** A list fills a format that has several places. */
+export type Cell = Value | Value[];
+
+/**
+ * A title, or a title and the format of its cells. A format's `{}` is a text or a number with three significant
+ * digits, `{2}` has two decimals, `{,}` is a whole number with commas, and `{e}` has an exponent. If a list is too
+ * short for its format, the text ends at the last space before the first empty place.
+ */
+export type Column = string | [title: string, format: string];
+
+export interface Table {
+  /** What a reader needs beside the CPU, such as the peers' versions. */
+  note?: string;
+  columns: Column[];
+  rows: Cell[][];
+}
+
+export const titleOf = (column: Column): string => (typeof column === 'string' ? column : column[0]);
+
+function show(value: string | number, style: string): string {
+  if (typeof value === 'string') return value;
+  if (style === ',') return value < 10_000 ? value.toFixed(0) : Math.round(value).toLocaleString('en-US');
+  if (style === 'e') return value.toExponential(1);
+  return style === '' ? figure(value) : value.toFixed(Number(style));
+}
+
+export function formatCell(column: Column, cell: Cell = null): string {
+  const values = [cell].flat().filter((value) => value !== null);
+  const words: string[] = [];
+  for (const word of (typeof column === 'string' ? '{}' : column[1]).split(' ')) {
+    if (word.includes('{') && values.length === 0) break;
+    words.push(word.replace(/\{(.?)\}/g, (_, style: string) => show(values.shift() ?? '', style)));
+  }
+  return words.join(' ');
+}
+
+export const formatRow = (columns: Column[], row: Cell[]): string[] =>
+  columns.map((column, i) => formatCell(column, row[i]));
