@@ -1,5 +1,5 @@
 // A file's perplexity in pagewise and in llama-perplexity, on the same tokens and positions. README.md describes it.
-import { mkdtemp, open, rm } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -10,6 +10,7 @@ import { logSoftmax } from '../log-softmax.js';
 import { startRecording } from '../results/recorder.js';
 import { verdict } from '../verdict.js';
 import { loadModel } from './built.js';
+import { readLogitsFile } from './logits-file.js';
 import { runProgram } from './program.js';
 
 const MOST_PERCENT = 0.5;
@@ -21,7 +22,7 @@ const { values } = parseArgs({
     model: { type: 'string' },
     text: { type: 'string' },
     'llama-perplexity': { type: 'string' },
-    chunks: text('8'),
+    chunks: text('16'),
     context: text('512'),
     threads: text(String(capabilities().cores)),
   },
@@ -32,16 +33,10 @@ const program = check.string('--llama-perplexity', values['llama-perplexity']);
 const context = check.integer('--context', Number(values.context), 4);
 const threads = count('--threads', values.threads);
 
-/** A file of logits starts with `_logits_`, the context, the vocabulary's size, the chunks, and their tokens. */
-async function readChunks(file: string): Promise<Int32Array[]> {
-  await using handle = await open(file);
-  const read = async (length: number) => (await handle.read(new Int32Array(length), 0, 4 * length)).buffer;
-  const [, , length = 0, , chunks = 0] = await read(5);
-  const tokens = await read(chunks * length);
-  return Array.from({ length: chunks }, (_, i) => tokens.subarray(i * length, (i + 1) * length));
-}
+/** The position of the first token that llama-perplexity scores in a chunk. It scores all the later ones too. */
+const FIRST_SCORED = (context >> 1) + 1;
 
-async function runLlama(): Promise<{ perplexity: number; chunks: Int32Array[] }> {
+async function runLlama() {
   const folder = await mkdtemp(join(tmpdir(), 'pagewise-perplexity-'));
   try {
     const logits = join(folder, 'logits');
@@ -55,35 +50,46 @@ async function runLlama(): Promise<{ perplexity: number; chunks: Int32Array[] }>
       '--save-all-logits',
       logits,
     ]);
-    return { perplexity: find(/Final estimate: PPL = ([\d.]+)/).value, chunks: await readChunks(logits) };
+    return {
+      perplexity: find(/Final estimate: PPL = ([\d.]+)/).value,
+      ...(await readLogitsFile(logits, FIRST_SCORED)),
+    };
   } finally {
     await rm(folder, { recursive: true });
   }
 }
 
-/** The log-probabilities of the tokens that llama-perplexity scores: those after the middle one of each chunk. */
+/** The log-probability of each scored token, chunk by chunk. */
 async function runPagewise(chunks: Int32Array[]): Promise<number[]> {
   await using model = await loadModel(path, { threads, maxBytes: 'auto' });
   const { addsBos, bosToken } = model.tokenizer?.info ?? {};
   if (addsBos && bosToken !== undefined) for (const chunk of chunks) chunk[0] = bosToken;
-  const logprobs: number[] = [];
+  const logprobs = chunks.map((): number[] => []);
   for (let first = 0; first < chunks.length; first += TOGETHER) {
-    for (let at = (context >> 1) + 1; at < context; at++) {
-      const scoring = chunks.slice(first, first + TOGETHER).map(async (chunk) => {
+    for (let at = FIRST_SCORED; at < context; at++) {
+      const scoring = chunks.slice(first, first + TOGETHER).map(async (chunk, i) => {
         const logits = await model.logits(chunk.subarray(0, at));
-        return logSoftmax(logits)[chunk[at] ?? -1] ?? Number.NaN;
+        logprobs[first + i]?.push(logSoftmax(logits)[chunk[at] ?? -1] ?? Number.NaN);
       });
-      logprobs.push(...(await Promise.all(scoring)));
+      await Promise.all(scoring);
     }
   }
-  return logprobs;
+  return logprobs.flat();
 }
 
-const { perplexity: theirs, chunks } = await runLlama();
-const logprobs = await runPagewise(chunks);
-const ours = Math.exp(-logprobs.reduce((sum, logprob) => sum + logprob) / logprobs.length);
-const percent = 100 * (ours / theirs - 1);
-startRecording(
+const mean = (values: number[]): number => values.reduce((sum, value) => sum + value) / values.length;
+
+const theirs = await runLlama();
+const logprobs = await runPagewise(theirs.chunks);
+const perplexity = Math.exp(-mean(logprobs));
+const percent = 100 * (perplexity / theirs.perplexity - 1);
+// Both engines round their activations, each in its own way, so even a single token's score differs.
+const gaps = logprobs.map(
+  (logprob, i) => Math.max(logprob, theirs.floors[i] ?? 0) - (theirs.logprobs[i] ?? 0),
+);
+const standardError = Math.sqrt((mean(gaps.map((gap) => gap ** 2)) - mean(gaps) ** 2) / gaps.length);
+
+const print = startRecording(
   'models-perplexity',
   [
     'File'.padEnd(basename(path).length),
@@ -91,14 +97,10 @@ startRecording(
     ['llama.cpp', '{4}'],
     ['pagewise', '{4}'],
     ['Difference', '{2}%'],
+    ['Its standard error', '{2}%'],
     ['Target     ', '{1}% {}'],
   ],
-  `The text is ${basename(textPath)}, in ${chunks.length} chunks of ${context} tokens.`,
-)([
-  basename(path),
-  logprobs.length,
-  theirs,
-  ours,
-  percent,
-  [MOST_PERCENT, verdict(Math.abs(percent) <= MOST_PERCENT)],
-]);
+  `The text is ${basename(textPath)}, in ${theirs.chunks.length} chunks of ${context} tokens.`,
+);
+const target = [MOST_PERCENT, verdict(Math.abs(percent) <= MOST_PERCENT)];
+print([basename(path), logprobs.length, theirs.perplexity, perplexity, percent, 100 * standardError, target]);
