@@ -1,11 +1,11 @@
 // The error of each KV type on a recorded model. scripts/record.py makes the recording.
 import { existsSync } from 'node:fs';
 import { parseArgs } from 'node:util';
-import { startTable } from '../lib/bench/table.js';
 import { nameOf, typesOf } from '../lib/bench/workloads.js';
 import { KV_TYPES } from '../lib/layer-types.js';
 import { listCases } from '../test/support/cases.js';
 import { replay } from '../test/support/replay.js';
+import { startRecording } from './results/recorder.js';
 
 const [folder = 'recordings'] = parseArgs({ allowPositionals: true }).positionals;
 const recordings = existsSync(folder) ? listCases('attention', folder) : [];
@@ -18,16 +18,22 @@ const pairs = [
   typesOf('q8_0', 'q4_0'),
   typesOf('q4_0', 'q8_0'),
 ];
-const summary = (errors: number[]): string[] =>
-  [errors.reduce((a, b) => a + b) / errors.length, Math.max(...errors)].map((error) =>
-    error.toExponential(1),
-  );
+const summary = (errors: number[]): number[] => [
+  errors.reduce((a, b) => a + b) / errors.length,
+  Math.max(...errors),
+];
+const ERRORS = ['Mean  ', 'Worst ', 'Mean with hadamard', 'Worst with hadamard'];
 
-for (const recording of recordings) {
+for (const [index, recording] of recordings.entries()) {
   console.log(`${recording.description.source}: relative L2 error of each layer's output\n`);
-  const print = startTable(['KV       ', 'Mean  ', 'Worst ', 'Mean with hadamard', 'Worst with hadamard']);
+  const columns = ERRORS.map((title): [string, string] => [title, '{e}']);
+  const print = startRecording(
+    `kv-error-${index + 1}`,
+    ['KV       ', ...columns],
+    `${recording.description.source}.`,
+  );
   for (const types of pairs) {
-    const errors = (hadamard: boolean): string[] => summary(replay(recording, { ...types, hadamard }, [512]));
+    const errors = (hadamard: boolean): number[] => summary(replay(recording, { ...types, hadamard }, [512]));
     print([nameOf(types), ...errors(false), ...(/^(q|i16)/.test(types.keyType) ? errors(true) : [])]);
   }
 }

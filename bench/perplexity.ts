@@ -1,11 +1,11 @@
 // A GGUF model's perplexity on a text in each KV type, and how far its predictions move from those with an f32 cache.
 import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
-import { startTable } from '../lib/bench/table.js';
 import * as check from '../lib/checks.js';
 import { loadModel } from '../lib/gguf/index.js';
 import { KV_TYPES, type KvType } from '../lib/layer-types.js';
 import { logSoftmax } from './log-softmax.js';
+import { startRecording } from './results/recorder.js';
 
 const { values: flags } = parseArgs({
   options: {
@@ -31,7 +31,11 @@ async function* predictions(type: KvType): AsyncGenerator<[token: number, logpro
   }
 }
 
-const print = startTable(['KV  ', 'Perplexity', 'KL divergence from f32']);
+const print = startRecording('kv-perplexity', [
+  'KV  ',
+  ['Perplexity', '{3}'],
+  ['KL divergence from f32', '{e}'],
+]);
 const exact: Float32Array[] = [];
 for (const type of ['f32', ...KV_TYPES.filter((other) => other !== 'f32')] as const) {
   let [count, surprise, divergence] = [0, 0, 0];
@@ -41,5 +45,5 @@ for (const type of ['f32', ...KV_TYPES.filter((other) => other !== 'f32')] as co
     for (const [i, wanted] of exact[count++]?.entries() ?? [])
       divergence += Math.exp(wanted) * (wanted - (logprobs[i] ?? Number.NaN));
   }
-  print([type, Math.exp(surprise / count).toFixed(3), (divergence / count).toExponential(1)]);
+  print([type, Math.exp(surprise / count), divergence / count]);
 }

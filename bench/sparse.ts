@@ -1,11 +1,12 @@
 // Sparse attention on a long context: its working memory, and that its time follows the selection.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { race } from '../lib/bench/measure.js';
 import { normals, randomSelection } from '../lib/bench/random.js';
-import { figure, startTable } from '../lib/bench/table.js';
 import { Trial } from '../lib/bench/trial.js';
 import { SPARSE_DECODE, typesOf } from '../lib/bench/workloads.js';
 import { type AttendInput, type AttentionLayer, KvCache } from '../lib/index.js';
+import { peakBytesOf } from './peak-memory.js';
+import { startRecording } from './results/recorder.js';
 import { verdict } from './verdict.js';
 
 const CONTEXT = 262_144;
@@ -26,8 +27,7 @@ const indexer = {
 
 /** How far the process's resident memory rises during a call, as Linux counts it. */
 function peakGrowth(call: () => void): number {
-  const peak = (): number =>
-    1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))?.[1]);
+  const peak = (): number => peakBytesOf(process.pid) ?? Number.NaN;
   writeFileSync('/proc/self/clear_refs', '5');
   const before = peak();
   call();
@@ -66,11 +66,16 @@ function chunk(name: string, layer: AttentionLayer): (string | number)[] {
   const mebibytes = peakGrowth(() => step.attendSync(0, input)) / 2 ** 20;
   const seconds = (performance.now() - start) / 1000;
   cache.close();
-  return [name, figure(seconds), mebibytes.toFixed(1), verdict(mebibytes < 64)];
+  return [name, seconds, mebibytes, verdict(mebibytes < 64)];
 }
 
 console.log(`A chunk of ${CHUNK} tokens that ends a context of ${CONTEXT}, K in q8_0 and V in q5_1\n`);
-const printChunk = startTable(['Selection', 'Seconds', 'Working memory, MiB', 'Target']);
+const printChunk = startRecording('sparse-chunk', [
+  'Selection',
+  'Seconds',
+  ['Working memory, MiB', '{1}'],
+  'Target',
+]);
 printChunk(chunk('given', sparse));
 printChunk(chunk('qsa', { ...sparse, sparse: false, indexer }));
 
@@ -79,9 +84,9 @@ const trials = [32_768, CONTEXT].map(
   (context) => new Trial({ ...SPARSE_DECODE, past: context - 1 }, types, {}),
 );
 const [short = 0, long = 0] = (await race(trials, 8)).map(({ minimum }) => minimum);
-startTable(['At 32,768, ms', 'At 262,144, ms', 'Ratio', 'Target'])([
-  figure(short),
-  figure(long),
-  figure(long / short),
+startRecording('sparse-decode', ['At 32,768, ms', 'At 262,144, ms', 'Ratio', 'Target'])([
+  short,
+  long,
+  long / short,
   verdict(long <= 1.5 * short),
 ]);

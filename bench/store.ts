@@ -7,12 +7,12 @@ import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { parseArgs } from 'node:util';
 import { gemma } from '../examples/models.js';
-import { figure, startTable } from '../lib/bench/table.js';
 import * as check from '../lib/checks.js';
 import { KvCache } from '../lib/index.js';
 import { DiskStore } from '../lib/store/index.js';
 import { text } from './agent-trace.js';
 import { storePrompt } from './fill.js';
+import { startRecording } from './results/recorder.js';
 import { verdict } from './verdict.js';
 
 const { positionals, values } = parseArgs({
@@ -25,7 +25,15 @@ const folder = mkdtempSync(join(parent, 'pagewise-'));
 const prompt = text(32_000);
 const makeCache = (): KvCache =>
   new KvCache({ layers: gemma.layers, modelId: 'bench', store: new DiskStore(folder) });
-const print = startTable(['Call    ', 'Tokens', 'MB    ', 'ms    ', 'MB/s  ', 'Longest stall, ms', 'Target']);
+const print = startRecording('store', [
+  'Call    ',
+  ['Tokens', '{,}'],
+  'MB    ',
+  'ms    ',
+  'MB/s  ',
+  'Longest stall, ms',
+  'Target',
+]);
 
 /** They are empty, to spare the disk. Listing them costs the same. */
 function addRecords(count: number): void {
@@ -58,7 +66,7 @@ async function time(
   const megabytes = (movedBytes(cache) - before) / 1e6;
   const speed = (1000 * megabytes) / ms;
   const target = leastSpeed === undefined ? '' : verdict(speed >= leastSpeed && tokens === prompt.length);
-  print([name, tokens, figure(megabytes), figure(ms), figure(speed), figure(stalls.max / 1e6), target]);
+  print([name, tokens, megabytes, ms, speed, stalls.max / 1e6, target]);
 }
 
 try {

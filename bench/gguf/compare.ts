@@ -1,6 +1,6 @@
 // pagewise/gguf beside node-llama-cpp on one file. README.md lists the flags.
 import { cpus, loadavg } from 'node:os';
-import { basename, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { capabilities } from '../../lib/index.js';
 import { tokensFor } from '../onnx/tokens.js';
@@ -93,7 +93,7 @@ async function runPass(pass: number): Promise<void> {
   const text = tokensFor(`conversation ${pass}`, longest);
   if (flags.cases.includes('first')) {
     await inTurn(
-      { kind: 'first', tokens: longest, title: `First token on ${longest} (s)` },
+      { kind: 'first', tokens: longest, title: `First token on ${longest}, s` },
       async (child) => (await child.call('generate', text, 1)).firstMs / 1000,
     );
   }
@@ -108,7 +108,7 @@ async function runPass(pass: number): Promise<void> {
       {
         kind: 'clients',
         tokens: flags.shared,
-        title: `${CLIENTS} clients on ${flags.shared}, from cold (s)`,
+        title: `${CLIENTS} clients that share ${flags.shared} tokens, s`,
       },
       async (child) => (await child.call('serve', system, questions, flags.reply)) / 1000,
     );
@@ -116,7 +116,7 @@ async function runPass(pass: number): Promise<void> {
 }
 
 const load = loadavg()[0]?.toFixed(1);
-console.log(`${basename(flags.model)} on ${cpus()[0]?.model}, ${capabilities().isa}, load ${load}\n`);
+console.log(`${flags.name} on ${cpus()[0]?.model}, ${capabilities().isa}, load ${load}\n`);
 try {
   for (const { engine, settings, child } of entrants) {
     await child.call('start', engine, {
@@ -134,4 +134,4 @@ try {
 } finally {
   for (const { child } of entrants) child.close();
 }
-if (!report(entrants, [...figures.values()], flags.parity)) process.exitCode = 1;
+report(flags.name, entrants, [...figures.values()]);

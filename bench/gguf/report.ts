@@ -1,3 +1,7 @@
+import { startTable } from '../../lib/bench/table.js';
+import { startRecording } from '../results/recorder.js';
+import { verdict } from '../verdict.js';
+
 export interface Figure {
   kind: 'first' | 'decode' | 'clients';
   tokens: number;
@@ -14,8 +18,6 @@ const TARGETS: Record<Figure['kind'], Record<number, number>> = {
 };
 /** With an i8 cache, at 8000 tokens. */
 const I8_TARGET = 3;
-/** For models whose dense layers take nearly all the time: at most 5% slower. */
-export const PARITY = 1 / 1.05;
 
 function median(samples: number[]): number {
   const sorted = samples.toSorted((a, b) => a - b);
@@ -28,28 +30,42 @@ function cell(samples: number[]): string {
   return show(median(samples)) + range;
 }
 
-/** Prints a table, with each pagewise column against the row's best rival. Returns whether all targets were met. */
+/** Prints every engine's figures, and then each of pagewise's against the row's best rival. */
 export function report(
+  model: string,
   engines: { label: string; engine: string; settings: { kv: string } }[],
   figures: Figure[],
-  parity: boolean,
-): boolean {
-  console.log(`| | ${engines.map(({ label }) => label).join(' | ')} | Times as fast (target) |`);
-  console.log(`|---|${'--:|'.repeat(engines.length + 1)}`);
-  let metAll = true;
+): void {
+  const printAll = startTable(['Measure'.padEnd(36), ...engines.map(({ label }) => label)]);
+  for (const { title, samples } of figures) printAll([title, ...samples.map(cell)]);
+  console.log();
+  const print = startRecording('node-llama-cpp', [
+    'Model'.padEnd(model.length),
+    'Measure'.padEnd(36),
+    'Cache',
+    'pagewise',
+    'node-llama-cpp',
+    ['Times as fast', '{2}'],
+    ['Target     ', '{2} {}'],
+  ]);
   for (const { kind, tokens, title, samples } of figures) {
-    const speeds = samples.map((own) => (kind === 'decode' ? median(own) : 1 / median(own)));
-    const rival = Math.max(...speeds.filter((_, i) => engines[i]?.engine !== 'pagewise'));
-    const verdicts = engines.flatMap(({ engine, settings: { kv } }, i) => {
-      if (engine !== 'pagewise') return [];
-      const ratio = (speeds[i] ?? 0) / rival;
-      const target = parity ? PARITY : tokens === 8000 && kv === 'i8' ? I8_TARGET : TARGETS[kind][tokens];
-      const met = target === undefined || ratio >= target;
-      metAll &&= met;
-      const verdict = target === undefined ? '' : ` (${target.toFixed(2)}, ${met ? 'met' : 'missed'})`;
-      return `${kv} ${ratio.toFixed(2)}${verdict}`;
-    });
-    console.log(`| ${title} | ${samples.map(cell).join(' | ')} | ${verdicts.join('; ')} |`);
+    const medians = samples.map(median);
+    const rivals = medians.filter((_, i) => engines[i]?.engine !== 'pagewise');
+    const rival = kind === 'decode' ? Math.max(...rivals) : Math.min(...rivals);
+    for (const [i, { engine, settings }] of engines.entries()) {
+      if (engine !== 'pagewise') continue;
+      const ours = medians[i] ?? Number.NaN;
+      const ratio = kind === 'decode' ? ours / rival : rival / ours;
+      const target = tokens === 8000 && settings.kv === 'i8' ? I8_TARGET : TARGETS[kind][tokens];
+      print([
+        model,
+        title,
+        settings.kv,
+        ours,
+        rival,
+        ratio,
+        target ? [target, verdict(ratio >= target)] : null,
+      ]);
+    }
   }
-  return metAll;
 }

@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { capabilities } from '../../lib/index.js';
+import { startRecording } from '../results/recorder.js';
 import { ENGINES, type EngineName, type Figures, measure } from './measure.js';
 
 const ROWS: [keyof Figures, string][] = [
@@ -59,13 +60,9 @@ async function compare(): Promise<void> {
   console.log(`${cpus()[0]?.model}, ${setup.threads} threads, ${capabilities().isa}, load ${loadavg()[0]}\n`);
   const results = new Map<EngineName, Figures>();
   for (const name of names) results.set(name, await inChild(name));
-  console.log(`| | ${names.join(' | ')} |\n|---|${'--:|'.repeat(names.length)}`);
-  for (const [field, label] of ROWS) {
-    const cells = Array.from(results.values(), (figures) =>
-      figures[field].toFixed(field.endsWith('Ms') ? 0 : 1),
-    );
-    console.log(`| ${label} | ${cells.join(' | ')} |`);
-  }
+  const print = startRecording('onnx', ['Measure'.padEnd(26), ...names]);
+  for (const [field, label] of ROWS)
+    print([label, ...Array.from(results.values(), (figures) => figures[field])]);
   const [ours, uncut] = [results.get('pagewise'), results.get('uncut')];
   console.log();
   if (ours) target('Turn 2 against turn 1', ours.turn1Ms / ours.turn2Ms, 20);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { race } from '../../lib/bench/measure.js';
 import type { BenchOptions } from '../../lib/bench/options.js';
 import { kernelPeak } from '../../lib/bench/peak.js';
-import { describeMachine, type Machine, measureMachine } from '../../lib/bench/run.js';
+import { describeMachine, describeRates, type Machine, measureMachine } from '../../lib/bench/run.js';
 import { Trial } from '../../lib/bench/trial.js';
 import { flopsOf, typesOf } from '../../lib/bench/workloads.js';
 import { PEERS, Peer } from './peer.js';
@@ -13,7 +13,7 @@ import { ERROR_LIMITS, rowsOf, type Size, TYPES_OF_SIZE } from './rows.js';
 import { Sample } from './sample.js';
 import type { Result, Row } from './score.js';
 
-export interface Comparison {
+interface Comparison {
   machine: Machine;
   versions: Record<string, string>;
   /** Why each of the other peers cannot run on this machine. */
@@ -101,6 +101,9 @@ export async function compare(options: BenchOptions): Promise<void> {
     for (const peer of peers) peer.close();
     rmSync(folder, { recursive: true });
   }
-  printScores(comparison.rows, log);
+  const versions = Object.entries(comparison.versions).map((peer) => peer.join(' '));
+  const absent = Object.keys(comparison.absent).join(', ') || 'none';
+  const method = `Least of ${options.passes} passes, with ${versions.join(', ')}. Not run: ${absent}.`;
+  printScores(comparison.rows, log, `${method} ${describeRates(machine)}.`);
   if (options.json) console.log(JSON.stringify(comparison, null, 2));
 }

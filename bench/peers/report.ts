@@ -1,5 +1,7 @@
 // The two tables of a comparison: every contender's result, and each row's speed-up beside its target.
-import { figure, percent, startTable } from '../../lib/bench/table.js';
+import { figure, startTable } from '../../lib/bench/table.js';
+import { annotate, startRecording } from '../results/recorder.js';
+import type { Column } from '../results/table.js';
 import { verdict } from '../verdict.js';
 import { MEAN_TARGET, TARGETED_ROWS, targetOf } from './rows.js';
 import { geometricMean, type Result, type Row, type Score, score } from './score.js';
@@ -25,34 +27,34 @@ export function startResults(log: Log): (row: Row) => void {
   };
 }
 
-export function printScores(rows: Row[], log: Log): void {
+const SCORE_COLUMNS: Column[] = [
+  ...ROW_TITLES,
+  'pagewise',
+  'ms     ',
+  ['Error ', '{e}'],
+  ['Of limit', '{0}%'],
+  'Fastest peer',
+  'ms     ',
+  ['Error ', '{e}'],
+  ['Speed-up', '{2}× {}'],
+  ['Target      ', '{2}× {}'],
+  ['Faster, with more error', '{} {2}× at {e}'],
+];
+
+/** `method` is recorded with the table. */
+export function printScores(rows: Row[], log: Log, method: string): void {
   log('');
-  const titles = [
-    'pagewise',
-    'ms     ',
-    'Error ',
-    'Of limit',
-    'Fastest peer',
-    'ms     ',
-    'Error ',
-    'Speed-up',
-    'Target      ',
-    'Faster, with more error',
-  ];
-  const print = startTable([...ROW_TITLES, ...titles], log);
+  const print = startRecording('peers', SCORE_COLUMNS, method, log);
   const scores = rows.flatMap((row) => score(row) ?? []);
   for (const { workload, size, entry, rival, speedUp, lessAccurate, fastest } of scores) {
     const target = targetOf(workload, size);
     print([
-      workload,
-      size,
-      ...[entry.setting, figure(entry.minimum), errorOf(entry), percent(entry.ofLimit ?? Number.NaN)],
-      ...[rival.name, figure(rival.minimum), errorOf(rival)],
-      `${times(speedUp)}${lessAccurate ? ' †' : ''}`,
-      target === undefined ? '' : `${times(target)} ${verdict(speedUp >= target)}`,
-      fastest === entry
-        ? ''
-        : `${fastest.setting} ${times(rival.minimum / fastest.minimum)} at ${errorOf(fastest)}`,
+      ...[workload, size],
+      ...[entry.setting, entry.minimum, entry.error, 100 * (entry.ofLimit ?? Number.NaN)],
+      ...[rival.name, rival.minimum, rival.error],
+      [speedUp, lessAccurate ? '†' : null],
+      target === undefined ? null : [target, verdict(speedUp >= target)],
+      fastest === entry ? null : [fastest.setting, rival.minimum / fastest.minimum, fastest.error],
     ]);
   }
   if (scores.some(({ lessAccurate }) => lessAccurate))
@@ -60,7 +62,10 @@ export function printScores(rows: Row[], log: Log): void {
       '\n† No type of this size is as accurate as that peer, so pagewise enters with its most accurate one.',
     );
 
-  if (scores.length > 1) log(`\n${describeMeans(scores)}`);
+  if (scores.length < 2) return;
+  const means = describeMeans(scores);
+  log(`\n${means}`);
+  annotate('peers', `${method} ${means}.`);
 }
 
 function describeMeans(scores: Score[]): string {

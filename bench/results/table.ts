@@ -7,8 +7,8 @@ export type Cell = Value | Value[];
 
 /**
  * A title, or a title and the format of its cells. A format's `{}` is a text or a number with three significant
- * digits, `{2}` has two decimals, `{,}` is a whole number with commas, and `{e}` has an exponent. If a list is too
- * short for its format, the text ends at the last space before the first empty place.
+ * digits, `{2}` has two decimals, `{,}` is a whole number with commas, and `{e}` has an exponent. A word has
+ * at most one place. If a list is too short, the text ends with the last word that is filled.
  */
 export type Column = string | [title: string, format: string];
 
@@ -30,13 +30,23 @@ function show(value: string | number, style: string): string {
 
 export function formatCell(column: Column, cell: Cell = null): string {
   const values = [cell].flat().filter((value) => value !== null);
-  const words: string[] = [];
-  for (const word of (typeof column === 'string' ? '{}' : column[1]).split(' ')) {
-    if (word.includes('{') && values.length === 0) break;
-    words.push(word.replace(/\{(.?)\}/g, (_, style: string) => show(values.shift() ?? '', style)));
-  }
-  return words.join(' ');
+  const words = (typeof column === 'string' ? '{}' : column[1]).split(' ');
+  const places = words.flatMap((word, i) => (word.includes('{') ? i : []));
+  const end = values.length < places.length ? (places[values.length - 1] ?? -1) + 1 : words.length;
+  const format = words.slice(0, end).join(' ');
+  return format.replace(/\{(.?)\}/g, (_, style: string) => show(values.shift() ?? '', style));
 }
 
 export const formatRow = (columns: Column[], row: Cell[]): string[] =>
   columns.map((column, i) => formatCell(column, row[i]));
+
+/** Gives a row's values in the first column of a title. */
+export type Reader = (title: string) => Value[];
+
+export function readRows({ columns, rows }: Table): Reader[] {
+  return rows.map((row) => (title) => {
+    const index = columns.map(titleOf).indexOf(title);
+    if (index < 0) throw new RangeError(`no column is "${title}" among ${columns.map(titleOf).join(', ')}`);
+    return [row[index] ?? null].flat();
+  });
+}

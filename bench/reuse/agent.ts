@@ -1,16 +1,16 @@
 // One agent's long conversation, on three real models' layers.
 import { gemma, llama, type Model, qwen } from '../../examples/models.js';
-import { startTable } from '../../lib/bench/table.js';
 import { type CacheOptions, KvCache, type OpenOptions } from '../../lib/index.js';
 import { agentTrace, fewestTokens } from '../agent-trace.js';
 import { store, storePrompt } from '../fill.js';
+import { startRecording } from '../results/recorder.js';
 import { verdict } from '../verdict.js';
 
 const trace = agentTrace();
 const fewest = fewestTokens(trace);
 const longest = Math.max(...trace.map(({ prompt, reply }) => prompt.length + reply.length));
 const sum = (values: number[]): number => values.reduce((a, b) => a + b, 0);
-const mebibytes = (bytes: number): string => (bytes / 2 ** 20).toFixed(0);
+const mebibytes = (bytes: number): number => bytes / 2 ** 20;
 
 function replay(options: CacheOptions, shift?: OpenOptions['shift']): (string | number)[] {
   const cache = new KvCache(options);
@@ -34,7 +34,7 @@ function replay(options: CacheOptions, shift?: OpenOptions['shift']): (string | 
     mebibytes(peakBytes),
     sum(computed),
     sum(fewest),
-    ratio.toFixed(3),
+    ratio,
     wasted,
     verdict(ratio <= 1.1 && wasted <= 0),
   ];
@@ -50,15 +50,15 @@ function fullSize({ layers }: Model, types: Partial<CacheOptions> = {}): { full:
 }
 
 export function agentTable(): void {
-  console.log(`${trace.length} requests; the conversation grows to ${longest} tokens\n`);
-  const print = startTable([
+  console.log(`\n${trace.length} requests; the conversation grows to ${longest} tokens\n`);
+  const print = startRecording('reuse-agent', [
     'Layout                        ',
-    'Budget MiB',
-    'Peak MiB',
-    'Computed',
-    'Fewest',
-    'Ratio',
-    'Redone on appends',
+    ['Budget MiB', '{,}'],
+    ['Peak MiB', '{,}'],
+    ['Computed', '{,}'],
+    ['Fewest', '{,}'],
+    ['Ratio', '{3}'],
+    ['Redone on appends', '{,}'],
     'Target',
   ]);
   const small = { keyType: 'q4_0', valueType: 'q4_0' } as const;

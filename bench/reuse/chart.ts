@@ -1,6 +1,6 @@
 // Draws hit rate against memory: a column of panels for each traffic, with one for each layout.
 import { percent } from '../../lib/bench/table.js';
-import type { Curve } from './many-users.js';
+import type { Curve } from './curves.js';
 
 const [WIDTH, HEIGHT, GAP, LEFT, TOP] = [110, 90, 42, 110, 76];
 const COLUMNS = 6;

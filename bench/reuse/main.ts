@@ -1,10 +1,10 @@
 // How much is reused, for many users and for one agent. Exits with 1 if a target is missed.
-import { writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
+import { record } from '../results/recorder.js';
 import { agentTable } from './agent.js';
-import { drawCurves } from './chart.js';
-import { type Curve, compareWithLru } from './many-users.js';
+import { summaryOf, toTable } from './curves.js';
+import { compareWithLru, TARGETS } from './many-users.js';
 import { openTable } from './open-time.js';
 import { readTrace } from './trace.js';
 import { HABITS, manyUsers, NEEDS } from './traffic.js';
@@ -18,7 +18,6 @@ const { values: flags } = parseArgs({
     seed: { type: 'string', default: '1' },
     need: { type: 'string', default: 'peak' },
     trace: { type: 'string' },
-    chart: { type: 'string', default: 'build/reuse.svg' },
   },
 });
 const parts = flags.only.split(',').map((part) => check.oneOf('--only', part, PARTS));
@@ -30,19 +29,16 @@ const trace = flags.trace === undefined ? undefined : readTrace(flags.trace);
 // First, since the other parts leave a scattered heap, on which `open` takes up to twice as long.
 if (parts.includes('open')) openTable();
 
-const curves: Curve[] = [];
 const MEASURE = "prompt tokens computed, as a multiple of an unlimited cache's, with LRU's in brackets";
 if (parts.includes('users')) {
   console.log(`\n${users} users, by multiples of the memory needed: ${MEASURE}\n`);
   const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed, need));
-  curves.push(...compareWithLru(traffics, '×'));
+  const curves = compareWithLru('reuse-budgets', traffics, '×');
+  record('reuse-users', summaryOf(curves, [...TARGETS.keys()]));
+  record('reuse-users-curves', toTable(curves));
 }
 if (parts.includes('trace') && trace) {
   console.log(`\n${trace.requests.length} requests, by room in tokens: ${MEASURE}\n`);
-  curves.push(...compareWithLru([trace], 'M'));
-}
-if (curves.length > 0) {
-  writeFileSync(flags.chart, drawCurves(curves));
-  console.log(`\nHit rate against memory is drawn in ${flags.chart}\n`);
+  record('reuse-trace-curves', toTable(compareWithLru('reuse-trace', [trace], 'M')));
 }
 if (parts.includes('agent')) agentTable();

@@ -1,23 +1,15 @@
 // Replays traffic at several budgets, beside LRU and a cache with no limit.
-import { startTable } from '../../lib/bench/table.js';
+import { startRecording } from '../results/recorder.js';
+import type { Column } from '../results/table.js';
 import { verdict } from '../verdict.js';
+import { type Curve, WITH_LRU } from './curves.js';
 import { LAYOUTS, TOKEN_BYTES } from './layouts.js';
 import { computedByLru } from './lru.js';
 import { computedByPagewise } from './replay.js';
 import { lengthOf, type Traffic } from './request.js';
 
-export interface Curve {
-  traffic: string;
-  layout: string;
-  budgets: number[];
-  /** Shares of the prompts' tokens that were reused. */
-  pagewise: number[];
-  lru: number[];
-  unlimited: number;
-}
-
 /** By budget, the most tokens to compute, as a multiple of the fewest. */
-const TARGETS = new Map([
+export const TARGETS = new Map([
   [1.1, 1.5],
   [1.5, 1.1],
 ]);
@@ -25,15 +17,16 @@ const PAGE_TOKENS = 16;
 const NO_LIMIT = 2 ** 40;
 
 /** Prints the prompt tokens computed, as multiples of the fewest. The traffics have the same budgets. */
-export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
-  const titles = traffics[0]?.budgets.map((budget) => `${budget}${unit}`.padEnd(12)) ?? [];
-  const print = startTable([
+export function compareWithLru(id: string, traffics: Traffic[], unit: string): Curve[] {
+  const titles =
+    traffics[0]?.budgets.map((budget): Column => [`${budget}${unit}`.padEnd(12), WITH_LRU]) ?? [];
+  const print = startRecording(id, [
     'Traffic          ',
     'Layout   ',
     ...titles,
     'Targets',
     'Against LRU',
-    'Seconds',
+    ['Seconds', '{1}'],
   ]);
   return traffics.flatMap(({ name, requests, budgets, hasTargets, bytesNeeded }) => {
     const longest = requests.reduce(
@@ -59,10 +52,10 @@ export function compareWithLru(traffics: Traffic[], unit: string): Curve[] {
       print([
         name,
         layout.name,
-        ...runs.map(({ ours, lru }) => `${(ours / fewest).toFixed(2)} (${(lru / fewest).toFixed(2)})`),
+        ...runs.map(({ ours, lru }) => [ours / fewest, lru / fewest]),
         hasTargets ? verdict(isWithinTargets) : 'none',
         verdict(runs.every(({ ours, lru }) => ours <= lru)),
-        Math.max(...runs.map(({ seconds }) => seconds)).toFixed(1),
+        Math.max(...runs.map(({ seconds }) => seconds)),
       ]);
       const total = requests.reduce((sum, { prompt }) => sum + lengthOf(prompt), 0);
       return {

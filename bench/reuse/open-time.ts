@@ -1,10 +1,10 @@
 // The time of `open` in a crowded cache.
 import { Bench } from 'tinybench';
 import { gemma, llama, qwen } from '../../examples/models.js';
-import { figure, startTable } from '../../lib/bench/table.js';
 import { estimateBytes, KvCache, type Layer } from '../../lib/index.js';
 import { text } from '../agent-trace.js';
 import { storePrompt } from '../fill.js';
+import { startRecording } from '../results/recorder.js';
 import { verdict } from '../verdict.js';
 
 /** The same kinds of layer with tiny heads and states: `open` touches no page, and 10,000 prompts must fit. */
@@ -32,7 +32,12 @@ function timeOpen(cache: KvCache, prompt: number[]): number {
 
 export function openTable(): void {
   console.log('Median time of open on a cached 40,000-token prompt\n');
-  const print = startTable(['Layout      ', 'Alone, ms', 'With 10,000 prompts, ms', 'Target']);
+  const print = startRecording('reuse-open', [
+    'Layout      ',
+    'Alone, ms',
+    'With 10,000 prompts, ms',
+    'Target',
+  ]);
   for (const model of [llama, gemma, qwen]) {
     const layers = miniature(model.layers);
     const cache = new KvCache({ layers, maxBytes: estimateBytes({ layers }, 2 ** 22) + 2 ** 30 });
@@ -49,8 +54,8 @@ export function openTable(): void {
     const crowded = timeOpen(cache, prompt);
     print([
       model.name,
-      figure(alone),
-      figure(crowded),
+      alone,
+      crowded,
       verdict(Math.max(alone, crowded) < 1 && cache.stats().evictedBytes === 0),
     ]);
     cache.close();

@@ -6,6 +6,7 @@ import { compilePattern } from '../../lib/chat/constraint.js';
 import { Grammars } from '../../lib/model/grammar.js';
 import { toSampling } from '../../lib/model/requests.js';
 import { Sampler } from '../../lib/model/sampler.js';
+import { startRecording } from '../results/recorder.js';
 
 const vocab: [string, number][] = JSON.parse(readFileSync(process.argv[2] ?? '', 'utf8')).model.vocab;
 const words = vocab.map(([text]) => text.replaceAll('▁', ' '));
@@ -40,17 +41,15 @@ function millisecondsFor(sampling: object, value: unknown, json?: object): numbe
     matcher?.accept(byte);
   }
   const { user, system } = process.cpuUsage(start);
-  return Number(((user + system) / 1000 / bytes.length).toFixed(1));
+  return (user + system) / 1000 / bytes.length;
 }
 
 const row = (value: unknown, schema?: object) =>
-  Object.fromEntries(
-    Object.entries(SETTINGS).map(([name, sampling]) => [name, millisecondsFor(sampling, value, schema)]),
-  );
+  Object.values(SETTINGS).map((sampling) => millisecondsFor(sampling, value, schema));
 // To warm up.
 row(some, {});
-console.log(`Milliseconds a token, with ${pieces.length} tokens:`);
-console.table({
-  free: row(some),
-  ...Object.fromEntries(Object.entries(CASES).map(([name, [schema, value]]) => [name, row(value, schema)])),
-});
+const note = `Milliseconds a token, with ${pieces.length} tokens.`;
+console.log(`${note}\n`);
+const print = startRecording('schema-sampling', ['Schema'.padEnd(14), ...Object.keys(SETTINGS)], note);
+print(['free', ...row(some)]);
+for (const [name, [schema, value]] of Object.entries(CASES)) print([name, ...row(value, schema)]);

@@ -1,16 +1,16 @@
 // `pagewise serve` beside llama-server, on an agent's conversation over HTTP. README.md lists the flags.
 import { cpus, loadavg } from 'node:os';
-import { basename } from 'node:path';
 import { capabilities } from '../../lib/index.js';
-import { PARITY } from '../gguf/report.js';
+import { startRecording } from '../results/recorder.js';
+import type { Cell } from '../results/table.js';
 import { verdict } from '../verdict.js';
 import { flags } from './flags.js';
 import { type Run, replay } from './replay.js';
 import { type Server, startLlama, startPagewise } from './servers.js';
 import { workloadFor } from './workload.js';
 
-/** How many times as fast pagewise should be. */
-const TARGET = flags.parity ? PARITY : 1.5;
+/** How many times as fast pagewise should be. Parity is to be at most 5% slower. */
+const TARGET = flags.parity ? 1 / 1.05 : 1.5;
 
 const workload = await workloadFor(Math.max(...flags.clients));
 
@@ -23,22 +23,32 @@ async function measure(clients: number, label: string, starting: Promise<Server>
 }
 
 const machine = `${cpus()[0]?.model}, ${capabilities().isa}, ${flags.threads} threads`;
-console.log(`${basename(flags.model)} on ${machine}, load ${loadavg()[0]?.toFixed(1)}\n`);
+console.log(`${flags.name} on ${machine}, load ${loadavg()[0]?.toFixed(1)}\n`);
 console.log(
   '| Clients | Server | Longest conversation | Prompt tokens computed | Tokens generated | Seconds |',
 );
 console.log('|--:|---|--:|--:|--:|--:|');
-const verdicts: string[] = [];
+const rows: Cell[][] = [];
 for (const clients of flags.clients) {
   const ours = await measure(clients, 'pagewise', startPagewise());
   const theirs: Run[] = [];
   for (const settings of flags.llama)
     theirs.push(await measure(clients, `llama-server ${settings}`, startLlama(clients, settings)));
   const fewest = Math.min(...theirs.map(({ computed }) => computed));
-  const speedup = Math.min(...theirs.map(({ seconds }) => seconds)) / ours.seconds;
-  verdicts.push(
-    `With ${clients}: ${ours.computed} tokens computed, against at most ${fewest}: ${verdict(ours.computed <= fewest)}. ` +
-      `${speedup.toFixed(2)} times as fast, against at least ${TARGET.toFixed(2)}: ${verdict(speedup >= TARGET)}.`,
-  );
+  const quickest = Math.min(...theirs.map(({ seconds }) => seconds));
+  const speedUp = quickest / ours.seconds;
+  const computed = [ours.computed, fewest, verdict(ours.computed <= fewest)];
+  const target = [TARGET, verdict(speedUp >= TARGET)];
+  rows.push([flags.name, clients, computed, ours.seconds, quickest, speedUp, target]);
 }
-console.log(['', ...verdicts].join('\n'));
+console.log();
+const print = startRecording('server', [
+  'Model'.padEnd(flags.name.length),
+  ['Clients', '{0}'],
+  ["Prompt tokens computed (llama-server's)", '{,} ({,}) {}'],
+  'pagewise, s',
+  'llama-server, s',
+  ['Times as fast', '{1}'],
+  ['Target     ', '{2} {}'],
+]);
+for (const row of rows) print(row);

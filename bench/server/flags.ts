@@ -1,13 +1,14 @@
 // The flags of compare.ts. README.md describes them.
+import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { capabilities } from '../../lib/index.js';
-
-const text = (fallback: string) => ({ type: 'string', default: fallback }) as const;
+import { count, counts, text } from '../flags.js';
 
 const { values } = parseArgs({
   options: {
     model: { type: 'string' },
+    name: { type: 'string' },
     'llama-server': { type: 'string' },
     clients: text('1,8'),
     tokens: text('8000'),
@@ -21,18 +22,16 @@ const { values } = parseArgs({
   },
 });
 
-const count = (name: 'clients' | 'tokens' | 'system' | 'turns' | 'reply' | 'threads', value = values[name]) =>
-  check.integer(`--${name}`, Number(value), 1);
-
 export const flags = {
   model: check.string('--model', values.model),
+  name: values.name ?? basename(values.model ?? ''),
   llamaServer: check.string('--llama-server', values['llama-server']),
-  clients: values.clients.split(',').map((value) => count('clients', value)),
-  tokens: count('tokens'),
-  system: count('system'),
-  turns: count('turns'),
-  reply: count('reply'),
-  threads: count('threads'),
+  clients: counts('--clients', values.clients),
+  tokens: count('--tokens', values.tokens),
+  system: count('--system', values.system),
+  turns: count('--turns', values.turns),
+  reply: count('--reply', values.reply),
+  threads: count('--threads', values.threads),
   llama: values.llama,
   unaided: values.unaided,
   parity: values.parity,

@@ -29,8 +29,13 @@ export function measureMachine({ isa, threads }: BenchOptions['machine']): Machi
   };
 }
 
-export function describeMachine({ cpu, isa, threads, node, peak, bandwidth }: Machine): string {
-  return `${cpu}, ${isa}, ${threads} threads, Node ${node}: FMA peak ${figure(peak)} GFLOP/s, memory ${figure(bandwidth)} GB/s`;
+export function describeRates({ peak, bandwidth }: Machine): string {
+  return `FMA peak ${figure(peak)} GFLOP/s, memory ${figure(bandwidth)} GB/s`;
+}
+
+export function describeMachine(machine: Machine): string {
+  const { cpu, isa, threads, node } = machine;
+  return `${cpu}, ${isa}, ${threads} threads, Node ${node}: ${describeRates(machine)}`;
 }
 
 const TITLES = [
@@ -45,7 +50,8 @@ const TITLES = [
   'Of memory',
 ];
 
-export async function runBench(options: BenchOptions): Promise<void> {
+/** Prints the view's results, and returns them. */
+export async function timeView(options: BenchOptions) {
   const machine = measureMachine(options.machine);
   if (!options.json) console.log(`${describeMachine(machine)}\n`);
   const print = options.json ? undefined : startTable(TITLES);
@@ -90,4 +96,9 @@ export async function runBench(options: BenchOptions): Promise<void> {
     }
   }
   if (options.json) console.log(JSON.stringify({ machine, results }, null, 2));
+  return { machine, results };
+}
+
+export async function runBench(options: BenchOptions): Promise<void> {
+  await timeView(options);
 }
