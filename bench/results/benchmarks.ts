@@ -49,7 +49,7 @@ export const BENCHMARKS = {
       'models/perplexity.ts --model <perplexity-model> --text <text> --llama-perplexity <llama-perplexity>',
     ],
   },
-  sampling: { commands: ['sampling.ts'] },
+  sampling: { commands: ['results/sampling.ts'] },
   'schema-sampling': { commands: ['schemas/sampling.ts <unigram-tokenizer>'] },
   attention: { commands: ['attention.ts'] },
   types: { commands: ['attention.ts --view types'] },
