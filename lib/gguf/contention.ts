@@ -7,6 +7,8 @@ const WINDOW_MS = 100;
 /** Contention shows as this much of a core missing, together with the system taking cores away this often. */
 const MISSING_CORES = 0.25;
 const PREEMPTIONS_PER_MS = 0.02;
+/** A shortage must last this long, since the model's own caller takes a core now and then. */
+const SHORTAGE_MS = 300;
 /** After this long, all threads are tried again. Each try that fails doubles it. */
 const RETRY_MS = { least: 2000, most: 30_000 };
 /** The wait is also this many times as long as the passes that suffered, since one of them can take seconds. */
@@ -36,6 +38,8 @@ export class Contention {
   #window: Usage = { wallMs: 0, cpuMs: 0, preemptions: 0 };
   #retryMs = RETRY_MS.least;
   #retryAt = 0;
+  /** Since all threads last had their cores. A try that fails therefore ends with its first window. */
+  #shortMs = 0;
 
   constructor(most: number) {
     this.threads = most;
@@ -55,10 +59,13 @@ export class Contention {
     const [most = 1] = this.#sizes;
     const usable = cpuMs / wallMs + MISSING_CORES;
     if (this.threads > 1 && usable < this.threads && preemptions > PREEMPTIONS_PER_MS * wallMs) {
+      this.#shortMs += wallMs;
+      if (this.#shortMs < SHORTAGE_MS) return;
       this.#retryAt = after.wallMs + Math.min(Math.max(this.#retryMs, WAIT_PER_TRY * wallMs), RETRY_MS.most);
       if (this.threads === most) this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.most);
       this.threads = this.#sizes.find((size) => size <= usable) ?? 1;
     } else if (this.threads === most) {
+      this.#shortMs = 0;
       this.#retryMs = Math.max(this.#retryMs / 2, RETRY_MS.least);
     } else if (after.wallMs >= this.#retryAt) {
       this.threads = most;

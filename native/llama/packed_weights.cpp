@@ -8,7 +8,10 @@ namespace {
 
 // For the rows that fill up a band, which are most of a very small model.
 constexpr size_t kSpareBytes = size_t{64} << 20;
-constexpr size_t kBytesPerTask = size_t{1} << 21;  // a huge page
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// A round of tasks is in memory twice, until its part of the file is let go.
+constexpr size_t kBytesPerTask = size_t{1} << 18;
+constexpr size_t kTasksPerThread = 16;
 
 }  // namespace
 
@@ -55,9 +58,6 @@ const std::byte* PackedWeights::pack(const cpu::MatrixStack& stack, bool isMappe
   memory_.hold(used_, bytes);
   std::byte* packed = memory_.data() + used_;
   used_ += bytes;
-  // Two threads that met in a new huge page would each have one cleared.
-  executor.forEach(bytes / kBytesPerTask, threads,
-                   [&](size_t task) { packed[(task + 1) * kBytesPerTask - 1] = {}; });
 
   const size_t rowBytes =
       stack.first.columns * size_t{1} * stack.kernel->format.blockBytes / stack.kernel->format.blockColumns;
@@ -66,13 +66,20 @@ const std::byte* PackedWeights::pack(const cpu::MatrixStack& stack, bool isMappe
     return stack.first.data + band / stack.bands() * stack.stride + row * stack.first.stride;
   };
   const size_t bandsEach = kBytesPerTask / bandBytes + 1;
-  executor.forEach((bands + bandsEach - 1) / bandsEach, threads, [&](size_t task) {
-    const size_t first = task * bandsEach;
-    const size_t end = std::min(first + bandsEach, bands);
-    for (size_t band = first; band < end; ++band) stack.pack(band, packed + band * bandBytes);
+  const size_t bandsInRound = bandsEach * kTasksPerThread * threads;
+  for (size_t start = 0; start < bands; start += bandsInRound) {
+    const size_t count = std::min(bandsInRound, bands - start);
+    // Two threads that met in a new huge page would each have one cleared.
+    executor.forEach(count * bandBytes / kHugePageBytes, threads,
+                     [&](size_t page) { packed[start * bandBytes + (page + 1) * kHugePageBytes - 1] = {}; });
+    executor.forEach((count + bandsEach - 1) / bandsEach, threads, [&](size_t task) {
+      for (size_t band = start + task * bandsEach; band < start + std::min((task + 1) * bandsEach, count);
+           ++band)
+        stack.pack(band, packed + band * bandBytes);
+    });
     // Whoever still reads them, as tied embeddings do, gets them from the file again.
-    if (isMapped) dropFilePages(rowAt(first, 0), rowAt(end - 1, cpu::kBandRows - 1) + rowBytes);
-  });
+    if (isMapped) dropUnneeded(rowAt(start, 0), rowAt(start + count - 1, cpu::kBandRows - 1) + rowBytes);
+  }
   return packed;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "cpu/backend/mapping.h"
 #include "llama/recurrent_operators.h"
 
 namespace pagewise::llama {
@@ -54,6 +55,9 @@ class Cursor {
 StateHook::StateHook(const std::vector<StateTensor>& tensors) {
   for (const StateTensor& tensor : tensors) {
     states_.push_back({tensor});
+    // llama.cpp has cleared a state for every sequence, and few of those will be used.
+    const auto* own = static_cast<const std::byte*>(tensor.tensor->data);
+    dropUnneeded(own, own + api().ggml_nbytes(tensor.tensor));
     zeros_.resize(std::max(zeros_.size(), tensor.rowBytes()));
   }
 }

@@ -28,6 +28,14 @@ test('a model leaves the cores that others use, seldom tries them, and takes the
   expect(simulate(contention, clock, 700, 8).at(-1)).toBe(8);
 });
 
+test('a core that is taken for a moment, again and again, costs no thread', () => {
+  const [contention, clock] = [new Contention(2), { ms: 0 }];
+  for (let i = 0; i < 10; i++) {
+    expect(simulate(contention, clock, 4, 1.5)).toEqual([2, 2, 2, 2]);
+    expect(simulate(contention, clock, 2, 2)).toEqual([2, 2]);
+  }
+});
+
 test('a try that costs a second is not soon repeated', () => {
   const contention = new Contention(2);
   const clock = { ms: 1000 };

@@ -83,7 +83,7 @@ void Mapping::hold(size_t /*offset*/, size_t /*bytes*/) {}
 
 #endif
 
-void dropFilePages(const std::byte* begin, const std::byte* end) noexcept {
+void dropUnneeded(const std::byte* begin, const std::byte* end) noexcept {
   const auto pastPage = [](const std::byte* at) {
     return reinterpret_cast<uintptr_t>(at) % systemPageBytes();
   };

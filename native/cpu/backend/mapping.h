@@ -23,8 +23,8 @@ class Mapping final : public PageMemory {
   size_t size_;
 };
 
-// Takes the whole pages of a range, which must be a read-only mapping of a file, out of the process's memory.
-// They can still be read.
-void dropFilePages(const std::byte* begin, const std::byte* end) noexcept;
+// Takes the whole pages of any range out of the process's memory. They can still be used: a mapped file's
+// keep their contents, and others may become zeros.
+void dropUnneeded(const std::byte* begin, const std::byte* end) noexcept;
 
 }  // namespace pagewise
