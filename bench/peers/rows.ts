@@ -2,6 +2,7 @@
 import type { View } from '../../lib/bench/views.js';
 import { nameOf, type Workload } from '../../lib/bench/workloads.js';
 import type { KvType } from '../../lib/layer-types.js';
+import { capabilities } from '../../lib/machine.js';
 
 /** The types that pagewise may enter a row with. Each peer's module says what it enters with. */
 export const TYPES_OF_SIZE = {
@@ -29,8 +30,8 @@ const TARGETS: Record<string, Partial<Record<Size, number>>> = {
   'sparse-decode': { '8 bits': 3.5 },
 };
 
-/** For the geometric mean of all the rows above. */
-export const MEAN_TARGET = 1.8;
+/** For the geometric mean of all the rows above. With BF16 the peers are stronger. */
+export const MEAN_TARGET = capabilities().isas.includes('avx512bf16') ? 2.0 : 2.5;
 export const TARGETED_ROWS = Object.values(TARGETS).flatMap((sizes) => Object.keys(sizes)).length;
 
 export function targetOf(workload: string, size: Size): number | undefined {

@@ -1,6 +1,6 @@
 // The GGUF engine: llama.cpp runs the model's graph, and pagewise the attention.
 import { toMachine } from '../machine.js';
-import { memoryBytes } from '../model/cache-size.js';
+import { packableBytes } from '../model/cache-size.js';
 import type { LoadEngine } from '../model/engine.js';
 import { entryOf } from '../model/entry.js';
 import { Contention, usageSoFar } from './contention.js';
@@ -29,7 +29,7 @@ export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
     maxSequences,
     threads,
     toMachine(settings.cache).isa,
-    memoryBytes(),
+    packableBytes(),
   );
   try {
     const engineInfo = native.describeEngine(engine);

@@ -47,7 +47,7 @@ interface LlamaBinding {
     maxSequences: number,
     threads: number,
     isa: string,
-    memoryBytes: number,
+    packableBytes: number,
   ): EngineHandle;
   closeEngine(engine: EngineHandle): void;
   describeEngine(engine: EngineHandle): EngineInfo;

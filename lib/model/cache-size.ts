@@ -1,5 +1,5 @@
 // What a model's cache needs, and what the machine can give it.
-import { totalmem } from 'node:os';
+import { freemem, totalmem } from 'node:os';
 import * as check from '../checks.js';
 import { type CacheOptions, estimateBytes } from '../index.js';
 
@@ -35,6 +35,15 @@ export function memoryBytes(): number {
   return Math.min(totalmem(), process.constrainedMemory() || Infinity);
 }
 
+/**
+ * How much may hold weights that the system cannot page from their file. It leaves the cache its eighth, and as much
+ * for everything else. macOS does not count cached files as free.
+ */
+export function packableBytes(): number {
+  const available = process.platform === 'darwin' ? Infinity : freemem();
+  return Math.floor(Math.min((3 / 4) * memoryBytes(), (7 / 8) * available));
+}
+
 interface Needs {
   contextLength: number;
   maxSequences: number;
@@ -43,7 +52,7 @@ interface Needs {
 
 /**
  * For `maxBytes: 'auto'`: a whole context and the start of a sequence in every slot, within half of the memory
- * that the weights leave. Weights that nearly fill the memory are paged from their file, so the cache still gets
+ * that the weights leave. Weights that nearly fill the memory are partly paged from their file, so the cache still gets
  * an eighth.
  */
 export function automaticBytes(bytesFor: BytesFor, needs: Needs, memory = memoryBytes()): number {

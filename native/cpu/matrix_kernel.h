@@ -15,8 +15,8 @@ constexpr int kBandRows = 32;
 constexpr int kSliceColumns = 32;
 // A band is unpacked once for this many tokens.
 constexpr int kMatrixTileTokens = 96;
-// Tiles that are multiples of this mostly fill their register tiles.
-constexpr int kTileTokensStep = 24;
+// In a register tile. AVX-512 has no more, and holds a slice's weights in its other registers.
+constexpr int kTileTokens = 6;
 
 // How a file holds a type: each row is a run of blocks. A block consists of 32-bit words, apart from one run
 // of narrower fields, such as its scales in f16.

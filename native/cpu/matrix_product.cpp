@@ -29,7 +29,7 @@ void MatrixProduct::arrange(std::span<const Token> tokens, int matrices) {
     int left = std::exchange(places_[matrix], first);
     for (int tiles = partsOf(left, kMatrixTileTokens); tiles > 0; --tiles) {
       // Of about one size, since a last tile of a few tokens would unpack all weights for little.
-      const int count = std::min(left, partsOf(left, tiles * kTileTokensStep) * kTileTokensStep);
+      const int count = std::min(left, partsOf(left, tiles * kTileTokens) * kTileTokens);
       tiles_.push_back({matrix, first, count});
       first += count;
       left -= count;

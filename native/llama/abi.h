@@ -24,6 +24,7 @@ struct llama_sampler_seq_config;
 struct llama_vocab;
 
 enum : int {
+  GGML_HINT_SRC0_IS_HADAMARD = 1,
   GGML_N_TASKS_MAX = -1,
   GGML_ROPE_TYPE_NORMAL = 0,
   GGML_ROPE_TYPE_NEOX = 2,

@@ -52,7 +52,7 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
     : inexactBecause_(keepsProductsBecause(machine.isa)), model_(loadModel(path, !inexactBecause_.empty())) {
   if (inexactBecause_.empty()) {
     weights_ = std::make_unique<PackedWeights>(cpu::findIsa(machine.isa),
-                                               api().llama_model_size(model_.get()), machine.memoryBytes);
+                                               api().llama_model_size(model_.get()), machine.packableBytes);
   }
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;

@@ -13,7 +13,7 @@ class Engine {
  public:
   struct Machine {
     std::string isa;  // of the products, or empty for the default
-    size_t memoryBytes;
+    size_t packableBytes;
   };
 
   // The limits may be lowered. Throws UNSUPPORTED, with the layer and the reason, unless the model runs

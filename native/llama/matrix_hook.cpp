@@ -16,6 +16,8 @@ void MatrixHook::visit(Node& node) {
   lastInputs_ = {};
   const bool isProduct = node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID;
   if (!isProduct || !computes(node)) return;
+  // ggml has a fast transform for this matrix, which takes one token at a time.
+  if (node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD) return;
   Node& weights = *node.src[0];
   const bool isEven =
       weights.ne[2] == 1 || weights.ne[3] == 1 || weights.nb[3] == weights.ne[2] * weights.nb[2];

@@ -15,12 +15,14 @@ constexpr size_t kTasksPerThread = 16;
 
 }  // namespace
 
-// The cache gets at least an eighth of the memory.
-PackedWeights::PackedWeights(const cpu::Isa& isa, size_t modelBytes, size_t memoryBytes)
+// A token reads all other weights, and only a few of the experts. So when a model is far too large, the room
+// goes to the others, and the system keeps the experts that are in demand.
+PackedWeights::PackedWeights(const cpu::Isa& isa, size_t modelBytes, size_t packableBytes)
     : isa_(isa),
-      fits_(modelBytes <= memoryBytes / 8 * 7),
-      capacity_(fits_ ? modelBytes + modelBytes / 16 + kSpareBytes : memoryBytes / 4 + cpu::kLineBytes),
-      memory_(capacity_) {}
+      packsExperts_(modelBytes / 4 * 3 <= packableBytes),
+      capacity_(std::min(modelBytes + modelBytes / 16 + kSpareBytes, packableBytes)) {
+  if (failureOf([&] { memory_.emplace(capacity_); })) capacity_ = 0;
+}
 
 const cpu::WeightKernel* PackedWeights::kernelFor(ggml_type type) const {
   const bool isKnown = type < cpu::kWeightTypeCount && isa_.target.weights[type].multiply != nullptr;
@@ -36,8 +38,7 @@ cpu::MatrixStack PackedWeights::stackOf(const Node& tensor, bool areExperts, cpu
       .count = static_cast<int>(tensor.ne[2] * tensor.ne[3]),
       .stride = tensor.nb[tensor.ne[2] == 1 ? 3 : 2],
   };
-  // A token reads all other weights, and only a few of the experts.
-  if (!isWeights(tensor) || (areExperts && !fits_)) return stack;
+  if (!isWeights(tensor) || (areExperts && !packsExperts_)) return stack;
   const auto [entry, isNew] = packed_.try_emplace(
       {tensor.data, stack.first.rows, stack.first.columns, stack.count, stack.first.stride, stack.stride});
   if (isNew) {
@@ -54,9 +55,8 @@ const std::byte* PackedWeights::pack(const cpu::MatrixStack& stack, bool isMappe
   const size_t bandBytes = stack.bandBytes();
   const size_t bands = size_t{1} * stack.count * stack.bands();
   const size_t bytes = (bands * bandBytes + cpu::kLineBytes - 1) / cpu::kLineBytes * cpu::kLineBytes;
-  if (bytes > capacity_ - used_) return nullptr;
-  memory_.hold(used_, bytes);
-  std::byte* packed = memory_.data() + used_;
+  if (bytes > capacity_ - used_ || failureOf([&] { memory_->hold(used_, bytes); })) return nullptr;
+  std::byte* packed = memory_->data() + used_;
   used_ += bytes;
 
   const size_t rowBytes =

@@ -16,8 +16,8 @@ namespace pagewise::llama {
 
 class PackedWeights {
  public:
-  // A model that does not fit in `memoryBytes` stays mostly in its file, which the system can page.
-  PackedWeights(const cpu::Isa& isa, size_t modelBytes, size_t memoryBytes);
+  // What does not fit in `packableBytes` stays in the file, which the system can page.
+  PackedWeights(const cpu::Isa& isa, size_t modelBytes, size_t packableBytes);
 
   const cpu::Target& target() const { return isa_.target; }
   // Null if llama.cpp multiplies this type.
@@ -30,9 +30,9 @@ class PackedWeights {
   const std::byte* pack(const cpu::MatrixStack& stack, bool isMapped, cpu::Executor& executor, int threads);
 
   const cpu::Isa& isa_;
-  bool fits_;
+  bool packsExperts_;
   size_t capacity_;
-  Mapping memory_;
+  std::optional<Mapping> memory_;
   size_t used_ = 0;
   // By what a view of the weights can differ in. Null where there was no room.
   std::map<std::tuple<const void*, int, int, int, size_t, size_t>, const std::byte*> packed_;

@@ -34,7 +34,7 @@ describe.skipIf(!OWN_PRODUCTS)('with weights in', () => {
   test('a file that does not fit in memory, logits have the same bits', async () => {
     const path = await modelOf(TUNED_TYPES.find(({ name }) => name === 'Q4_K'));
     const expected = await (await openEngine(path, OWN_PRODUCTS)).cold(prompt);
-    const memory = vi.spyOn(cacheSize, 'memoryBytes').mockReturnValueOnce(2 ** 18);
+    const memory = vi.spyOn(cacheSize, 'packableBytes').mockReturnValueOnce(2 ** 17);
     const paged = await openEngine(path, OWN_PRODUCTS);
     expect(memory).toHaveBeenCalled();
     expectSameBits(await paged.cold(prompt, 3), expected);

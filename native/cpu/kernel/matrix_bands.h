@@ -7,9 +7,8 @@
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
 constexpr int kBandStrips = kBandRows / kLanes;
-// The register tile. Its strips share each broadcast of an input.
+// The register tile is kTileTokens by this many strips, which share each broadcast of an input.
 constexpr int kTileStrips = 2;
-constexpr int kTileTokens = lesser(8, kAccumulators / kTileStrips);
 
 // A loop's bound, hidden from GCC. It unrolls two turns whatever it is told, which doubles the time to
 // compile.
