@@ -199,6 +199,7 @@ export interface Binding {
   open(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   pin(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   fits(cache: CacheHandle, rows: NativeRow[]): boolean;
+  makeSpareRoom(cache: CacheHandle, rows: [NativeRow]): boolean;
   whichFit(cache: CacheHandle, rows: NativeRow[]): boolean[];
   begin(cache: CacheHandle, rows: NativeRow[]): StepHandle;
   stats(cache: CacheHandle): NativeStats;

@@ -169,6 +169,11 @@ export class KvCache implements Disposable {
     return addon.fits(this.#handle, check.list('rows', rows, toRow));
   }
 
+  /** @internal Evicts nothing that is worth more than the rest of the row's prompt, and says whether the row then fits. */
+  static makeSpareRoom(cache: KvCache, row: Row): boolean {
+    return addon.makeSpareRoom(cache.#handle, [toRow('row', row)]);
+  }
+
   /** For each row, whether a step has room for it beside the rows before it that fit. */
   whichFit(rows: readonly Row[]): boolean[] {
     return addon.whichFit(this.#handle, check.list('rows', rows, toRow));

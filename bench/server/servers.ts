@@ -1,12 +1,9 @@
-// Starts either server on a free loopback port, with an empty cache.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+// Starts either server for the replay, with an empty cache.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { flags } from './flags.js';
+import { PAGEWISE_SERVE, startServer } from './process.js';
 
 export interface Server extends AsyncDisposable {
   url: string;
@@ -19,43 +16,9 @@ export interface Server extends AsyncDisposable {
 /** A reply may come back as more tokens than were generated. */
 const SPARE_CONTEXT = 128;
 
-async function start(program: string, args: string[], cleanUp = () => {}) {
-  const common = [
-    '--model',
-    flags.model,
-    '--threads',
-    `${flags.threads}`,
-    '--host',
-    '127.0.0.1',
-    '--port',
-    '0',
-  ];
-  const child = spawn(program, [...args, ...common], { stdio: ['ignore', 'pipe', 'pipe'] });
-  const exited = once(child, 'close').finally(cleanUp);
-  let last = '';
-  const url = await new Promise<string>((resolve, reject) => {
-    exited.then(() => reject(new Error(`${program} exited: ${last}`)), reject);
-    for (const output of [child.stdout, child.stderr]) {
-      createInterface(output).on('line', (line) => {
-        last = line;
-        const [, address] = /listening (?:at|on) (http:\/\/127\.0\.0\.1:\d+)/.exec(line) ?? [];
-        if (address) resolve(address);
-      });
-    }
-  });
-  return {
-    url,
-    async [Symbol.asyncDispose]() {
-      child.kill();
-      await exited;
-    },
-  };
-}
-
 export async function startPagewise(): Promise<Server> {
-  const cli = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
   return {
-    ...(await start(process.execPath, [cli, 'serve'])),
+    ...(await startServer(PAGEWISE_SERVE, flags)),
     fieldsFor: () => ({}),
     prepare: async () => 0,
   };
@@ -95,14 +58,15 @@ async function copyCommonPrefix(url: string, requests: object[]): Promise<number
 export async function startLlama(clients: number, settings: string): Promise<Server> {
   const folder = mkdtempSync(join(tmpdir(), 'pagewise-slots-'));
   const aided = !flags.unaided;
-  const server = await start(
-    flags.llamaServer,
+  const server = await startServer(
     [
+      flags.llamaServer,
       ...['--parallel', `${clients}`, '--ctx-size', `${clients * (flags.tokens + SPARE_CONTEXT)}`],
       // A client that keeps its slot has no use for the copies of idle slots, which take time to make.
       ...(aided ? ['--slot-save-path', folder, '--cache-ram', '0'] : []),
       ...settings.split(' ').filter(Boolean),
     ],
+    flags,
     () => rmSync(folder, { recursive: true }),
   );
   return {

@@ -6,15 +6,17 @@ import type { Model, Tokenizer } from '../model/index.js';
 import { toLogitBias, toSignal } from '../model/requests.js';
 import { type ChoiceContext, readChoice } from './choice.js';
 import { BAN_BIAS } from './defaults.js';
+import { concat } from './encoder.js';
 import type { Format } from './formats/format.js';
 import { formatOf } from './formats/index.js';
 import { DEADLINE_MS } from './limits.js';
 import { findMiss } from './miss.js';
+import { nextRequest, rewritten } from './next-prompt.js';
 import { ReplyParser } from './parser.js';
 import { PromptThread, type TokenRoles } from './prompt-thread.js';
-import { toRequest } from './request.js';
+import { type PromptRequest, toRequest } from './request.js';
 import { collect, merge } from './stream.js';
-import type { ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './types.js';
+import type { AssistantMessage, ChatOptions, ChatRequest, ChatStream, Completion, Usage } from './types.js';
 
 /** Each choice's seed is this far from the last, so that it is not also the seed of a request with `seed + 1`. */
 const SEED_STRIDE = 2 ** 32;
@@ -77,6 +79,7 @@ export class Chat implements AsyncDisposable {
         stopTokens: this.#roles.stopTokens,
         checkpoints: prompt.ends.map(({ length }) => length),
         grammar: prompt.grammar,
+        prediction: prompt.prediction,
         logitBias,
         signal: own.signal,
       });
@@ -86,6 +89,8 @@ export class Chat implements AsyncDisposable {
       cachedTokens: 0,
       completionTokens: 0,
       reasoningTokens: 0,
+      draftedTokens: 0,
+      acceptedTokens: 0,
     };
     const { parallelToolCalls } = wanted;
     const tools = wanted.mayCall ? wanted.tools : [];
@@ -110,6 +115,11 @@ export class Chat implements AsyncDisposable {
       },
       remember: (reply) =>
         this.#thread.remember({ generationPrompt, tools: wanted.tools, tokens: Int32Array.from(reply) }),
+      finished: (message, reply) => {
+        // Of several choices, any may be the one that goes on. Shifting would change which tokens are approximate.
+        if (n > 1 || generate.speculate === false || generate.shift) return;
+        void this.#expectNext(wanted, message, concat([tokens, Int32Array.from(reply)]), limit);
+      },
     };
     const sources = Array.from({ length: n }, (_, choice) => readChoice(choice, context));
     const events = await merge(sources, maxSequences, () => own.abort());
@@ -131,6 +141,13 @@ export class Chat implements AsyncDisposable {
       [Symbol.asyncIterator]: () => events,
     };
     return stream;
+  }
+
+  async #expectNext(request: PromptRequest, reply: AssistantMessage, computed: Int32Array, limit: number) {
+    // Whatever is wrong with that prompt, its own request will hear of it.
+    const next = await this.#thread.build(nextRequest(request, reply), { limit }).catch(() => undefined);
+    const expected = next && rewritten(computed, next, request.messages.length, request.scope);
+    if (expected) this.model.expect(expected);
   }
 
   /** The whole reply at once. */

@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto';
 import type { Generation, Logprobs, Tokenizer } from '../model/index.js';
 import type { Parsed, ReplyParser } from './parser.js';
 import type { TokenRoles } from './prompt-thread.js';
-import type { ChatEvent, SampledLogprob, TokenLogprob, Usage } from './types.js';
+import { addToMessage } from './stream.js';
+import type { AssistantMessage, ChatEvent, SampledLogprob, TokenLogprob, Usage } from './types.js';
 
 /** More than any token has. */
 const STOP_SLACK_BYTES = 1024;
@@ -18,6 +19,8 @@ export interface ChoiceContext extends Pick<TokenRoles, 'skippedTokens'> {
   /** Called with each choice's first token. */
   prefilled(): void;
   remember(tokens: number[]): void;
+  /** Called for a choice that was not aborted, with the tokens that were remembered. */
+  finished(message: AssistantMessage, tokens: number[]): void;
 }
 
 function describe(tokenizer: Tokenizer, token: number, { logprob, top }: Logprobs): SampledLogprob {
@@ -48,16 +51,29 @@ function beforeStop({ tokenizer, skippedTokens }: ChoiceContext, tokens: number[
 export async function* readChoice(choice: number, context: ChoiceContext): AsyncGenerator<ChatEvent> {
   const { tokenizer, skippedTokens, dropsSpace, usage, remember } = context;
   const [generation, parser] = [context.generate(choice), context.newParser()];
-  const named = (event: Parsed): ChatEvent =>
-    event.type === 'toolCall'
-      ? { ...event, choice, id: `call_${randomUUID().replaceAll('-', '')}` }
-      : { ...event, choice };
+  const message: AssistantMessage = { role: 'assistant', content: '' };
+  const named = (parsed: Parsed): ChatEvent => {
+    const event =
+      parsed.type === 'toolCall'
+        ? { ...parsed, choice, id: `call_${randomUUID().replaceAll('-', '')}` }
+        : { ...parsed, choice };
+    addToMessage(message, event);
+    return event;
+  };
+  const counted = { draftedTokens: 0, acceptedTokens: 0 };
+  const countDrafts = () => {
+    for (const name of ['draftedTokens', 'acceptedTokens'] as const) {
+      usage[name] += generation[name] - counted[name];
+      counted[name] = generation[name];
+    }
+  };
   const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
-  const tokens: number[] = [];
+  let tokens: number[] = [];
   try {
     for await (const token of generation) {
       if (tokens.push(token) === 1) context.prefilled();
       usage.completionTokens++;
+      countDrafts();
       if (generation.logprobs)
         yield { type: 'logprob', choice, logprob: describe(tokenizer, token, generation.logprobs) };
       const text = skippedTokens.has(token) ? '' : decoder.decode(tokenizer.piece(token), { stream: true });
@@ -67,11 +83,14 @@ export async function* readChoice(choice: number, context: ChoiceContext): Async
       if (parser.done) break;
     }
   } finally {
+    countDrafts();
+    if (parser.stop) tokens = beforeStop(context, tokens, parser.stop);
     // Remembered even after an abort, since a client may send the partial reply back in its next request.
-    if (tokens.length > 0) remember(parser.stop ? beforeStop(context, tokens, parser.stop) : tokens);
+    if (tokens.length > 0 || parser.stop) remember(tokens);
   }
   const isCut = !parser.done && generation.finishReason === 'length';
   yield* [...parser.push(decoder.decode()), ...parser.end()].map(named);
+  context.finished(message, tokens);
   const { stop, calls } = parser;
   yield {
     type: 'finish',

@@ -32,12 +32,15 @@ const LONG_CONVERSATION = 512;
 const SECTIONS_PER_TURN = 4096;
 /** The share of the memory that is for recent prompts. The rest is for the tokens of texts and replies. */
 const RECENT_SHARE = 0.25;
+/** A prediction is cut at this many characters for each token that the reply has room for. */
+const PREDICTED_CHARACTERS = 8;
 
 export interface Prompt {
   tokens: Int32Array;
   /** The length at which each message ends, in the order of the prompt. */
   ends: { message: number; length: number }[];
   grammar: Grammar | undefined;
+  prediction: Int32Array;
   overlap: Overlap;
   /** A token that the reply must not have. */
   banned: number | undefined;
@@ -143,7 +146,9 @@ export class PromptBuilder {
   }
 
   /** Throws `PromptTooLongError` as soon as it has counted more than `limit` tokens. */
-  async build(asked: PromptRequest, limit = Infinity, signal?: AbortSignal): Promise<Prompt> {
+  async build(whole: PromptRequest, limit = Infinity, signal?: AbortSignal): Promise<Prompt> {
+    // The renderer has no use for the prediction.
+    const asked = { ...whole, prediction: '' };
     // With `toolChoice: 'none'`, leaving the tools out would change the start of the prompt, and miss the whole
     // cached conversation. So they stay if banning one token rules out every call.
     const onlyShown = !asked.mayCall && asked.tools.length > 0;
@@ -209,6 +214,7 @@ export class PromptBuilder {
       tokens,
       ends,
       grammar: await this.#grammar(request, text, signal),
+      prediction: await this.#predicted(whole, limit - tokens.length, signal),
       overlap: this.recentPrompts.overlapWith(request.scope, tokens),
       banned,
       replyPrefix,
@@ -229,6 +235,11 @@ export class PromptBuilder {
 
   #replyKey(key: string, header: string, reply: string, tools: Tool[]): string {
     return keyOf(key, header, canonicalReply(reply, this.#format, tools));
+  }
+
+  async #predicted({ prediction, scope }: PromptRequest, room: number, signal?: AbortSignal) {
+    const text = this.#markers.escape(prediction.slice(0, PREDICTED_CHARACTERS * room));
+    return concat(await this.#encoder.encode([text], this.tokenCache, { scope, limit: Infinity, signal }));
   }
 
   async #grammar(

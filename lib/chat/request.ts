@@ -6,7 +6,7 @@ import { GENERATE_FIELDS } from '../model/requests.js';
 import { checkSize, MAX_CALLS, MAX_MESSAGES, MAX_TOOLS, MAX_VALUES, measureJson } from './limits.js';
 import type { JsonSchema, Message, Tool, ToolCall } from './types.js';
 
-/** What decides the prompt's tokens, and the grammar. */
+/** What decides the tokens of the prompt and the prediction, and the grammar. */
 export interface PromptRequest {
   messages: Message[];
   tools: Tool[];
@@ -18,6 +18,7 @@ export interface PromptRequest {
   schema: JsonSchema | undefined;
   variables: Record<string, unknown>;
   prefill: string;
+  prediction: string;
   scope: string;
 }
 
@@ -131,6 +132,7 @@ export function toRequest(request: unknown): CheckedRequest {
     reasoningEffort,
     templateVariables = {},
     prefill = '',
+    prediction = '',
     stop = [],
     n = 1,
     ...generate
@@ -150,6 +152,7 @@ export function toRequest(request: unknown): CheckedRequest {
       ...toObject('templateVariables', templateVariables),
     },
     prefill: check.string('prefill', prefill),
+    prediction: check.string('prediction', prediction),
     scope: check.string('scope', generate.scope ?? ''),
   };
   check.integer('messages.length', prompt.messages.length, 1);

@@ -69,6 +69,15 @@ export async function merge(
   return events;
 }
 
+export function addToMessage(message: AssistantMessage, event: ChatEvent): void {
+  if (event.type === 'text') message.content += event.text;
+  else if (event.type === 'reasoning') message.reasoning = (message.reasoning ?? '') + event.text;
+  else if (event.type === 'toolCall')
+    message.toolCalls = [...(message.toolCalls ?? []), { id: event.id, name: event.name, arguments: '' }];
+  else if (event.type === 'toolArguments')
+    (message.toolCalls?.[event.index] as ToolCall).arguments += event.text;
+}
+
 export async function collect(stream: ChatStream, n: number, hasLogprobs: boolean): Promise<Completion> {
   const choices = Array.from(
     { length: n },
@@ -80,14 +89,8 @@ export async function collect(stream: ChatStream, n: number, hasLogprobs: boolea
   );
   for await (const event of stream) {
     const choice = choices[event.choice] as Choice;
-    const message: AssistantMessage = choice.message;
-    if (event.type === 'text') message.content += event.text;
-    else if (event.type === 'reasoning') message.reasoning = (message.reasoning ?? '') + event.text;
-    else if (event.type === 'toolCall')
-      message.toolCalls = [...(message.toolCalls ?? []), { id: event.id, name: event.name, arguments: '' }];
-    else if (event.type === 'toolArguments')
-      (message.toolCalls?.[event.index] as ToolCall).arguments += event.text;
-    else if (event.type === 'logprob') choice.logprobs?.push(event.logprob);
+    addToMessage(choice.message, event);
+    if (event.type === 'logprob') choice.logprobs?.push(event.logprob);
     else if (event.type === 'finish')
       Object.assign(choice, { finishReason: event.reason }, event.stop && { stop: event.stop });
   }

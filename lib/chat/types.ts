@@ -1,6 +1,6 @@
 // The public types of `pagewise/chat`.
 import type { Reuse } from '../index.js';
-import type { GenerateOptions } from '../model/index.js';
+import type { DraftCounts, GenerateOptions } from '../model/index.js';
 
 export type JsonSchema = Readonly<Record<string, unknown>>;
 
@@ -44,7 +44,7 @@ export interface Tool {
 export type ToolChoice = 'auto' | 'none' | 'required' | { name: string };
 
 export interface ChatRequest
-  extends Omit<GenerateOptions, 'stopTokens' | 'checkpoints' | 'grammar' | 'logprobs'> {
+  extends Omit<GenerateOptions, 'stopTokens' | 'checkpoints' | 'grammar' | 'logprobs' | 'prediction'> {
   messages: readonly Message[];
   tools?: readonly Tool[];
   /** Default `'auto'`. `'required'` and a name constrain sampling. */
@@ -67,6 +67,8 @@ export interface ChatRequest
   n?: number;
   /** Reports each token's log-probability, and this many of the likeliest tokens, from 0 to 20. */
   logprobs?: number;
+  /** A text that the reply will probably resemble, such as the file that it rewrites. It changes only the time. */
+  prediction?: string;
 }
 
 export interface TokenLogprob {
@@ -104,7 +106,7 @@ export interface Miss {
   description: string;
 }
 
-export interface Usage {
+export interface Usage extends DraftCounts {
   promptTokens: number;
   /** Those of the prompt that were not computed. */
   cachedTokens: number;

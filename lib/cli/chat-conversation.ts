@@ -1,11 +1,12 @@
 import type { Chat, ChatFinishReason, ChatRequest, Message } from '../chat/index.js';
+import type { DraftCounts } from '../model/index.js';
 
 export interface ReplyOptions extends Omit<ChatRequest, 'messages'> {
   /** Gets the reply as it comes, in whole characters. */
   onText(text: string): void;
 }
 
-export interface Turn {
+export interface Turn extends DraftCounts {
   promptTokens: number;
   reusedTokens: number;
   /** From the message to the reply's first text, with templating and tokenizing. */
@@ -44,7 +45,7 @@ export class Conversation {
     }
     this.#messages = [...messages, { role: 'assistant', content: reply.text, reasoning: reply.reasoning }];
 
-    const { promptTokens, cachedTokens, completionTokens } = stream.usage;
+    const { promptTokens, cachedTokens, completionTokens, draftedTokens, acceptedTokens } = stream.usage;
     const { at = started, tokens = 0 } = first ?? {};
     return {
       promptTokens,
@@ -54,6 +55,8 @@ export class Conversation {
         completionTokens > tokens
           ? (1000 * (completionTokens - tokens)) / (performance.now() - at)
           : undefined,
+      draftedTokens,
+      acceptedTokens,
       finishReason,
     };
   }

@@ -19,6 +19,7 @@ Chats with a GGUF model. Each argument is one turn. With none, each line that yo
   --cache-mib N     default: the model's context, within half of the memory
                     that the weights leave
   --threads N       default: one for each physical performance core
+  --no-speculate    verify no guessed tokens, and compute nothing while idle
   --models-dir DIR  where downloads are kept (default: pagewise in HF_HOME)
 
 Sampling, which with --demo takes the likeliest token:
@@ -44,6 +45,7 @@ export function parseOptions(args: string[]) {
     options: {
       help: flag,
       demo: flag,
+      'no-speculate': flag,
       model: { ...text, default: DEFAULT_MODEL },
       system: text,
       'max-tokens': { ...text, default: '1024' },
@@ -71,6 +73,7 @@ export function parseOptions(args: string[]) {
       maxSequences: 1,
     },
     maxTokens: count('--max-tokens', values['max-tokens']),
+    speculate: !values['no-speculate'],
     sampling: toSampling({ ...(values.demo && { temperature: '0' }), ...values }),
   };
 }

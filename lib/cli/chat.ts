@@ -14,12 +14,14 @@ function print(text: string): void {
   process.stdout.write(text.replace(/[^\P{Cc}\n\t]/gu, ''));
 }
 
-function describe({ promptTokens, reusedTokens, firstTokenMs, tokensPerSecond, finishReason }: Turn): string {
+function describe(turn: Turn): string {
+  const { promptTokens, reusedTokens, firstTokenMs, tokensPerSecond, finishReason } = turn;
   const facts = [
     `reused ${reusedTokens} of ${promptTokens} tokens`,
     `first token in ${Math.round(firstTokenMs)} ms`,
   ];
   if (tokensPerSecond !== undefined) facts.push(`${tokensPerSecond.toFixed(1)} tokens/s`);
+  if (turn.draftedTokens > 0) facts.push(`accepted ${turn.acceptedTokens} of ${turn.draftedTokens} drafted`);
   if (finishReason === 'length') facts.push('cut short');
   return `[${facts.join(', ')}]`;
 }
@@ -58,7 +60,11 @@ export async function chat(args: string[]): Promise<void> {
   const model = await loadModel(await fileOf(options), options.load);
   try {
     const conversation = new Conversation(await openChat(model), options.system);
-    const reply = withSampling({ maxTokens: options.maxTokens }, model, options.sampling);
+    const reply = withSampling(
+      { maxTokens: options.maxTokens, speculate: options.speculate },
+      model,
+      options.sampling,
+    );
     const answer: Answer = async (message, signal) => {
       const turn = await conversation.say(message, { ...reply, signal, onText: print });
       print(`\n${describe(turn)}\n\n`);

@@ -28,6 +28,10 @@ const FLAGS = z.object({
   'cors-origin': several(ORIGIN).describe('an origin whose pages may call this server'),
   ...SAMPLING,
   shift: z.boolean().optional().describe('reuses text that has moved within a prompt, which is approximate'),
+  'no-speculate': z
+    .boolean()
+    .optional()
+    .describe('verifies no guessed tokens, and computes nothing while idle'),
   'cache-mib': whole(1)
     .optional()
     .describe(
@@ -69,7 +73,11 @@ export function readSettings(args: string[]): Settings | undefined {
       { type: 'string' as const, multiple: REPEATABLE.includes(name) },
     ]),
   );
-  const switches = { shift: { type: 'boolean' }, help: { type: 'boolean', short: 'h' } } as const;
+  const switches = {
+    shift: { type: 'boolean' },
+    'no-speculate': { type: 'boolean' },
+    help: { type: 'boolean', short: 'h' },
+  } as const;
   const { values } = parseArgs({ args, options: { ...strings, ...switches } });
   if (values.help) return undefined;
   const key = process.env.PAGEWISE_API_KEY;

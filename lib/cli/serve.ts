@@ -98,6 +98,7 @@ async function serve(settings: Settings): Promise<void> {
       corsOrigins: settings['cors-origin'],
       sampling,
       shift: settings.shift,
+      speculate: !settings['no-speculate'],
       log: terminal,
       prefilling: terminal?.prefilling,
     });

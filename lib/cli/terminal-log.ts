@@ -44,6 +44,8 @@ function describeRequest(entry: Entry): string {
       `wrote ${count(entry.writtenTokens)}${atRate(entry.writtenPerSecond)}`,
     );
   }
+  if (entry.draftedTokens)
+    parts.push(`accepted ${count(entry.acceptedTokens)} of ${count(entry.draftedTokens)} drafted`);
   parts.push(`${outcome} after ${(ms / 1000).toFixed(1)} s`);
   // A message that is no warning or error only repeats the figures.
   const says = level >= WARN || (promptTokens === undefined && msg !== outcome);

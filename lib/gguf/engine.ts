@@ -43,6 +43,7 @@ export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
       contextLength: engineInfo.contextLength,
       stepTokens: engineInfo.stepTokens,
       maxSequences: engineInfo.maxSequences,
+      maxDrafts: engineInfo.maxDrafts,
       unpackedBecause: engineInfo.unpackedBecause,
       inexactBecause: engineInfo.inexactBecause,
       tokenizer:
@@ -53,9 +54,7 @@ export const loadEngine: LoadEngine = async (settings, makeCache, watch) => {
         if (abandoned()) return new Map();
         native.setThreads(engine, contention.threads);
         const before = usageSoFar();
-        const logits = forward.run(rows);
-        contention.record(before, usageSoFar());
-        return logits;
+        return forward.run(rows, () => contention.record(before, usageSoFar()));
       },
       close: () => native.closeEngine(engine),
     };

@@ -10,6 +10,8 @@ import { type EngineHandle, type EngineInfo, native } from './native.js';
  */
 const MIN_OWN_GRAPH_TOKENS = 32;
 
+const outputsOf = ({ wantsLogits, draft }: ForwardRow) => Number(wantsLogits) + (draft?.length ?? 0);
+
 export class Forward {
   readonly #engine: EngineHandle;
   readonly #info: EngineInfo;
@@ -25,13 +27,10 @@ export class Forward {
     this.#hasState = info.layers.some((layer) => 'stateBytes' in layer);
   }
 
-  run(rows: readonly ForwardRow[]): Map<ForwardRow, Float32Array> {
-    const { vocabSize } = this.#info;
+  /** `computed` is called before any draft is verified. */
+  run(rows: readonly ForwardRow[], computed: () => void): Map<ForwardRow, Float32Array> {
     const groups = this.#group(rows);
-    const wanting = groups.flat().filter((row) => row.wantsLogits);
-    if (this.#logits.length < wanting.length * vocabSize)
-      this.#logits = new Float32Array(wanting.length * vocabSize);
-
+    const logits = this.#placeLogits(groups.flat());
     const steps: Step[] = [];
     try {
       const graphs = groups.map((group) => {
@@ -39,19 +38,31 @@ export class Forward {
         steps.push(step);
         return {
           step: Step.handleOf(step),
-          rows: group.map(({ sequence, tokens, wantsLogits }) => ({
-            tokens,
-            start: sequence.length,
-            wantsLogits,
+          rows: group.map((row) => ({
+            tokens: row.tokens,
+            start: row.sequence.length,
+            outputs: outputsOf(row),
           })),
         };
       });
       native.runPass(this.#engine, graphs, this.#logits);
-      for (const step of steps) step.commit();
+      computed();
+      const keep = (row: ForwardRow) => row.draft?.verify(logits.get(row) ?? []) ?? row.tokens.length;
+      for (const [place, group] of groups.entries()) steps[place]?.commit({ keep: group.map(keep) });
     } finally {
       for (const step of steps) step.abort();
     }
-    return new Map(wanting.map((row, i) => [row, this.#logits.subarray(i * vocabSize, (i + 1) * vocabSize)]));
+    return new Map([...logits].flatMap(([row, [last]]) => (last && !row.draft ? [[row, last]] : [])));
+  }
+
+  /** Where the pass will write each row's logits. */
+  #placeLogits(rows: readonly ForwardRow[]): Map<ForwardRow, Float32Array[]> {
+    const { vocabSize } = this.#info;
+    const size = rows.reduce((sum, row) => sum + outputsOf(row) * vocabSize, 0);
+    if (this.#logits.length < size) this.#logits = new Float32Array(size);
+    let end = 0;
+    const next = () => this.#logits.subarray(end, (end += vocabSize));
+    return new Map(rows.map((row) => [row, Array.from({ length: outputsOf(row) }, next)]));
   }
 
   /**

@@ -14,6 +14,7 @@ export interface EngineInfo {
   contextLength: number;
   stepTokens: number;
   maxSequences: number;
+  maxDrafts: number;
   /** Whether a row that has a graph to itself skips some layers for the tokens that want no logits. */
   skipsLayersAlone: boolean;
   llamaVersion: string;
@@ -24,7 +25,8 @@ export interface EngineInfo {
 /** A step and its rows, which llama.cpp computes together. */
 interface Graph {
   step: StepHandle;
-  rows: { tokens: Int32Array; start: number; wantsLogits: boolean }[];
+  /** A row's last `outputs` tokens want logits. */
+  rows: { tokens: Int32Array; start: number; outputs: number }[];
 }
 
 interface NativeTokenizerInfo {
@@ -51,7 +53,7 @@ interface LlamaBinding {
   ): EngineHandle;
   closeEngine(engine: EngineHandle): void;
   describeEngine(engine: EngineHandle): EngineInfo;
-  /** Writes the logits of the rows that want them one after another, and commits nothing. */
+  /** Writes the logits of the tokens that want them one after another, and commits nothing. */
   runPass(engine: EngineHandle, graphs: Graph[], logits: Float32Array): void;
   /** For the passes from now on, up to the number that it was opened with. */
   setThreads(engine: EngineHandle, threads: number): void;

@@ -6,6 +6,18 @@ export interface ForwardRow {
   sequence: Sequence;
   tokens: Int32Array;
   wantsLogits: boolean;
+  /** Only for an engine with `maxDrafts`. */
+  draft?: Draft;
+}
+
+/** A row's last tokens, which may not stay. */
+export interface Draft {
+  length: number;
+  /**
+   * Called before the commit, with the logits of the token before the draft and of each in it. It returns how many
+   * of the row's tokens to keep, which with a recurrent state is all or none.
+   */
+  verify(logits: Float32Array[]): number;
 }
 
 export interface EncodeOptions {
@@ -51,6 +63,8 @@ export interface Engine {
   readonly stepTokens: number;
   /** The most rows in one pass. */
   readonly maxSequences: number;
+  /** The most drafted tokens in one pass. Default 0. */
+  readonly maxDrafts?: number;
   /** Why each pass must have a single row, if it must. */
   readonly unpackedBecause: string | undefined;
   /** Why the logits' bits may depend on more than the tokens, if they may. */
@@ -60,8 +74,8 @@ export interface Engine {
   /** The tokenizer in the model's file. The option `tokenizer` replaces it. */
   readonly tokenizer?: TokenizerSource;
   /**
-   * Commits the rows' tokens, and returns the last token's logits for each row that wants them, which need
-   * last only until the next pass. If it throws, or `abandoned` turns true and it returns nothing, every
+   * Commits the rows' tokens, and returns the last token's logits for each row that wants them and has no
+   * draft. They need last only until the next pass. If it throws, or `abandoned` turns true and it returns nothing, every
    * sequence is as it was.
    */
   run(rows: readonly ForwardRow[], abandoned: () => boolean): Promise<Map<ForwardRow, Float32Array>>;

@@ -6,10 +6,12 @@ import type { Grammar } from '../grammar/grammar.js';
 import { isInList, nextInList } from '../grammar/lists.js';
 import type { Vocabulary } from './protocol.js';
 import type { Constraint } from './sampler.js';
-import { type TokenTrie, trieOf } from './token-trie.js';
+import { longestToken, type TokenTrie, trieOf } from './token-trie.js';
 
 /** A reply stays at one position for the length of a string, and comes back to a few in each item of a list. */
 const MASKS_KEPT = 32;
+/** How far `forced` looks. */
+const FORCED_BYTES = 64;
 
 type Pieces = Pick<Vocabulary, 'bytes' | 'offsets'>;
 
@@ -69,14 +71,42 @@ export class Matcher implements Constraint {
     this.#masks.clear();
   }
 
+  /** The text that must come next, in the longest tokens that spell it. */
+  forced(): number[] {
+    const automaton = this.#automaton;
+    let end = this.#length;
+    for (
+      let position = this.#position;
+      end < this.#length + FORCED_BYTES && !automaton.accepts(position);
+      end++
+    ) {
+      const choices: [byte: number, position: number][] = [];
+      for (let byte = 0; byte < 256 && choices.length < 2; byte++) {
+        automaton.text[end] = byte;
+        const next = automaton.next(position, byte, end);
+        if (next !== DEAD) choices.push([byte, next]);
+      }
+      if (choices.length !== 1) break;
+      [automaton.text[end], position] = choices[0] as [number, number];
+    }
+    const tokens: number[] = [];
+    for (let rest = automaton.text.subarray(this.#length, end); rest.length > 0; ) {
+      const token = longestToken(this.#trie, rest);
+      if (token === undefined) break;
+      tokens.push(token);
+      rest = rest.subarray(this.#bytesOf(token).length);
+    }
+    return tokens;
+  }
+
   #bytesOf(token: number): Uint8Array {
     const { bytes, offsets } = this.#pieces;
     return bytes.subarray(offsets[token], offsets[token + 1]);
   }
 
-  /** For the longest token, after the text so far. */
+  /** For the longest token, or for looking ahead, after the text so far. */
   #makeRoom(): void {
-    const needed = this.#length + this.#trie.height;
+    const needed = this.#length + Math.max(this.#trie.height, FORCED_BYTES);
     const { text } = this.#automaton;
     if (text.length < needed) this.#automaton.text = Buffer.concat([text], 2 * needed);
   }

@@ -5,7 +5,9 @@ import type { Store } from '../store/store.js';
 import { BoundStore } from './bound-store.js';
 import type {
   CallerCalls,
+  DraftCounts,
   Event,
+  Expected,
   FinishReason,
   Host,
   Loaded,
@@ -33,7 +35,7 @@ const MAX_UNREAD = 256;
 const ADOPTION_MS = 2000;
 
 /** Token ids as they are generated. The request starts, or is refused, with the first `next`. */
-export interface Generation extends AsyncIterableIterator<number> {
+export interface Generation extends AsyncIterableIterator<number>, Readonly<DraftCounts> {
   /** What the cache had of the prompt. It is there by the first token. */
   readonly reuse: Reuse | undefined;
   /** How many of the prompt's tokens are in the cache so far. */
@@ -113,8 +115,10 @@ export class Model implements AsyncDisposable {
     request.catch(() => {});
     const start = async () => this.#run(await request, group);
     const progress: {
-      -readonly [Name in 'reuse' | 'prefilled' | 'logprobs' | 'finishReason']: Generation[Name];
+      -readonly [Name in Exclude<keyof Generation, keyof AsyncIterableIterator<number>>]: Generation[Name];
     } = {
+      draftedTokens: 0,
+      acceptedTokens: 0,
       reuse: undefined,
       prefilled: 0,
       logprobs: undefined,
@@ -130,6 +134,7 @@ export class Model implements AsyncDisposable {
             : event.kind === 'progress'
               ? event.length
               : length;
+        if ('drafts' in event) Object.assign(generation, event.drafts);
         if (event.kind === 'ended') generation.finishReason = event.reason;
         if (event.kind !== 'token') continue;
         generation.logprobs = event.logprobs;
@@ -138,6 +143,11 @@ export class Model implements AsyncDisposable {
     }
     const generation = Object.assign(iterate(), progress);
     return generation;
+  }
+
+  /** @internal Has the tokens computed when the model is idle. */
+  expect(expected: Expected): void {
+    if (!this.#closed) void this.#worker.expect.asEvent(expected);
   }
 
   /** The last token's logits. */

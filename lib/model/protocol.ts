@@ -45,7 +45,15 @@ export interface ModelInfo {
   readonly sampling: Readonly<RecommendedSampling>;
 }
 
-export interface ModelStats extends CacheStats {
+/** What speculation has gained: each accepted token saved a pass. */
+export interface DraftCounts {
+  /** Tokens that were guessed, and verified in a pass. */
+  draftedTokens: number;
+  /** Those of them that the model then chose. */
+  acceptedTokens: number;
+}
+
+export interface ModelStats extends CacheStats, DraftCounts {
   /** Requests that have a sequence in the cache. */
   running: number;
   /** Requests that wait for room or for their reader, preempted ones included. */
@@ -69,21 +77,33 @@ export interface Request {
     sampling: Sampling;
     grammar: Grammar | undefined;
     logprobs: number | undefined;
+    speculate: boolean;
+    prediction: Int32Array;
   };
+}
+
+/** The start of a prompt that will probably come. */
+export interface Expected {
+  tokens: Int32Array;
+  open: Request['open'];
+  /** Where it first differs from the tokens that were computed. */
+  divergesAt: number;
 }
 
 export type FinishReason = 'stop' | 'length';
 
+/** `drafts` are the request's counts up to that event, if it has changed them. */
 export type Event =
   | { kind: 'opened'; id: number; reuse: Reuse }
   /** So many tokens of the prompt are in the cache, which is not yet all. */
   | { kind: 'progress'; id: number; length: number }
-  | { kind: 'token'; id: number; token: number; logprobs?: Logprobs }
+  | { kind: 'token'; id: number; token: number; logprobs?: Logprobs; drafts?: DraftCounts }
   | {
       kind: 'ended';
       id: number;
       reason?: FinishReason;
       logits?: Float32Array;
+      drafts?: DraftCounts;
       error?: SerializedError;
     };
 
@@ -111,6 +131,7 @@ export interface Loaded {
 export interface WorkerCalls {
   load(settings: Settings): Promise<Loaded>;
   submit(request: Request): void;
+  expect(expected: Expected): void;
   cancel(id: number): void;
   pause(id: number, isPaused: boolean): void;
   flush(strict: boolean): Promise<void>;

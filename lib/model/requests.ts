@@ -43,6 +43,10 @@ export interface GenerateOptions extends RequestOptions {
   grammar?: string | Grammar;
   /** Reports each token's log-probability, and this many of the likeliest tokens, from 0 to 20. */
   logprobs?: number;
+  /** Whether a pass may also verify tokens that are guessed. It changes only the time. Default true. */
+  speculate?: boolean;
+  /** Tokens that the output will probably resemble, to guess from. */
+  prediction?: ArrayLike<number>;
 }
 
 const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
@@ -61,9 +65,12 @@ export const GENERATE_FIELDS = [
   'logitBias',
   'grammar',
   'logprobs',
+  'speculate',
+  'prediction',
 ] as const;
 
 type Given = { readonly [Name in (typeof GENERATE_FIELDS)[number]]?: unknown };
+type Room = Pick<ModelInfo, 'vocabSize' | 'contextLength' | 'cacheLength'>;
 
 export interface CheckedRequest extends Omit<Request, 'id' | 'group'> {
   signal: AbortSignal | undefined;
@@ -120,7 +127,7 @@ export function toSignal(signal: unknown): AbortSignal | undefined {
   throw check.wrongType('signal', 'an AbortSignal', signal);
 }
 
-function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedRequest {
+function toRequest(tokens: unknown, given: Given, info: Room): CheckedRequest {
   const { signal, scope = '', checkpoints = [], shift } = given;
   const prompt = integersUpTo('tokens', tokens, info.vocabSize - 1);
   check.integer('tokens.length', prompt.length, 1, info.contextLength);
@@ -132,30 +139,33 @@ function toRequest(tokens: unknown, given: Given, info: ModelInfo): CheckedReque
   return { prompt, open, signal: toSignal(signal) };
 }
 
-function checkFits(tokens: number, { cacheLength }: ModelInfo): void {
+function checkFits(tokens: number, { cacheLength }: Room): void {
   if (tokens <= cacheLength) return;
   const reason = `the request needs ${tokens} tokens in the cache, which can hold ${cacheLength}`;
   throw new PagewiseError('CACHE_FULL', `${reason}; shorten it, or raise maxBytes`);
 }
 
-export function toLogitsRequest(tokens: unknown, options: unknown, info: ModelInfo): CheckedRequest {
+export function toLogitsRequest(tokens: unknown, options: unknown, info: Room): CheckedRequest {
   const request = toRequest(tokens, check.fields('options', options, REQUEST_FIELDS), info);
   checkFits(request.prompt.length, info);
   return request;
 }
 
-export function toGenerateRequest(tokens: unknown, options: unknown, info: ModelInfo): CheckedRequest {
+export function toGenerateRequest(tokens: unknown, options: unknown, info: Room): CheckedRequest {
   const given = check.fields('options', options, GENERATE_FIELDS);
   const request = toRequest(tokens, given, info);
   // The last token of the output is never fed back, so it needs neither a position nor room.
   const roomIn = (length: number) => Math.max(1, length - request.prompt.length + 1);
   const { maxTokens = roomIn(Math.min(info.contextLength, info.cacheLength)), stopTokens = [] } = given;
+  const { speculate = true, prediction = [] } = given;
   const generation = {
     maxTokens: check.integer('maxTokens', maxTokens, 1, roomIn(info.contextLength)),
     stopTokens: integersUpTo('stopTokens', stopTokens, info.vocabSize - 1),
     sampling: toSampling(given, info.vocabSize),
     grammar: toGrammar(given.grammar),
     logprobs: given.logprobs === undefined ? undefined : check.integer('logprobs', given.logprobs, 0, 20),
+    speculate: check.boolean('speculate', speculate),
+    prediction: integersUpTo('prediction', prediction, info.vocabSize - 1).slice(0, info.contextLength),
   };
   if (generation.grammar !== undefined && generation.stopTokens.length === 0)
     throw check.wrongValue('stopTokens', 'given with a grammar, which has to end', stopTokens);

@@ -1,13 +1,18 @@
-// Continuous batching with chunked prefill. Before each forward pass it admits waiting requests, divides the
-// token budget among the running ones, and preempts if the cache has no room.
-import { setImmediate, setTimeout } from 'node:timers/promises';
+// Continuous batching: which requests run. Before each forward pass it admits waiting ones, and preempts if the
+// cache has no room.
+import { setImmediate } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
+import { Batches, type Row } from './batch.js';
 import { CommonPrefixes } from './common-prefixes.js';
-import type { Engine, ForwardRow } from './engine.js';
+import { type Drafting, Speculation } from './drafts/drafting.js';
+import type { Engine } from './engine.js';
 import type { Grammars } from './grammar.js';
+import { IdleWork } from './idle-work.js';
 import { Job } from './job.js';
-import type { Event, ModelStats, Report, Request } from './protocol.js';
+import { type Outcome, runPass } from './pass.js';
+import type { Event, Expected, ModelStats, Report, Request } from './protocol.js';
 import { serializeError } from './rpc.js';
+import { StoreWork } from './store-work.js';
 import { Turns } from './turns.js';
 
 /** A request is admitted only if it and every running one would have room for this many more tokens. */
@@ -17,8 +22,6 @@ const HEADROOM_TOKENS = 16;
  * twice.
  */
 const MIN_SHARED_TOKENS = 16;
-/** After a pass that blocked the event loop, a busy store gets this share of the pass's time for its calls. */
-const STORE_SHARE = 0.1;
 /** Admission stops once the pending saves number this many times `maxSequences`. */
 const SAVES_PER_SEQUENCE = 2;
 
@@ -30,19 +33,16 @@ interface Limits {
   bytesFor(tokens: number): number;
 }
 
-interface Row extends ForwardRow {
-  job: Job;
-}
-
 export class Scheduler {
   readonly #cache: KvCache;
   readonly #engine: Engine;
   readonly #grammars: Grammars;
   readonly #limits: Limits;
   readonly #report: (report: Report) => void;
-  readonly #hasStore: boolean;
-  /** Jobs whose prompts are to be prefetched from the store, each with whether its prefetch has started. */
-  readonly #prefetching = new Map<Job, boolean>();
+  readonly #drafting: Drafting;
+  readonly #batches: Batches;
+  readonly #store: StoreWork;
+  readonly #idle: IdleWork;
   #waiting: Job[] = [];
   /** In order of admission. */
   readonly #running = new Map<Job, Sequence>();
@@ -52,29 +52,51 @@ export class Scheduler {
   readonly #paused = new Set<Job>();
   /** Every job that has not ended, by its id. */
   readonly #jobs = new Map<number, Job>();
-  /** Sequences that have closed, and keep their pages until the store has them. */
-  readonly #saving = new Set<Promise<void>>();
   #events: Event[] = [];
   #working: Promise<void> | undefined;
   /**
    * Set from a preemption until a request ends, since admitting one sooner would only cause another preemption.
    */
   #admissionPaused = false;
-  readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0 };
+  readonly #counts = { preemptions: 0, steps: 0, generatedTokens: 0, draftedTokens: 0, acceptedTokens: 0 };
 
-  constructor(engine: Engine, grammars: Grammars, limits: Limits, report: (report: Report) => void) {
+  constructor(
+    engine: Engine,
+    grammars: Grammars,
+    limits: Limits,
+    report: (report: Report) => void,
+    drafting: Drafting = new Speculation(engine, grammars, limits.hasState),
+  ) {
     this.#cache = engine.cache;
     this.#engine = engine;
     this.#grammars = grammars;
     this.#limits = limits;
     this.#report = report;
-    this.#hasStore = engine.cache.stats().store !== undefined;
+    this.#drafting = drafting;
+    this.#batches = new Batches(engine, drafting, limits.chunkTokens);
+    this.#store = new StoreWork(engine.cache, {
+      nextInLine: (jobs) => {
+        // Those that rest between turns do not count, since there may always be some.
+        const prefetched = this.#waiting.filter((job) => job.openedLength === 0);
+        return this.#turns.ordered([...prefetched, ...jobs]).slice(0, limits.maxSequences);
+      },
+      hasRoom: (job) => this.#hasRoom(job, 0),
+      enqueue: (job) => {
+        this.#waiting.push(job);
+        this.#wake();
+      },
+      // The main thread holds the process open until it hears that nothing is left to write.
+      saved: () => void this.flushStore(),
+    });
+    this.#idle = new IdleWork(engine, limits.maxSequences, (sequence) => this.#store.close(sequence));
   }
 
   stats(): ModelStats {
+    const stats = this.#cache.stats();
     return {
-      ...this.#cache.stats(),
+      ...stats,
       ...this.#counts,
+      reusedTokens: stats.reusedTokens - this.#idle.reusedTokens,
       running: this.#running.size,
       waiting: this.#jobs.size - this.#running.size,
     };
@@ -83,7 +105,16 @@ export class Scheduler {
   submit(request: Request): void {
     const job = new Job(request, this.#grammars);
     this.#jobs.set(request.id, job);
+    this.#idle.arrived(request);
     this.#accept(job);
+  }
+
+  expect(expected: Expected): void {
+    this.#idle.add(
+      expected,
+      Array.from(this.#jobs.values(), ({ request }) => request),
+    );
+    this.#wake();
   }
 
   /** Waits for the pending saves and then sends a report. */
@@ -100,6 +131,7 @@ export class Scheduler {
       if (!isPaused) this.#paused.delete(job);
     } else if (isPaused) {
       this.#release(job);
+      this.#wake();
     } else if (this.#paused.delete(job)) {
       this.#accept(job);
     }
@@ -116,63 +148,59 @@ export class Scheduler {
     if (this.#running.has(job)) return;
     this.#end(job, { kind: 'ended', id });
     this.#sendReport();
+    this.#wake();
   }
 
   /** Cancels everything, and resolves once nothing runs. */
   async drain(): Promise<void> {
+    this.#idle.clear();
     for (const id of this.#jobs.keys()) this.cancel(id);
     await this.#working;
   }
 
   #accept(job: Job): void {
-    if (this.#hasStore) this.#prefetching.set(job, false);
-    else this.#enqueue(job);
+    this.#store.add(job);
     this.#sendReport();
   }
 
-  /**
-   * Starts prefetches only for the jobs that are next in line. More would evict each other's pages before they
-   * open. Those that rest between turns do not count, since there may always be some.
-   */
-  #prefetchNext(): void {
-    if (this.#prefetching.size === 0) return;
-    const prefetched = this.#waiting.filter((job) => !job.wasOpened);
-    const next = this.#turns.ordered([...prefetched, ...this.#prefetching.keys()]);
-    for (const job of next.slice(0, this.#limits.maxSequences))
-      if (this.#prefetching.get(job) === false) void this.#prefetch(job);
+  get #isBusy(): boolean {
+    return this.#waiting.length + this.#running.size > 0;
   }
 
-  async #prefetch(job: Job): Promise<void> {
-    this.#prefetching.set(job, true);
-    // Pending saves hold pages, so wait for them if the prefetched prompt would not fit otherwise.
-    if (this.#saving.size > 0 && !this.#hasRoom(job, 0)) await Promise.all(this.#saving);
-    // `prefetch` rejects only for bad arguments, and `open` will report those.
-    await this.#cache.prefetch(job.tokens, job.request.open).catch(() => 0);
-    if (this.#prefetching.delete(job)) this.#enqueue(job);
+  /** A job that is being prefetched leaves the model neither busy nor idle. */
+  get #hasIdleWork(): boolean {
+    return this.#idle.hasWork && this.#jobs.size === this.#paused.size;
   }
 
-  #enqueue(job: Job): void {
-    this.#waiting.push(job);
-    this.#working ??= this.#work();
+  #wake(): void {
+    if (this.#isBusy || this.#hasIdleWork) this.#working ??= this.#work();
   }
 
   async #work(): Promise<void> {
     // Lets the requests that were sent together arrive, so that they start together.
     await setImmediate();
-    while (this.#waiting.length + this.#running.size > 0) {
-      this.#releaseStopped();
-      this.#admit();
-      const rows = this.#buildBatch(this.#budgetTokens());
-      if (this.#events.length > 0) this.#sendReport();
-      const isHeldUp = rows.length === 0 && this.#waiting.length + this.#running.size > 0;
-      if (isHeldUp && this.#saving.size > 0) await Promise.race(this.#saving);
+    while (this.#isBusy || this.#hasIdleWork) {
       const started = performance.now();
-      await this.#pass(rows);
-      this.#releaseStopped();
+      if (this.#isBusy) await this.#serve();
+      else if (await this.#idle.pass()) this.#counts.steps++;
       this.#sendReport();
-      if (!this.#engine.yields) await this.#yieldAfter(performance.now() - started);
+      if (!this.#engine.yields) {
+        await setImmediate();
+        await this.#store.catchUp(performance.now() - started);
+      }
+      if (!this.#hasIdleWork && this.#idle.giveWay()) this.#sendReport();
     }
     this.#working = undefined;
+  }
+
+  async #serve(): Promise<void> {
+    this.#releaseStopped();
+    this.#admit();
+    const rows = this.#buildBatch();
+    if (this.#events.length > 0) this.#sendReport();
+    if (rows.length === 0 && this.#isBusy) await this.#store.anySaved();
+    await this.#pass(rows);
+    this.#releaseStopped();
   }
 
   #releaseStopped(): void {
@@ -180,17 +208,6 @@ export class Scheduler {
       if (job.cancelled) this.#end(job, { kind: 'ended', id: job.request.id });
       else if (this.#paused.has(job)) this.#release(job);
     }
-  }
-
-  /**
-   * Yields to the event loop, so that commands arrive. A prefetch or a save is many store calls in a row, and
-   * each would otherwise wait for a whole pass, so a busy store gets some more time.
-   */
-  async #yieldAfter(passMs: number): Promise<void> {
-    await setImmediate();
-    const until = performance.now() + STORE_SHARE * passMs;
-    const storeIsBusy = () => this.#prefetching.size > 0 || this.#cache.stats().store?.queued;
-    while (this.#hasStore && performance.now() + 1 < until && storeIsBusy()) await setTimeout(1);
   }
 
   /** Opens the job's sequence, when it is first admitted and again after each preemption. */
@@ -206,19 +223,20 @@ export class Scheduler {
     this.#waiting = this.#waiting.filter((other) => other !== job);
     this.#running.set(job, sequence);
     this.#turns.begin(job);
-    if (!job.wasOpened) this.#events.push({ kind: 'opened', id: job.request.id, reuse: sequence.reuse });
-    job.wasOpened = true;
+    if (job.openedLength === 0)
+      this.#events.push({ kind: 'opened', id: job.request.id, reuse: sequence.reuse });
+    job.openedLength = job.tokens.length;
   }
 
   #admit(): void {
     const { maxSequences } = this.#limits;
     for (const job of this.#turns.ordered(this.#waiting)) {
-      if (this.#saving.size >= SAVES_PER_SEQUENCE * maxSequences) return;
+      if (this.#store.saves >= SAVES_PER_SEQUENCE * maxSequences) return;
       const isFull = () => this.#admissionPaused || this.#running.size >= maxSequences;
       if (isFull() && !this.#turns.overItsShare(job) && !this.#turns.pastItsTurn(job)) return;
       const shared = this.#sharedWithRunning(job);
       if (shared === undefined) continue;
-      while (isFull() || (this.#running.size + this.#saving.size > 0 && !this.#hasRoom(job, shared))) {
+      while (isFull() || (this.#running.size + this.#store.saves > 0 && !this.#hasRoom(job, shared))) {
         const leaving = this.#turns.overItsShare(job) ?? this.#endOfTurn(job, shared);
         // Later requests may not overtake one that waits for room, or a long prompt could wait for ever.
         if (!leaving) return;
@@ -252,7 +270,7 @@ export class Scheduler {
   #endOfTurn(job: Job, shared: number): Job | undefined {
     const leaving = this.#admissionPaused ? undefined : this.#turns.pastItsTurn(job);
     if (!leaving) return undefined;
-    const resting = this.#waiting.filter((other) => other.wasOpened && other !== job);
+    const resting = this.#waiting.filter((other) => other.openedLength > 0 && other !== job);
     const keptBytes = resting.reduce((sum, { tokens }) => sum + this.#limits.bytesFor(tokens.length), 0);
     return this.#hasRoom(job, shared, keptBytes) ? leaving : undefined;
   }
@@ -267,55 +285,12 @@ export class Scheduler {
     return needed <= maxBytes;
   }
 
-  /**
-   * How many tokens each request may add in the next pass. A decoding request always gets its one token.
-   * Prefills share the chunk, shortest first so that none waits behind a long one, but half of it is reserved
-   * for the oldest so that it cannot starve.
-   */
-  #budgetTokens(): Map<Job, number> {
-    const lacking = Array.from(this.#running, ([job, { length }]) => ({
-      job,
-      count: job.tokens.length - length,
-    }));
-    const budgets = new Map(lacking.filter(({ count }) => count === 1).map(({ job }) => [job, 1]));
-    const prompts = lacking.filter(({ count }) => count > 1);
-    let left = Math.min(this.#limits.chunkTokens, this.#engine.stepTokens - budgets.size);
-    const [oldest] = prompts;
-    let reserved = Math.min(Math.ceil(left / 2), oldest?.count ?? 0);
-    for (const prompt of prompts.sort((a, b) => a.count - b.count)) {
-      if (prompt === oldest) reserved = 0;
-      const budget = Math.min(prompt.count, left - reserved);
-      if (budget > 0) budgets.set(prompt.job, budget);
-      left -= budget;
-    }
-    return budgets;
-  }
-
-  /**
-   * Builds a batch that the cache has room for. First the chunks shrink, and then the newest request is
-   * preempted. If a pending save is about to free room, it returns an empty batch instead of preempting.
-   */
-  #buildBatch(budgets: Map<Job, number>): Row[] {
-    for (let maxTokens = this.#limits.chunkTokens; ; ) {
-      const rows = [...this.#running].flatMap(([job, sequence]) => {
-        const budget = budgets.get(job);
-        if (budget === undefined) return [];
-        const tokens = job.nextTokens(sequence, Math.min(budget, maxTokens));
-        return [
-          { job, sequence, tokens, wantsLogits: sequence.length + tokens.length === job.tokens.length },
-        ];
-      });
-      if (rows.length === 0) return rows;
-      if (this.#cache.fits(rows.map(({ sequence, tokens }) => ({ sequence, tokens })))) return rows;
-      const longest = Math.max(...rows.map(({ tokens }) => tokens.length));
-      if (longest > 1) {
-        maxTokens = longest >> 1;
-      } else if (this.#saving.size > 0) {
-        return [];
-      } else {
-        this.#preemptNewest();
-        maxTokens = this.#limits.chunkTokens;
-      }
+  /** If a pending save is about to free room, the batch is empty and nothing is preempted. */
+  #buildBatch(): Row[] {
+    for (;;) {
+      const rows = this.#batches.build(this.#running);
+      if (rows || this.#store.saves > 0) return rows ?? [];
+      this.#preemptNewest();
     }
   }
 
@@ -340,10 +315,7 @@ export class Scheduler {
     if (!first) return;
     if (!second || this.#engine.unpackedBecause === undefined) {
       try {
-        const logits = await this.#engine.run(rows, () => rows.every(({ job }) => job.cancelled));
-        this.#counts.steps++;
-        for (const row of rows) this.#advance(row, logits.get(row));
-        return;
+        return this.#advance(rows, await runPass(this.#engine, rows, this.#limits.hasState));
       } catch (error) {
         if (!second) return this.#fail(first.job, error);
       }
@@ -353,45 +325,31 @@ export class Scheduler {
     for (const row of rows) await this.#pass([row]);
   }
 
-  #advance({ job, sequence: { length } }: Row, logits: Float32Array | undefined): void {
-    const { id, prompt } = job.request;
-    if (length < prompt.length && job.tokens.length === prompt.length)
-      this.#events.push({ kind: 'progress', id, length });
-    if (!logits || job.cancelled) return;
-    try {
-      for (const event of job.advance(logits)) {
-        if (event.kind === 'ended') {
-          this.#end(job, event);
-        } else {
-          this.#events.push(event);
-          this.#counts.generatedTokens++;
-        }
+  #advance(rows: readonly Row[], { events, acceptedTokens, ms }: Outcome): void {
+    this.#counts.steps++;
+    this.#counts.acceptedTokens += acceptedTokens;
+    if (ms !== undefined && rows.every(({ isDecoding }) => isDecoding))
+      this.#drafting.record(
+        rows.map(({ tokens }) => tokens.length),
+        ms,
+      );
+    for (const [place, { job, drafted }] of rows.entries()) {
+      this.#counts.draftedTokens += drafted.length;
+      for (const event of events[place] ?? []) {
+        if (event.kind === 'token') this.#counts.generatedTokens++;
+        if (event.kind === 'ended') this.#end(job, event);
+        else this.#events.push(event);
       }
-    } catch (error) {
-      this.#fail(job, error);
     }
   }
 
   #release(job: Job): void {
-    this.#prefetching.delete(job);
+    this.#store.remove(job);
     const sequence = this.#running.get(job);
-    if (sequence && this.#hasStore) this.#save(sequence);
-    else sequence?.close();
+    if (sequence) this.#store.close(sequence);
     this.#turns.end(job);
     if (this.#running.delete(job)) this.#admissionPaused = false;
     else this.#waiting = this.#waiting.filter((other) => other !== job);
-  }
-
-  #save(sequence: Sequence): void {
-    const saved = sequence
-      .saveAndClose()
-      .catch(() => sequence.close())
-      .then(() => {
-        this.#saving.delete(saved);
-        // The main thread holds the process open until it hears that nothing is left to write.
-        void this.flushStore();
-      });
-    this.#saving.add(saved);
   }
 
   #end(job: Job, event: Event): void {
@@ -407,7 +365,7 @@ export class Scheduler {
   }
 
   #sendReport(): void {
-    this.#prefetchNext();
+    this.#store.startPrefetches();
     this.#report({ events: this.#events, stats: this.stats() });
     this.#events = [];
   }

@@ -52,3 +52,17 @@ export function trieOf({ bytes, offsets }: Pick<Vocabulary, 'bytes' | 'offsets'>
     height,
   };
 }
+
+/** The longest token that the text starts with. */
+export function longestToken(
+  { bytes, depths, skips, tokens }: TokenTrie,
+  text: Uint8Array,
+): number | undefined {
+  let longest: number | undefined;
+  for (let node = 0; node < bytes.length; ) {
+    const fits = bytes[node] === text[depths[node] as number];
+    if (fits && (tokens[node] as number) >= 0) longest = tokens[node];
+    node = fits ? node + 1 : (skips[node] as number);
+  }
+  return longest;
+}

@@ -110,6 +110,7 @@ export function runWorker(loadEngine: LoadEngine): void {
       return { info, stats, vocabulary, binding };
     },
     submit: (request) => started?.scheduler.submit(request),
+    expect: (expected) => started?.scheduler.expect(expected),
     cancel: (id) => started?.scheduler.cancel(id),
     pause: (id, isPaused) => started?.scheduler.pause(id, isPaused),
     flush: async (strict) => started?.scheduler.flushStore(strict),

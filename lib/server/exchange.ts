@@ -19,6 +19,7 @@ export interface Services {
   name: string;
   sampling: RecommendedSampling;
   shift: boolean;
+  speculate: boolean;
   keepAliveMs: number;
   stalledMs: number;
   /** The streams that have had no token yet. */
@@ -91,6 +92,7 @@ export async function answer(
       scope: scopeOf(asked.scope),
       maxTokens: logprobsRoom < (asked.maxTokens ?? Infinity) ? logprobsRoom : asked.maxTokens,
       shift: services.shift ? {} : undefined,
+      speculate: services.speculate && asked.speculate,
       signal,
     })
     .catch((error) => rethrowAsClientError(error, chat.model.info));

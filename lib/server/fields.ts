@@ -110,6 +110,7 @@ export const COMMON = {
   logit_bias: optional(z.record(z.string().regex(/^\d+$/), z.number().min(-100).max(100))),
   cache_salt: optional(z.string().max(256)),
   chat_template_kwargs: optional(JSON_OBJECT),
+  speculate: optional(z.boolean()),
   ...hints('metadata', 'service_tier'),
 };
 
@@ -137,6 +138,7 @@ export function commonOptions(
     frequencyPenalty: body.frequency_penalty,
     repetitionPenalty: body.repetition_penalty,
     logitBias: body.logit_bias,
+    speculate: body.speculate,
     scope: body.cache_salt,
     templateVariables: body.chat_template_kwargs,
   };

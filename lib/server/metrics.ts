@@ -11,6 +11,8 @@ const GAUGES: [Exclude<keyof ModelStats, 'store'>, name: string, help: string][]
 const COUNTERS: typeof GAUGES = [
   ['evictedBytes', 'cache_evicted_bytes_total', 'Bytes evicted to make room.'],
   ['generatedTokens', 'generated_tokens_total', 'Tokens generated.'],
+  ['draftedTokens', 'drafted_tokens_total', 'Tokens that were guessed, and verified in a pass.'],
+  ['acceptedTokens', 'accepted_tokens_total', 'Guessed tokens that held, each of which saved a pass.'],
   ['preemptions', 'preemptions_total', 'Times that a running request had to make room.'],
 ];
 

@@ -21,6 +21,8 @@ export interface RequestFacts extends Partial<Reuse> {
   promptTokens?: number;
   computedTokens?: number;
   writtenTokens: number;
+  draftedTokens?: number;
+  acceptedTokens?: number;
   firstTokenMs?: number;
   computedPerSecond?: number;
   writtenPerSecond?: number;
@@ -89,6 +91,8 @@ export class RequestRecord {
       ...reuse,
       computedTokens,
       writtenTokens: usage.completionTokens,
+      draftedTokens: usage.draftedTokens,
+      acceptedTokens: usage.acceptedTokens,
       firstTokenMs: first && Math.round(first - this.#startedAt),
       computedPerSecond: perSecond(computedTokens, (first ?? now) - this.#startedAt),
       writtenPerSecond: first && perSecond(usage.completionTokens - 1, now - first),

@@ -30,6 +30,8 @@ export interface ServerOptions extends AccessOptions {
   /** Defaults that come before the model's own. */
   sampling?: RecommendedSampling;
   shift?: boolean;
+  /** If false, no request speculates, whatever it asks for. Default true. */
+  speculate?: boolean;
   /** How long a stream may be silent. Default 10 s. */
   keepAliveMs?: number;
   /** A client that reads nothing of its stream for this long is taken to have gone. Default 5 minutes. */
@@ -55,7 +57,7 @@ function sendError(error: unknown, request: FastifyRequest, reply: FastifyReply)
 
 export function createServer(options: ServerOptions): FastifyInstance {
   const { source, name, sampling = {}, shift = false, keepAliveMs = 10_000, stalledMs = 300_000 } = options;
-  const { corsOrigins = [], prefilling = new Set<ChatStream>() } = options;
+  const { speculate = true, corsOrigins = [], prefilling = new Set<ChatStream>() } = options;
   const metrics = createMetrics(() => source.latest.model.stats());
   const access = new Access(options);
   const logWhenClosed = (request: FastifyRequest, reply: FastifyReply) => {
@@ -86,7 +88,18 @@ export function createServer(options: ServerOptions): FastifyInstance {
     throw new Failure(404, 'not_found', `there are ${ROUTES}`);
   });
 
-  const services = { source, access, metrics, name, sampling, shift, keepAliveMs, stalledMs, prefilling };
+  const services = {
+    source,
+    access,
+    metrics,
+    name,
+    sampling,
+    shift,
+    speculate,
+    keepAliveMs,
+    stalledMs,
+    prefilling,
+  };
   const adapters = { 'chat/completions': completions, responses: createResponses(), messages };
   for (const [path, adapter] of Object.entries(adapters))
     server.post(`/v1/${path}`, (request, reply) => answer(services, adapter, request, reply));

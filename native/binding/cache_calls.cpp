@@ -121,6 +121,8 @@ std::vector<StepRow> toRows(const Napi::Value& rows) {
 
 bool fits(Call call) { return Step::fits(cacheOf(call), toRows(call[1])); }
 
+bool makeSpareRoom(Call call) { return Step::makeSpareRoom(cacheOf(call), toRows(call[1]).at(0)); }
+
 Napi::Value whichFit(Call call) {
   const std::vector<bool> fit = Step::whichFit(cacheOf(call), toRows(call[1]));
   Napi::Array list = Napi::Array::New(call.Env(), fit.size());
@@ -213,6 +215,7 @@ void defineCache(Napi::Object exports) {
   define<closeSequence>(exports, "closeSequence");
 
   define<fits>(exports, "fits");
+  define<makeSpareRoom>(exports, "makeSpareRoom");
   define<whichFit>(exports, "whichFit");
   define<begin>(exports, "begin");
   define<store>(exports, "store");

@@ -97,6 +97,7 @@ Napi::Object describeEngine(Call call) {
   result["contextLength"] = engine.contextLength();
   result["stepTokens"] = engine.limits().tokens;
   result["maxSequences"] = engine.limits().sequences;
+  result["maxDrafts"] = llama::kMostDrafts;
   result["skipsLayersAlone"] = engine.skipsLayersAlone();
   result["llamaVersion"] = llama::kVersion;
   if (!engine.unpackedBecause().empty()) result["unpackedBecause"] = engine.unpackedBecause();
@@ -107,7 +108,10 @@ Napi::Object describeEngine(Call call) {
 llama::Row toPassRow(const Napi::Object& row) {
   const std::span<const int> tokens = toSpan<int>(row["tokens"]);
   if (tokens.empty()) fail(ErrorCode::kRange, "a row must have at least one token, got none");
-  return {tokens, toInt(row["start"]), toBool(row["wantsLogits"])};
+  const int outputs = toInt(row["outputs"]);
+  if (outputs < 0 || outputs > std::ssize(tokens))
+    fail(ErrorCode::kRange, "a row must have from 0 to ", tokens.size(), " outputs, got ", outputs);
+  return {tokens, toInt(row["start"]), outputs};
 }
 
 struct PassGraph {

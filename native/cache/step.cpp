@@ -77,6 +77,13 @@ bool Step::fits(Cache& cache, const std::vector<StepRow>& rows) {
   return cache.core().evictor.canMakeRoom(plan(cache, rows).bytesNeeded());
 }
 
+bool Step::makeSpareRoom(Cache& cache, const StepRow& row) {
+  CacheCore& core = cache.core();
+  const size_t bytes = plan(cache, {row}).bytesNeeded();
+  return core.evictor.makeRoomBelow(
+      bytes, core.policy.valueOf(row.sequence->contents().turn, row.sequence->reuse().reused));
+}
+
 Step::Step(const std::shared_ptr<Cache>& cache, std::vector<StepRow> rows)
     : cache_(cache),
       rows_(std::move(rows)),

@@ -88,7 +88,7 @@ struct Comparer final : Observer {
     for (const Row& row : trial.rows) {
       end += row.tokens.size() * width;
       if (end > all.size()) return all;
-      if (row.wantsLogits) std::copy_n(&all[end - width], width, &kept[end - width]);
+      if (row.outputs > 0) std::copy_n(&all[end - width], width, &kept[end - width]);
     }
     return kept;
   }
@@ -102,22 +102,22 @@ struct Comparer final : Observer {
 // which shows whether anything but keys, values and state is carried from pass to pass.
 std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> text) {
   std::array<int, 2> lengths{};
-  const auto next = [&](int sequence, int count, bool wantsLogits) {
-    const Row row{text.first(count), lengths[sequence], wantsLogits};
+  const auto next = [&](int sequence, int count, int outputs) {
+    const Row row{text.first(count), lengths[sequence], outputs};
     text = text.subspan(count);
     lengths[sequence] += count;
     return row;
   };
   std::vector<Trial> trials;
-  trials.push_back({{next(0, 3, false)}});
+  trials.push_back({{next(0, 3, 0)}});
   if (runner.context.limits().sequences == 1) {
-    trials.push_back({{next(0, 2, true)}});
+    trials.push_back({{next(0, 2, 1)}});
     return trials;
   }
-  trials.push_back({{next(0, 1, true)}});
+  trials.push_back({{next(0, 1, 1)}});
   // Rows of a recurrent model share a graph only if they have one length.
-  trials.push_back({{next(0, runner.layout.states.empty() ? 3 : 2, false), next(1, 2, true)}});
-  trials.push_back({{next(0, 1, true), next(1, 1, true)}});
+  trials.push_back({{next(0, runner.layout.states.empty() ? 3 : 2, 0), next(1, 2, 1)}});
+  trials.push_back({{next(0, 1, 1), next(1, 1, 1)}});
   return trials;
 }
 
@@ -126,7 +126,7 @@ void record(Runner& runner, Trial& trial) {
   Recorder recorder(runner, trial);
   context.decode(trial.rows, recorder);
   for (size_t row = 0; row < trial.rows.size(); ++row) {
-    const auto logits = trial.rows[row].wantsLogits ? context.logits(row) : std::span<const float>();
+    const auto logits = trial.rows[row].outputs > 0 ? context.logits(row) : std::span<const float>();
     trial.logits.emplace_back(logits.begin(), logits.end());
   }
 }
@@ -136,7 +136,7 @@ void record(Runner& runner, Trial& trial) {
 // change.
 bool mixesSequences(Runner& runner, std::span<const int32_t> text) {
   const auto run = [&](size_t first, size_t second) {
-    Trial trial{{{text.subspan(first, 2), 0, true}, {text.subspan(second, 2), 0, true}}};
+    Trial trial{{{text.subspan(first, 2), 0, 1}, {text.subspan(second, 2), 0, 1}}};
     runner.context.clear();
     record(runner, trial);
     return trial;
@@ -155,7 +155,7 @@ void replay(Runner& runner, const Trial& trial, Step& step) {
   runner.hook.begin(step, trial.rows);
   runner.context.decode(trial.rows, comparer);
   for (size_t row = 0; row < trial.rows.size(); ++row) {
-    if (trial.rows[row].wantsLogits)
+    if (trial.rows[row].outputs > 0)
       expectClose(runner.context.logits(row), trial.logits[row], kLogitsTolerance, "the logits");
   }
   step.commit();

@@ -1,5 +1,6 @@
 #include "llama/context.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -31,7 +32,8 @@ Context::Context(llama_model* model, ggml_threadpool* pool, Limits limits)
       context_(nullptr, api().llama_free) {
   llama_context_params params = api().llama_context_default_params();
   params.n_ctx = params.n_batch = params.n_ubatch = limits.tokens;
-  params.n_seq_max = params.n_outputs_max = limits.sequences;
+  params.n_seq_max = limits.sequences;
+  params.n_outputs_max = limits.sequences + kMostDrafts;
   // With a cache for each sequence, llama.cpp would split rows of unequal length into several graphs.
   params.kv_unified = limits.sequences > 1;
   params.n_threads = params.n_threads_batch = limits.threads;
@@ -84,14 +86,16 @@ void Context::decode(std::span<const Row> rows, Observer& observer, int firstSeq
       sequenceOfToken.push_back(&sequences[i]);
       wanted.push_back(0);
     }
-    wanted.back() = rows[i].wantsLogits ? 1 : 0;
+    std::fill_n(wanted.rbegin(), rows[i].outputs, 1);
     lastTokens_.push_back(static_cast<int32_t>(tokens.size()) - 1);
   }
-  // llama.cpp would abort the process if either limit were exceeded.
+  // llama.cpp would abort the process if a limit were exceeded.
   if (std::ssize(tokens) > limits_.tokens || firstSequence + std::ssize(rows) > limits_.sequences) {
     fail(ErrorCode::kRange, "a pass must have at most ", limits_.tokens, " tokens in ", limits_.sequences,
          " rows, got ", tokens.size(), " in ", rows.size());
   }
+  if (std::ranges::count(wanted, 1) > limits_.sequences + kMostDrafts)
+    fail(ErrorCode::kRange, "a pass must have at most ", kMostDrafts, " drafted tokens");
   std::vector<int32_t> ones(tokens.size(), 1);
 
   observer_ = &observer;
@@ -109,8 +113,8 @@ std::vector<Node*> Context::dryRun(std::span<const Row> rows, int firstSequence)
   return collector.nodes;
 }
 
-std::span<const float> Context::logits(size_t row) const {
-  const float* values = api().llama_get_logits_ith(context_.get(), lastTokens_[row]);
+std::span<const float> Context::logits(size_t row, int back) const {
+  const float* values = api().llama_get_logits_ith(context_.get(), lastTokens_[row] - back);
   if (values == nullptr) refuse("it gives no logits: ", takeErrors());
   return {values, static_cast<size_t>(vocabSize_)};
 }

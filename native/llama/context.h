@@ -18,8 +18,11 @@ using Owned = std::unique_ptr<Object, void (*)(Object*)>;
 struct Row {
   std::span<const int32_t> tokens;
   int start = 0;
-  bool wantsLogits = false;  // after the last token
+  int outputs = 0;  // how many of its last tokens want logits
 };
+
+// A pass may have this many outputs beyond one for each row. Each takes memory for a whole vocabulary.
+constexpr int kMostDrafts = 23;
 
 class Observer {
  public:
@@ -52,8 +55,8 @@ class Context {
   void decode(std::span<const Row> rows, Observer& observer, int firstSequence = 0);
   // Builds the graph and fills its inputs, but computes nothing. The nodes last until the next pass.
   std::vector<Node*> dryRun(std::span<const Row> rows, int firstSequence = 0);
-  // The logits of a row of the last pass. The row must have asked for them.
-  std::span<const float> logits(size_t row) const;
+  // The logits of a row of the last pass, `back` tokens before its end. The row must have asked for them.
+  std::span<const float> logits(size_t row, int back = 0) const;
 
   // For a replaced node, which all of ggml's threads enter. The first, which is the one in `decode`, runs
   // `body`, and the others help with what it gives to `executor`. If it throws, the pass ends after this

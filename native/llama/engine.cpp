@@ -130,12 +130,13 @@ std::span<float> Engine::run(Step& step, std::span<const Row> rows, std::span<fl
   runner.hook.begin(step, rows);
   runner.context.decode(rows, runner.hook);
   for (size_t row = 0; row < rows.size(); ++row) {
-    if (!rows[row].wantsLogits) continue;
-    const std::span<const float> values = runner.context.logits(row);
-    if (logits.size() < values.size())
-      fail(ErrorCode::kRange, "logits must have room for every row that wants them");
-    std::ranges::copy(values, logits.begin());
-    logits = logits.subspan(values.size());
+    for (int back = rows[row].outputs - 1; back >= 0; --back) {
+      const std::span<const float> values = runner.context.logits(row, back);
+      if (logits.size() < values.size())
+        fail(ErrorCode::kRange, "logits must have room for every token that wants them");
+      std::ranges::copy(values, logits.begin());
+      logits = logits.subspan(values.size());
+    }
   }
   return logits;
 }

@@ -36,7 +36,7 @@ class Engine {
   void setThreads(int threads);
 
   // Runs the step's rows as one graph, and leaves the step to be committed. With recurrent state, they must
-  // have one length. Fills the start of `logits` for the rows that want them, and returns the rest.
+  // have one length. Fills the start of `logits` for the tokens that want them, and returns the rest.
   std::span<float> run(Step& step, std::span<const Row> rows, std::span<float> logits);
 
  private:

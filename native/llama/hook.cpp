@@ -34,8 +34,8 @@ void Hook::begin(Step& step, std::span<const Row> rows) {
   outputTokens_.clear();
   for (const Row& row : rows) {
     tokens_ += std::ssize(row.tokens);
-    outputs_.push_back(row.wantsLogits ? 1 : 0);
-    if (row.wantsLogits) outputTokens_.push_back(tokens_ - 1);
+    outputs_.push_back(row.outputs);
+    for (int back = row.outputs; back > 0; --back) outputTokens_.push_back(tokens_ - back);
   }
   nextSite_ = 0;
   writes_ = {};

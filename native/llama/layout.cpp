@@ -195,7 +195,7 @@ Layout readLayout(Context& context) {
   const std::array<int32_t, kTrialTokens> tokens{};
   context.clear();
   LayoutReader reader;
-  const std::vector<Node*> graph = context.dryRun(std::array{Row{tokens, 0, true}});
+  const std::vector<Node*> graph = context.dryRun(std::array{Row{tokens, 0, 1}});
   for (Node* node : graph) {
     if (computes(*node)) reader.read(*node);
   }

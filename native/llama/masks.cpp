@@ -42,9 +42,7 @@ std::vector<int> countVisible(const std::vector<Node*>& graph, int token, const 
 // only two keys, at `key` and just before `query`. llama.cpp wants a sequence's positions to be consecutive,
 // so they go into two sequences, which are then merged.
 Probe probeAcross(Context& context, int key, int query, const Layout& layout) {
-  const auto at = [](int position) {
-    return std::array{Row{std::span(kAnyTokens).first(1), position, true}};
-  };
+  const auto at = [](int position) { return std::array{Row{std::span(kAnyTokens).first(1), position, 1}}; };
   context.clear();
   context.dryRun(at(key), 0);
   context.dryRun(at(query - 1), 1);
@@ -55,7 +53,7 @@ Probe probeAcross(Context& context, int key, int query, const Layout& layout) {
 std::vector<Probe> probeAll(Context& context, int span, const Layout& layout) {
   std::vector<Probe> probes;
   context.clear();
-  const std::vector<Node*> graph = context.dryRun(std::array{Row{kAnyTokens, 0, true}});
+  const std::vector<Node*> graph = context.dryRun(std::array{Row{kAnyTokens, 0, 1}});
   for (int token = 0; token < std::ssize(kAnyTokens); ++token)
     probes.push_back({token, {0, 1, 2, 3, 4}, countVisible(graph, token, layout)});
   probes.push_back(probeAcross(context, 0, kFarPosition, layout));

@@ -29,13 +29,19 @@ class Choice {
 
 const FINISH_REASONS = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
 
-function toUsage({ promptTokens, cachedTokens, completionTokens, reasoningTokens }: Usage) {
+function toUsage(usage: Usage) {
+  const { promptTokens, cachedTokens, completionTokens, reasoningTokens, draftedTokens, acceptedTokens } =
+    usage;
   return {
     prompt_tokens: promptTokens,
     completion_tokens: completionTokens,
     total_tokens: promptTokens + completionTokens,
     prompt_tokens_details: { cached_tokens: cachedTokens },
-    completion_tokens_details: { reasoning_tokens: reasoningTokens },
+    completion_tokens_details: {
+      reasoning_tokens: reasoningTokens,
+      accepted_prediction_tokens: acceptedTokens,
+      rejected_prediction_tokens: draftedTokens - acceptedTokens,
+    },
   };
 }
 

@@ -87,6 +87,11 @@ const FORMAT = oneOf('type', [
   if (format.type === 'json_schema') return format.json_schema.schema ?? ANY_OBJECT;
   return format.type === 'json_object' ? (format.schema ?? ANY_OBJECT) : undefined;
 });
+// It is only a hint, so one of another form is ignored.
+const PREDICTION = z
+  .object({ content: CONTENT })
+  .transform(({ content }) => content)
+  .catch('');
 // To llama-server and its clients, -1 means no limit.
 const MAX_TOKENS = z.preprocess((count) => (count === -1 ? null : count), optional(COUNT)).optional();
 
@@ -105,7 +110,8 @@ const REQUEST = fields({
   stream_options: optional(z.object({ include_usage: optional(z.boolean()) })),
   modalities: optional(list(only('text'))),
   function_call: only('none', 'auto'),
-  ...hints('prediction', 'verbosity'),
+  prediction: optional(PREDICTION),
+  ...hints('verbosity'),
   // These are llama-server's.
   repeat_penalty: OPENAI.repetition_penalty,
   ...hints('cache_prompt', 'id_slot', 'timings_per_token', 'return_progress'),
@@ -132,6 +138,7 @@ export const completions: Adapter = (given, { model }) => {
       schema: body.response_format,
       maxTokens: body.max_completion_tokens ?? body.max_tokens,
       repetitionPenalty: body.repetition_penalty ?? body.repeat_penalty,
+      prediction: body.prediction,
       stop: body.stop,
       n,
       logprobs: logprobs ? top : undefined,

@@ -6,20 +6,31 @@ namespace pagewise {
 
 void Evictor::makeRoom(size_t bytes) {
   const Budget& budget = pools_.budget();
-  const size_t usedBefore = budget.usedBytes;
-  while (bytes > budget.maxBytes - budget.usedBytes) {
+  while (bytes > budget.maxBytes - budget.usedBytes) evict(policy_.nextVictim());
+}
+
+bool Evictor::makeRoomBelow(size_t bytes, double value) {
+  if (!canMakeRoom(bytes)) return false;
+  for (const Budget& budget = pools_.budget(); bytes > budget.maxBytes - budget.usedBytes;) {
     const EvictionPolicy::Victim victim = policy_.nextVictim();
-    if (const auto* spare = std::get_if<EvictionPolicy::SparePage>(&victim)) {
-      tree_.dropPage(*pools_[spare->group][spare->page].node, spare->group);
-    } else if (Node* const* leaf = std::get_if<Node*>(&victim)) {
-      tree_.removeLeaf(**leaf);
-    } else if (Checkpoint* const* checkpoint = std::get_if<Checkpoint*>(&victim)) {
-      tree_.dropCheckpoint(**checkpoint);
-    } else {
-      dropFromAnchoredPath();
-    }
+    if (policy_.valueOf(victim) > value) return false;
+    evict(victim);
   }
-  evictedBytes_ += usedBefore - budget.usedBytes;
+  return true;
+}
+
+void Evictor::evict(const EvictionPolicy::Victim& victim) {
+  const size_t usedBefore = pools_.budget().usedBytes;
+  if (const auto* spare = std::get_if<EvictionPolicy::SparePage>(&victim)) {
+    tree_.dropPage(*pools_[spare->group][spare->page].node, spare->group);
+  } else if (Node* const* leaf = std::get_if<Node*>(&victim)) {
+    tree_.removeLeaf(**leaf);
+  } else if (Checkpoint* const* checkpoint = std::get_if<Checkpoint*>(&victim)) {
+    tree_.dropCheckpoint(**checkpoint);
+  } else {
+    dropFromAnchoredPath();
+  }
+  evictedBytes_ += usedBefore - pools_.budget().usedBytes;
 }
 
 void Evictor::makeRoomFrom(int group, PageId id) {

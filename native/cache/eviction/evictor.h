@@ -16,12 +16,15 @@ class Evictor {
   }
   // The caller has asked canMakeRoom.
   void makeRoom(size_t bytes);
+  // Evicts nothing that has more than this value, and returns whether that made the room.
+  bool makeRoomBelow(size_t bytes, double value);
   // Evicts this page, if only the tree holds it and there is no room for another.
   void makeRoomFrom(int group, PageId id);
 
   size_t evictedBytes() const { return evictedBytes_; }
 
  private:
+  void evict(const EvictionPolicy::Victim& victim);
   void dropFromAnchoredPath();
 
   EvictionPolicy& policy_;

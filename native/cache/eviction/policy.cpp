@@ -339,14 +339,25 @@ EvictionPolicy::Victim EvictionPolicy::nextVictim() {
     const PageId page = pools_[group].oldestSpare();
     if (page != kNoPage) return SparePage{group, page};
   }
-  const auto valueOf = [&](const Priority& priority) {
-    return priority.weight * history_.returnRate(priority);
-  };
+  const auto value = [&](const Priority& priority) { return valueOf(priority); };
   // In a model that needs checkpoints, a leaf lies after its branch's last one, where nothing can resume. So
   // leaves go first.
-  if (model_.hasFull() && leaves_.size() > 0) return leaves_.least(valueOf);
-  if (checkpoints_.size() > 0) return checkpoints_.least(valueOf);
+  if (model_.hasFull() && leaves_.size() > 0) return leaves_.least(value);
+  if (checkpoints_.size() > 0) return checkpoints_.least(value);
   return {};
+}
+
+double EvictionPolicy::valueOf(const Victim& victim) {
+  if (Node* const* leaf = std::get_if<Node*>(&victim))
+    return model_.needsCheckpoints() ? 0 : valueOf((*leaf)->priority);
+  if (Checkpoint* const* checkpoint = std::get_if<Checkpoint*>(&victim))
+    return valueOf((*checkpoint)->priority);
+  return std::holds_alternative<SparePage>(victim) ? 0 : HUGE_VAL;
+}
+
+double EvictionPolicy::valueOf(const Turn& turn, int resumedAt) {
+  const double weight = model_.needsCheckpoints() ? weights_.last(resumedAt, turn.promptTokens) : 1;
+  return valueOf(Priority{turn.owner(), history_.now(), weight});
 }
 
 }  // namespace pagewise

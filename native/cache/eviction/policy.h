@@ -89,11 +89,15 @@ class EvictionPolicy {
   void restored(Checkpoint& checkpoint, bool isResumePoint);
 
   Victim nextVictim();
+  double valueOf(const Victim& victim);
+  // The value that an open turn's prompt will have, from the length at which it resumed.
+  double valueOf(const Turn& turn, int resumedAt);
 
   size_t queuedLeaves() const { return leaves_.size(); }
   size_t queuedCheckpoints() const { return checkpoints_.size(); }
 
  private:
+  double valueOf(const Priority& priority) { return priority.weight * history_.returnRate(priority); }
   void usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed);
   void leave(const TurnHistory::Leaving& leaving);
   void startAging(const Turn& turn, Node& lastPage, int begin);

@@ -21,6 +21,10 @@ export const EACH_ROUTE = Object.keys(ROUTES) as Route[];
 /** A server in this process, on a scripted model. */
 export async function openServer(script: Script, options: Partial<ServerOptions> = {}, modelOptions = {}) {
   const source = await ChatSource.of(async () => openChat(await scriptedModel(script, modelOptions)));
+  return serveFrom(source, options);
+}
+
+export async function serveFrom(source: ChatSource, options: Partial<ServerOptions>) {
   const chat = source.latest;
   const { model } = chat;
   const log: Record<string, unknown>[] = [];
