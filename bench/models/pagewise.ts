@@ -27,11 +27,11 @@ let prompts = 0;
 export const newPrompt = (model: Model, length: number): number[] =>
   tokensFor(`prompt ${prompts++}`, length).map((token) => token % model.info.vocabSize);
 
-/** The times at which the tokens come, in seconds from the call. */
+/** The times at which the tokens come, in seconds from the call. Random weights repeat themselves, so nothing is drafted. */
 export async function arrivals(model: Model, prompt: number[], options: GenerateOptions): Promise<number[]> {
   const start = performance.now();
   const times: number[] = [];
-  for await (const _ of model.generate(prompt, options)) times.push((performance.now() - start) / 1000);
+  for await (const _ of model.generate(prompt, { ...options, speculate: false })) times.push((performance.now() - start) / 1000);
   if (times.length !== options.maxTokens)
     throw new Error(`asked for ${options.maxTokens} tokens, got ${times.length}`);
   return times;

@@ -18,7 +18,7 @@ const SPARE_CONTEXT = 128;
 
 export async function startPagewise(): Promise<Server> {
   return {
-    ...(await startServer(PAGEWISE_SERVE, flags)),
+    ...(await startServer([...PAGEWISE_SERVE, '--no-speculate'], flags)),
     fieldsFor: () => ({}),
     prepare: async () => 0,
   };

@@ -142,6 +142,21 @@ struct DeltaToken {
 
 constexpr int kDeltaTokens = 8;  // the most in one call
 
+constexpr int kSquare = kMaxLanes;
+constexpr int kTaps = 4;
+
+// Of a model's layers. Sizes are multiples of kMaxLanes, and strides count floats.
+struct SmallOperators {
+  // The two states may be one.
+  void (*deltaRule)(const float* previous, float* next, int dim, const DeltaToken* tokens, int count);
+  // An RMS norm, which may be in place. Null weights are ones.
+  void (*normalise)(const float* values, const float* weights, int count, float epsilon, float* to);
+  // These two take kSquare rows and columns.
+  void (*transpose)(const float* from, size_t fromStride, float* to, size_t toStride);
+  // to[token][channel] = Σ from[channel][token + tap] * taps[channel][tap], added in order and not fused.
+  void (*convolve)(const float* from, size_t fromStride, const float* taps, float* to, size_t toStride);
+};
+
 using Encoder = void (*)(const float* values, const RowFormat& format, EncodedRow& row);
 // From finite f16 or bf16 values.
 using Widener = void (*)(const std::byte* from, int dim, float* values);
@@ -157,8 +172,7 @@ struct Target {
   SoftmaxKernel softmax;
   SparseKernel sparse;
   WeightKernel weights[kWeightTypeCount];  // by GGUF's number; empty for the types that llama.cpp multiplies
-  // Where there are kernels for weights. `dim` is a multiple of kMaxLanes, and the two states may be one.
-  void (*deltaRule)(const float* previous, float* next, int dim, const DeltaToken* tokens, int count);
+  SmallOperators operators;                // where there are kernels for weights
   // Multiplies each `size` values by the orthogonal Hadamard matrix, which is its own inverse. `size` is a
   // power of two from 8 that divides `dim`. Every instruction set gives the same bits.
   void (*rotate)(float* values, int dim, int size);

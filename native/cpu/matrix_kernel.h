@@ -38,6 +38,7 @@ struct MatrixTile {
   const std::byte* inputs;  // [slices][tokens], each of `inputBytes`
   float* const* outputs;    // by token
   int firstRow;             // of the outputs
+  bool streams = false;     // whether the weights should pass the caches by
 };
 
 struct WeightKernel {

@@ -48,6 +48,7 @@ class MatrixProduct {
     int matrix;
     int first;
     int tokens;
+    bool isAlone;  // whether no other tile reads its matrix
   };
 
   void arrange(std::span<const Token> tokens, int matrices);

@@ -34,7 +34,9 @@ enum : int {
 
 enum ggml_op : int {
   GGML_OP_NONE = 0,
+  GGML_OP_MUL = 7,
   GGML_OP_CONCAT = 22,
+  GGML_OP_RMS_NORM = 25,
   GGML_OP_MUL_MAT = 29,
   GGML_OP_MUL_MAT_ID = 30,
   GGML_OP_SCALE = 32,

@@ -1,5 +1,6 @@
 #include "llama/hook.h"
 
+#include "llama/norms.h"
 #include "llama/recurrent_operators.h"
 
 namespace pagewise::llama {
@@ -62,7 +63,9 @@ bool Hook::visit(Node& node) {
 void Hook::replaceArithmetic(Node& node) {
   if (target_ == nullptr) return;
   matrices_.visit(node);
+  if (!computes(node)) return;
   replaceRecurrent(node, *target_);
+  replaceNorm(node, std::exchange(computedLast_, &node), *target_);
 }
 
 // The node takes the new rows as its K and V, in place of llama.cpp's cache, which is then never written.

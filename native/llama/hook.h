@@ -53,6 +53,7 @@ class Hook final : public Observer {
   std::vector<int64_t> outputTokens_;  // their places in the pass
   size_t nextSite_ = 0;
   KvWrites writes_;
+  Node* computedLast_ = nullptr;
 };
 
 }  // namespace pagewise::llama

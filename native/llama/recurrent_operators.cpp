@@ -14,45 +14,99 @@ void deltaRuleOnTensors(Node* node, int thread, int threads, void* target) {
   runDeltaRule(*node, *static_cast<const cpu::Target*>(target), nullptr, thread, threads);
 }
 
-// The input is [taps - 1 + tokens, channels, sequences], and the result [channels, tokens, sequences]. ggml
-// goes through all channels for each token, and so misses the cache at every step.
-template <int kTaps>
-void convolve(Node* node, int thread, int threads, void* /*data*/) {
-  constexpr int64_t kLineFloats = cpu::kLineBytes / sizeof(float);
-  const Node& inputs = *node->src[0];
-  const Node& weights = *node->src[1];
-  const int64_t channels = node->ne[0];
-  const int64_t lines = (channels + kLineFloats - 1) / kLineFloats;
-  for (int64_t sequence = 0; sequence < node->ne[2]; ++sequence) {
-    for (int64_t line = lines * thread / threads; line < lines * (thread + 1) / threads; ++line) {
-      const int64_t first = line * kLineFloats;
-      const int64_t count = std::min(kLineFloats, channels - first);
-      for (int64_t token = 0; token < node->ne[1]; ++token) {
-        const float* values = rowOf<float>(inputs, first, sequence) + token;
-        const float* taps = rowOf<float>(weights, first);
-        float* outputs = rowOf<float>(*node, token, sequence) + first;
-        for (int64_t i = 0; i < count; ++i, values += inputs.ne[0], taps += kTaps) {
-          float sum = values[0] * taps[0];
-#pragma GCC unroll 4
-          for (int tap = 1; tap < kTaps; ++tap) sum += values[tap] * taps[tap];
-          outputs[i] = sum;
-        }
+// Shares the channels of each sequence among the threads, a square's worth at a time. Calls whole(sequence,
+// channel, token) for each whole square of tokens, and rest(sequence, channel, token) for each other value.
+template <class Whole, class Rest>
+void overSquares(int64_t sequences, int64_t channels, int64_t tokens, int thread, int threads,
+                 const Whole& whole, const Rest& rest) {
+  // Several squares wide, since a token's channels are neighbours in memory and its next token's are far
+  // away.
+  constexpr int64_t kChannelsAtOnce = int64_t{8} * cpu::kSquare;
+  const int64_t squares = channels / cpu::kSquare;
+  const int64_t end = squares * (thread + 1) / threads * cpu::kSquare;
+  const int64_t wholeTokens = tokens - tokens % cpu::kSquare;
+  for (int64_t sequence = 0; sequence < sequences; ++sequence) {
+    for (int64_t first = squares * thread / threads * cpu::kSquare; first < end; first += kChannelsAtOnce) {
+      const int64_t last = std::min(first + kChannelsAtOnce, end);
+      for (int64_t token = 0; token < wholeTokens; token += cpu::kSquare) {
+        for (int64_t channel = first; channel < last; channel += cpu::kSquare)
+          whole(sequence, channel, token);
+      }
+      for (int64_t token = wholeTokens; token < tokens; ++token) {
+        for (int64_t channel = first; channel < last; ++channel) rest(sequence, channel, token);
       }
     }
   }
 }
 
+// Makes a convolution's input, [kTaps - 1 + tokens, channels, sequences], from its state and a transposed
+// view of the new tokens.
+void joinTokens(Node* node, int thread, int threads, void* target) {
+  const Node& state = *node->src[0];
+  const Node& added = *node->src[1];
+  const auto from = [&](int64_t sequence, int64_t channel, int64_t token) {
+    return rowOf<float>(added, channel, sequence) + token * (added.nb[0] / sizeof(float));
+  };
+  const auto to = [&](int64_t sequence, int64_t channel, int64_t token) {
+    return rowOf<float>(*node, channel, sequence) + cpu::kTaps - 1 + token;
+  };
+  overSquares(
+      node->ne[2], node->ne[1], added.ne[0], thread, threads,
+      [&](auto... at) {
+        static_cast<const cpu::Target*>(target)->operators.transpose(from(at...), added.nb[0] / sizeof(float),
+                                                                     to(at...), node->ne[0]);
+      },
+      [&](auto... at) { *to(at...) = *from(at...); });
+  const auto copyState = [&](int64_t sequence, int64_t channel, int64_t /*token*/) {
+    std::memcpy(rowOf<float>(*node, channel, sequence), rowOf<float>(state, channel, sequence),
+                (cpu::kTaps - 1) * sizeof(float));
+  };
+  overSquares(node->ne[2], node->ne[1], 1, thread, threads, copyState, copyState);
+}
+
+// The result is [channels, tokens, sequences].
+void convolve(Node* node, int thread, int threads, void* target) {
+  const Node& inputs = *node->src[0];
+  const Node& weights = *node->src[1];
+  overSquares(
+      node->ne[2], node->ne[0], node->ne[1], thread, threads,
+      [&](int64_t sequence, int64_t channel, int64_t token) {
+        static_cast<const cpu::Target*>(target)->operators.convolve(
+            rowOf<float>(inputs, channel, sequence) + token, inputs.nb[1] / sizeof(float),
+            rowOf<float>(weights, channel), rowOf<float>(*node, token, sequence) + channel, node->ne[0]);
+      },
+      [&](int64_t sequence, int64_t channel, int64_t token) {
+        const float* values = rowOf<float>(inputs, channel, sequence) + token;
+        const float* taps = rowOf<float>(weights, channel);
+        float sum = values[0] * taps[0];
+#pragma GCC unroll 4
+        for (int tap = 1; tap < cpu::kTaps; ++tap) sum += values[tap] * taps[tap];
+        rowOf<float>(*node, token, sequence)[channel] = sum;
+      });
+}
+
+bool joinsTokens(const Node& node) {
+  const Node& state = *node.src[0];
+  return node.op_params[0] == 0 && node.type == GGML_TYPE_F32 && node.ne[3] == 1 &&
+         node.ne[1] % cpu::kSquare == 0 && state.ne[0] == cpu::kTaps - 1 && state.nb[0] == sizeof(float) &&
+         node.src[1]->nb[1] == sizeof(float);
+}
+
 }  // namespace
 
 void replaceRecurrent(Node& node, const cpu::Target& target) {
-  if (!computes(node)) return;
-  if (node.op == GGML_OP_SSM_CONV) {
-    if (node.src[1]->ne[0] == 4 && api().ggml_is_contiguous(node.src[1])) replace(node, convolve<4>, nullptr);
+  auto* const data = const_cast<cpu::Target*>(&target);
+  if (node.op == GGML_OP_CONCAT) {
+    if (joinsTokens(node)) replace(node, joinTokens, data);
+  } else if (node.op == GGML_OP_SSM_CONV) {
+    if (node.src[1]->ne[0] == cpu::kTaps && node.ne[0] % cpu::kSquare == 0 &&
+        api().ggml_is_contiguous(node.src[1]))
+      replace(node, convolve, data);
   } else if (node.op == GGML_OP_GATED_DELTA_NET) {
     // The parameter counts the states that the result keeps. Kimi's rule has a decay for each column.
     if (node.op_params[0] == 1 && node.src[kLogDecays]->ne[0] == 1 &&
         node.src[kValues]->ne[0] % cpu::kMaxLanes == 0)
-      replace(node, deltaRuleOnTensors, const_cast<cpu::Target*>(&target));
+      replace(node, deltaRuleOnTensors, data);
   }
 }
 
@@ -96,7 +150,7 @@ void runDeltaRule(const Node& node, const cpu::Target& target, const DeltaStates
                   .scale = 1 / std::sqrt(static_cast<float>(dim)),
                   .output = outputs + ((sequence * tokens + first + i) * heads + head) * dim};
       }
-      target.deltaRule(previous, next, static_cast<int>(dim), run.data(), count);
+      target.operators.deltaRule(previous, next, static_cast<int>(dim), run.data(), count);
     }
   }
 }

@@ -8,7 +8,7 @@
 
 namespace pagewise::llama {
 
-// Replaces the node if it is one of those, in a form that they take.
+// Replaces a node that computes, if it is one of those, in a form that they take.
 void replaceRecurrent(Node& node, const cpu::Target& target);
 
 // Where the states of a replaced delta rule are, by sequence.

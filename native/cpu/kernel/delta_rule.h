@@ -6,34 +6,45 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
-// Four rows take one token. `keyTimesQuery` gives the output without another pass over the new rows.
-PAGEWISE_INLINE void advanceRows(const float* from, float* to, int dim, const DeltaToken& token, int row,
+// kMaxLanes rows take one token, four at a time. All their sums come first, so that no update waits for a
+// reduction. `keyTimesQuery` gives the output without another pass over the new rows.
+PAGEWISE_INLINE void advanceRows(const float* from, float* to, int dim, const DeltaToken& token, int first,
                                  float keyTimesQuery) {
-  Floats byKey[4] = {};
-  Floats byQuery[4] = {};
-  for (int column = 0; column < dim; column += kLanes) {
-    PAGEWISE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const Floats state = loadFloats(from + i * dim + column);
-      byKey[i] = mulAdd(state, loadFloats(token.key + column), byKey[i]);
-      byQuery[i] = mulAdd(state, loadFloats(token.query + column), byQuery[i]);
+  const float* const key = token.key;
+  const float* const query = token.query;
+  float sums[2][kMaxLanes + kLanes];
+  for (int row = 0; row < kMaxLanes; row += 4) {
+    Floats byKey[4] = {};
+    Floats byQuery[4] = {};
+    for (int column = 0; column < dim; column += kLanes) {
+      PAGEWISE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        Floats state = loadFloats(from + (row + i) * dim + column);
+        asm("" : "+v"(state));  // or GCC loads it twice
+        byKey[i] = mulAdd(state, loadFloats(key + column), byKey[i]);
+        byQuery[i] = mulAdd(state, loadFloats(query + column), byQuery[i]);
+      }
     }
-  }
-  float sums[2][kLanes];
-  store(sums[0], reduceFour<add>(byKey));
-  store(sums[1], reduceFour<add>(byQuery));
-  Floats changes[4];
-  for (int i = 0; i < 4; ++i) {
-    const float change = (token.value[row + i] - token.decay * sums[0][i]) * token.rate;
-    token.output[row + i] = (token.decay * sums[1][i] + change * keyTimesQuery) * token.scale;
-    changes[i] = splat(change);
+    store(sums[0] + row, reduceFour<add>(byKey));
+    store(sums[1] + row, reduceFour<add>(byQuery));
   }
   const Floats decay = splat(token.decay);
-  for (int column = 0; column < dim; column += kLanes) {
-    const Floats key = loadFloats(token.key + column);
+  for (int row = 0; row < kMaxLanes; row += 4) {
+    Floats changes[4];
     PAGEWISE_UNROLL
-    for (int i = 0; i < 4; ++i)
-      store(to + i * dim + column, mulAdd(changes[i], key, mul(loadFloats(from + i * dim + column), decay)));
+    for (int i = 0; i < 4; ++i) {
+      const float change = (token.value[first + row + i] - token.decay * sums[0][row + i]) * token.rate;
+      token.output[first + row + i] = (token.decay * sums[1][row + i] + change * keyTimesQuery) * token.scale;
+      changes[i] = splat(change);
+    }
+    for (int column = 0; column < dim; column += kLanes) {
+      const Floats keys = loadFloats(key + column);
+      PAGEWISE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int at = (row + i) * dim + column;
+        store(to + at, mulAdd(changes[i], keys, mul(loadFloats(from + at), decay)));
+      }
+    }
   }
 }
 
@@ -45,7 +56,7 @@ inline void deltaRule(const float* previous, float* next, int dim, const DeltaTo
       sum = mulAdd(loadFloats(tokens[i].key + column), loadFloats(tokens[i].query + column), sum);
     keysTimesQueries[i] = sumOf(sum);
   }
-  for (int row = 0; row < dim; row += 4) {
+  for (int row = 0; row < dim; row += kMaxLanes) {
     for (int i = 0; i < count; ++i)
       advanceRows((i == 0 ? previous : next) + row * dim, next + row * dim, dim, tokens[i], row,
                   keysTimesQueries[i]);

@@ -41,16 +41,23 @@ PAGEWISE_INLINE Type stripOf(const std::byte* block, int strip) {
 
 // Asks for part `part` of a later block. Asking for all of one at once would stall the arithmetic.
 template <class Type, int kParts>
-PAGEWISE_INLINE void prefetchPart(const std::byte* block, int part) {
+PAGEWISE_INLINE void prefetchPart(const std::byte* block, int part, [[maybe_unused]] bool streams) {
   constexpr size_t kBytes = Type::kFormat.blockBytes * kBandRows;
   constexpr size_t kAhead = kBytes + 1024;
-  PAGEWISE_UNROLL
-  for (size_t at = 0; at < kBytes / kParts; at += kLineBytes)
-    prefetch(block + kAhead + part * (kBytes / kParts) + at);
+  const auto overLines = [&](auto fetch) __attribute__((always_inline)) {
+    PAGEWISE_UNROLL
+    for (size_t at = 0; at < kBytes / kParts; at += kLineBytes)
+      fetch(block + kAhead + part * (kBytes / kParts) + at);
+  };
+#ifdef PAGEWISE_PREFETCHES_ONCE
+  if (streams) return overLines(prefetchOnce);
+#endif
+  overLines(prefetch);
 }
 
 // Adds one block of a band to `sums`, which is [tokens][kBandStrips].
-using AddBlock = void (*)(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens);
+using AddBlock = void (*)(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens,
+                          bool streams);
 
 inline void multiplyBands(const MatrixTile& tile, const WeightFormat& format, size_t inputBytes,
                           AddBlock add) {
@@ -65,7 +72,7 @@ inline void multiplyBands(const MatrixTile& tile, const WeightFormat& format, si
         prefetch(outputs + i);
     }
     for (int i = 0; i < tile.blocks; ++i, block += format.blockBytes * kBandRows)
-      add(sums, block, tile.inputs + i * inputsStep, tile.tokens);
+      add(sums, block, tile.inputs + i * inputsStep, tile.tokens, tile.streams);
     for (int token = 0; token < tile.tokens; ++token) {
       float* outputs = tile.outputs[token] + tile.firstRow + row;
       if (row + kBandRows <= tile.rows) {

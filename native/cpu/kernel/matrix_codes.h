@@ -141,24 +141,26 @@ PAGEWISE_INLINE void overSlices(Visit visit) {
 }
 
 template <class Sums, class Type, int kTokens>
-void addBlockToFew(Floats* sums, const std::byte* block, const std::byte* inputs, int /*tokens*/) {
+void addBlockToFew(Floats* sums, const std::byte* block, const std::byte* inputs, int /*tokens*/,
+                   bool streams) {
   constexpr int kSlices = Type::kFormat.blockColumns / kSliceColumns;
   for (int first = 0; first < stripsBound(); first += kTileStrips) {
     // One token's time goes on unpacking, unless the vectors are so wide that it waits for memory.
-    overSlices<Type, kTokens == 1 && !kVectorIsLine ? kSlices : 1>([&](int slice) __attribute__((
-                                                                       always_inline)) {
-      prefetchPart<Type, kBandStrips / kTileStrips * kSlices>(block, first / kTileStrips * kSlices + slice);
-      PackedSlice<Sums, Type> strips[kTileStrips];
-      for (int i = 0; i < kTileStrips; ++i) strips[i] = {stripOf<Type>(block, first + i), slice};
-      PAGEWISE_UNROLL
-      for (int group = 0; group < Type::kCoding.groups; ++group) {
-        addGroup<Sums, kFormOf<Type>, kTokens>(
-            sums + first, strips, reinterpret_cast<const typename Sums::Input*>(inputs) + slice * kTokens,
-            group);
-      }
-      // Or GCC loads the inputs once for all strips, and spills them.
-      forgetMemory();
-    });
+    overSlices<Type, kTokens == 1 && !kVectorIsLine ? kSlices : 1>(
+        [&](int slice) __attribute__((always_inline)) {
+          prefetchPart<Type, kBandStrips / kTileStrips * kSlices>(
+              block, first / kTileStrips * kSlices + slice, streams);
+          PackedSlice<Sums, Type> strips[kTileStrips];
+          for (int i = 0; i < kTileStrips; ++i) strips[i] = {stripOf<Type>(block, first + i), slice};
+          PAGEWISE_UNROLL
+          for (int group = 0; group < Type::kCoding.groups; ++group) {
+            addGroup<Sums, kFormOf<Type>, kTokens>(
+                sums + first, strips, reinterpret_cast<const typename Sums::Input*>(inputs) + slice * kTokens,
+                group);
+          }
+          // Or GCC loads the inputs once for all strips, and spills them.
+          forgetMemory();
+        });
   }
 }
 
@@ -176,14 +178,14 @@ PAGEWISE_NOINLINE void addSliceToMany(Floats* sums, const UnpackedSlice<Sums>* s
 }
 
 template <class Sums, class Type>
-void addBlockToMany(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens) {
+void addBlockToMany(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens, bool streams) {
   constexpr int kSlices = Type::kFormat.blockColumns / kSliceColumns;
 #pragma GCC unroll 1
   for (int slice = 0; slice < kSlices; ++slice) {
     UnpackedSlice<Sums> strips[kBandStrips];
 #pragma GCC unroll 1
     for (int strip = 0; strip < kBandStrips; ++strip) {
-      prefetchPart<Type, kBandStrips * kSlices>(block, slice * kBandStrips + strip);
+      prefetchPart<Type, kBandStrips * kSlices>(block, slice * kBandStrips + strip, streams);
       strips[strip].unpack(stripOf<Type>(block, strip), slice);
     }
     addSliceToMany<Sums, kFormOf<Type>>(

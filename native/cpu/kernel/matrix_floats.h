@@ -29,7 +29,7 @@ void packInputs(const float* values, int slices, std::byte* to, size_t stride) {
 }
 
 template <class Type, class Dot>
-void addFloatBlock(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens) {
+void addFloatBlock(Floats* sums, const std::byte* block, const std::byte* inputs, int tokens, bool streams) {
   constexpr int kSteps = kSliceColumns / Dot::kDepth;
   constexpr int kStepsAtOnce = 4;
   overTokens<kTileTokens>(tokens, [&](auto count, int first) __attribute__((always_inline)) {
@@ -39,7 +39,7 @@ void addFloatBlock(Floats* sums, const std::byte* block, const std::byte* inputs
 #pragma GCC unroll 1
       for (int step = 0; step < kSteps; step += kStepsAtOnce) {
         prefetchPart<Type, kBandStrips / kTileStrips * kSteps / kStepsAtOnce>(
-            block, (strip / kTileStrips * kSteps + step) / kStepsAtOnce);
+            block, (strip / kTileStrips * kSteps + step) / kStepsAtOnce, streams);
         PAGEWISE_UNROLL
         for (int i = step; i < step + kStepsAtOnce; ++i) {
           multiplyStep<Dot>(tile, words + i, kSteps,

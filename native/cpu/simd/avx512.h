@@ -172,4 +172,11 @@ inline void prefetch(const void* line) {
   asm volatile("");  // as in avx2.h
 }
 
+// For a line that is read once, and should displace nothing from the last cache.
+#define PAGEWISE_PREFETCHES_ONCE
+inline void prefetchOnce(const void* line) {
+  _mm_prefetch(static_cast<const char*>(line), _MM_HINT_NTA);
+  asm volatile("");
+}
+
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -2,11 +2,11 @@
 #include "cpu/simd/avx512.h"
 
 #include "cpu/kernel/base_target.h"
-#include "cpu/kernel/delta_rule.h"
 #include "cpu/kernel/halves_in_keys.h"
 #include "cpu/kernel/integer_values.h"
 #include "cpu/kernel/matrix_codes.h"
 #include "cpu/kernel/matrix_floats.h"
+#include "cpu/kernel/small_operators.h"
 
 namespace pagewise::cpu::avx512 {
 
@@ -18,7 +18,7 @@ extern constexpr Target kTarget = [] {
       accumulateHalvesInKeys<FloatPanel<KvType::kBf16>>;
   addFloatWeights(target);
   addQuantisedWeights(target);
-  target.deltaRule = deltaRule;
+  target.operators = kSmallOperators;
   return target;
 }();
 

@@ -19,12 +19,12 @@ TEST_CASE("the delta rule matches float64, and has the same bits token by token"
   };
 
   forEachIsa([&](const cpu::Isa& isa) {
-    if (isa.target.deltaRule == nullptr) return;
+    if (isa.target.operators.deltaRule == nullptr) return;
     Floats outputs(kDim * kTokens);
     Floats state(start.size());
     std::vector<cpu::DeltaToken> tokens(kTokens);
     for (size_t i = 0; i < kTokens; ++i) tokens[i] = tokenAt(i, outputs);
-    isa.target.deltaRule(start.data(), state.data(), kDim, tokens.data(), kTokens);
+    isa.target.operators.deltaRule(start.data(), state.data(), kDim, tokens.data(), kTokens);
 
     double errors = 0;
     for (size_t row = 0; row < kDim; ++row) {
@@ -47,7 +47,7 @@ TEST_CASE("the delta rule matches float64, and has the same bits token by token"
     Floats stepState = start;
     for (size_t i = 0; i < kTokens; ++i) {
       const cpu::DeltaToken token = tokenAt(i, stepOutputs);
-      isa.target.deltaRule(stepState.data(), stepState.data(), kDim, &token, 1);
+      isa.target.operators.deltaRule(stepState.data(), stepState.data(), kDim, &token, 1);
     }
     CHECK(stepOutputs == outputs);
     CHECK(stepState == state);
