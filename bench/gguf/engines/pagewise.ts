@@ -5,7 +5,7 @@ import type { Setup } from './setup.js';
 export async function start({ path, threads, batch, kv }: Setup): Promise<Engine> {
   const model = await loadModel(path, { threads, chunkTokens: batch, keyType: kv, valueType: kv });
   const generate = (prompt: number[], maxTokens: number) =>
-    model.generate(prompt, { maxTokens, temperature: 0 });
+    model.generate(prompt, { maxTokens, temperature: 0, speculate: false });
   return {
     generate,
     serve: async (system, questions, count) => {
