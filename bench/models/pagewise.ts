@@ -31,7 +31,8 @@ export const newPrompt = (model: Model, length: number): number[] =>
 export async function arrivals(model: Model, prompt: number[], options: GenerateOptions): Promise<number[]> {
   const start = performance.now();
   const times: number[] = [];
-  for await (const _ of model.generate(prompt, { ...options, speculate: false })) times.push((performance.now() - start) / 1000);
+  for await (const _ of model.generate(prompt, { ...options, speculate: false }))
+    times.push((performance.now() - start) / 1000);
   if (times.length !== options.maxTokens)
     throw new Error(`asked for ${options.maxTokens} tokens, got ${times.length}`);
   return times;

@@ -19,7 +19,7 @@ export interface ChoiceContext extends Pick<TokenRoles, 'skippedTokens'> {
   /** Called with each choice's first token. */
   prefilled(): void;
   remember(tokens: number[]): void;
-  /** Called for a choice that was not aborted, with the tokens that were remembered. */
+  /** Called for a choice that came to its own end, with the tokens that were remembered. */
   finished(message: AssistantMessage, tokens: number[]): void;
 }
 
@@ -90,7 +90,7 @@ export async function* readChoice(choice: number, context: ChoiceContext): Async
   }
   const isCut = !parser.done && generation.finishReason === 'length';
   yield* [...parser.push(decoder.decode()), ...parser.end()].map(named);
-  context.finished(message, tokens);
+  if (!isCut) context.finished(message, tokens);
   const { stop, calls } = parser;
   yield {
     type: 'finish',

@@ -4,6 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { PagewiseError } from '../errors.js';
 import type { Grammar } from '../grammar/grammar.js';
 import type { Tokenizer } from '../model/index.js';
+import { PREDICTED_TOKENS } from '../model/requests.js';
 import { concat, Encoder, type TextOrTokens } from './encoder.js';
 import { PromptTooLongError } from './errors.js';
 import type { Format } from './formats/format.js';
@@ -32,8 +33,8 @@ const LONG_CONVERSATION = 512;
 const SECTIONS_PER_TURN = 4096;
 /** The share of the memory that is for recent prompts. The rest is for the tokens of texts and replies. */
 const RECENT_SHARE = 0.25;
-/** A prediction is cut at this many characters for each token that the reply has room for. */
-const PREDICTED_CHARACTERS = 8;
+/** No more of a prediction is tokenized. */
+const PREDICTED_CHARACTERS = 4 * PREDICTED_TOKENS;
 
 export interface Prompt {
   tokens: Int32Array;
@@ -214,7 +215,7 @@ export class PromptBuilder {
       tokens,
       ends,
       grammar: await this.#grammar(request, text, signal),
-      prediction: await this.#predicted(whole, limit - tokens.length, signal),
+      prediction: await this.#predicted(whole, signal),
       overlap: this.recentPrompts.overlapWith(request.scope, tokens),
       banned,
       replyPrefix,
@@ -237,9 +238,10 @@ export class PromptBuilder {
     return keyOf(key, header, canonicalReply(reply, this.#format, tools));
   }
 
-  async #predicted({ prediction, scope }: PromptRequest, room: number, signal?: AbortSignal) {
-    const text = this.#markers.escape(prediction.slice(0, PREDICTED_CHARACTERS * room));
-    return concat(await this.#encoder.encode([text], this.tokenCache, { scope, limit: Infinity, signal }));
+  async #predicted({ prediction, scope }: PromptRequest, signal?: AbortSignal) {
+    const text = this.#markers.escape(prediction.slice(0, PREDICTED_CHARACTERS));
+    const encoded = await this.#encoder.encode([text], this.tokenCache, { scope, limit: Infinity, signal });
+    return concat(encoded).slice(0, PREDICTED_TOKENS);
   }
 
   async #grammar(

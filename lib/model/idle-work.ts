@@ -71,6 +71,8 @@ export class IdleWork {
       this.reusedTokens += this.#open.sequence.reuse.reused;
     }
     const { sequence } = this.#open;
+    // If the cache has not kept the conversation, it is worth no work either.
+    if (sequence.reuse.matched < expected.divergesAt) return false;
     const row = { sequence, tokens: sequence.nextChunk(PASS_TOKENS) };
     if (!KvCache.makeSpareRoom(cache, row)) return false;
     await this.#engine.run([{ ...row, wantsLogits: false }], () => false);

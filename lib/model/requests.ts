@@ -49,6 +49,9 @@ export interface GenerateOptions extends RequestOptions {
   prediction?: ArrayLike<number>;
 }
 
+/** The rest of a prediction is ignored, since each request indexes its own on the model's thread. */
+export const PREDICTED_TOKENS = 2 ** 15;
+
 const REQUEST_FIELDS = ['signal', 'scope', 'checkpoints', 'shift'] as const;
 export const GENERATE_FIELDS = [
   ...REQUEST_FIELDS,
@@ -165,7 +168,7 @@ export function toGenerateRequest(tokens: unknown, options: unknown, info: Room)
     grammar: toGrammar(given.grammar),
     logprobs: given.logprobs === undefined ? undefined : check.integer('logprobs', given.logprobs, 0, 20),
     speculate: check.boolean('speculate', speculate),
-    prediction: integersUpTo('prediction', prediction, info.vocabSize - 1).slice(0, info.contextLength),
+    prediction: integersUpTo('prediction', prediction, info.vocabSize - 1).slice(0, PREDICTED_TOKENS),
   };
   if (generation.grammar !== undefined && generation.stopTokens.length === 0)
     throw check.wrongValue('stopTokens', 'given with a grammar, which has to end', stopTokens);

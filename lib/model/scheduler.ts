@@ -88,7 +88,11 @@ export class Scheduler {
       // The main thread holds the process open until it hears that nothing is left to write.
       saved: () => void this.flushStore(),
     });
-    this.#idle = new IdleWork(engine, limits.maxSequences, (sequence) => this.#store.close(sequence));
+    this.#idle = new IdleWork(engine, limits.maxSequences, (sequence) => {
+      // Its pages are not held for the store, or a request might have to wait for them.
+      sequence.close();
+      void this.flushStore();
+    });
   }
 
   stats(): ModelStats {

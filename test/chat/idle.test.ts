@@ -73,6 +73,7 @@ test('a whole loop of calls is computed again once its last reply has come', asy
 test.each([
   ['the template keeps the reply', TEMPLATE, {}],
   ['speculate is false', STRIPS, { speculate: false }],
+  ['the reply was cut, and so may be continued', STRIPS, { maxTokens: 100 }],
 ])('nothing is computed if %s', async (_, template, options) => {
   const chat = await scriptedChat({ template, replies: REPLIES });
   const { next, computed } = await turn(chat, { messages: QUESTION, ...options });

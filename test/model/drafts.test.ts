@@ -103,7 +103,11 @@ test('drafts are as long as pays', () => {
   // As with experts, and with a full batch, in which a guess competes with tokens that are certain.
   expect(choose(0.6, [fair])).toEqual([0]);
   expect(choose(0.3, Array(16).fill(fair))).toEqual(Array(16).fill(0));
-  expect(choose(0.05, [poor, sure])).toEqual([0, 20]);
+  // A request that gains nothing is hardly slowed by one that does.
+  expect([choose(0.05, [offer(0), sure]), choose(0.05, [sure, sure])]).toEqual([
+    [0, 1],
+    [10, 10],
+  ]);
   // A recurrent row is computed again if it fails, and needs a graph of its own.
   expect(choose(0.05, [offer(0.6, 30)], true)).toEqual([0]);
   expect(choose(0.05, [fair, poor, poor, poor], true)).toEqual([0, 0, 0, 0]);

@@ -39,8 +39,9 @@ describe.skipIf(!OWN_PRODUCTS)('the server', () => {
     expect(accepted).toBeGreaterThan(60);
     expect(usage.completion_tokens).toBe(120);
     expect(await metric('accepted_tokens_total')).toBe(accepted);
-    expect(await metric('drafted_tokens_total')).toBe(accepted);
-    expect(log.at(-1)).toMatchObject({ draftedTokens: accepted, acceptedTokens: accepted });
+    const drafted = accepted + usage.completion_tokens_details.rejected_prediction_tokens;
+    expect(await metric('drafted_tokens_total')).toBe(drafted);
+    expect(log.at(-1)).toMatchObject({ draftedTokens: drafted, acceptedTokens: accepted });
   });
 
   test('counts no token past a stop string', async () => {

@@ -3,6 +3,8 @@ import type { PassCosts, Shape } from './pass-costs.js';
 
 /** In passes of one token. A pass of a new shape makes llama.cpp build its graph again, and so does the next. */
 const RESHAPING = 0.06;
+/** The most that the others' drafts may be expected to slow a request. */
+const MOST_SLOWDOWN = 1.15;
 
 export interface Candidate {
   /** The tokens that its row has before any draft. */
@@ -37,14 +39,15 @@ export function chooseLengths(
     .sort((a, b) => b.chance - a.chance)
     .slice(0, most);
   const lengths = candidates.map(({ lacking }) => lacking);
-  let expected = candidates.length;
+  const expected = candidates.map(() => 1);
   // Tokens that were accepted earlier have to be computed whatever is chosen.
   const owed = candidates.reduce((sum, { lacking }) => sum + lacking - 1, 0);
   const cost = () => {
     const shape = shapeOf(lengths, graphs);
     return costs.of({ ...shape, tokens: shape.tokens - owed });
   };
-  let best = { rate: expected / cost(), lengths: [...lengths] };
+  const plainCost = cost();
+  let best = { rate: candidates.length / plainCost, lengths: [...lengths] };
   // What rejections are expected to add to the next pass, which computes those rows again.
   const again: Shape = { graphs: 0, tokens: 0 };
   for (const { row, chance, reached } of likeliest) {
@@ -53,9 +56,11 @@ export function chooseLengths(
       if (graphs.isPacked && candidates.length > 1) again.graphs += reached - chance;
     }
     (lengths[row] as number)++;
-    expected += chance;
-    const rate = expected / (cost() + costs.of(again) + RESHAPING);
-    if (rate > best.rate) best = { rate, lengths: [...lengths] };
+    (expected[row] as number) += chance;
+    const time = cost() + costs.of(again) + RESHAPING;
+    const rate = expected.reduce((sum, tokens) => sum + tokens) / time;
+    const isFair = time / Math.min(...expected) <= MOST_SLOWDOWN * plainCost;
+    if (isFair && rate > best.rate) best = { rate, lengths: [...lengths] };
   }
   return candidates.map(({ lacking }, row) => (best.lengths[row] as number) - lacking);
 }
