@@ -32,8 +32,10 @@ function makeUp(cache: KvCache, layers: readonly Layer[], { sequence, tokens }: 
 export async function openForced(path: string, threads: number) {
   const types = { keyType: defaultKvType(), valueType: defaultKvType() };
   let layers: readonly Layer[] = [];
-  const makeCache = (needs: { layers: readonly Layer[] }) =>
-    new KvCache({ ...types, layers: (layers = needs.layers), maxBytes: 2 ** 31 });
+  const makeCache = (needs: { layers: readonly Layer[] }) => {
+    layers = needs.layers;
+    return new KvCache({ ...types, layers, maxBytes: 2 ** 31 });
+  };
   const engine = await loadEngine({ ...SETTINGS, path, threads, cache: types }, makeCache, async () => {});
   let wanted = { tokens: [] as number[], promptLength: 0 };
 

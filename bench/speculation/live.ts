@@ -3,6 +3,7 @@
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 import OpenAI from 'openai';
+import { median } from '../../lib/bench/measure.js';
 import * as check from '../../lib/checks.js';
 import { capabilities } from '../../lib/index.js';
 import { annotate, startRecording } from '../results/recorder.js';
@@ -24,7 +25,7 @@ const { values } = parseArgs({
     model: { type: 'string' },
     'llama-server': { type: 'string' },
     llama: { type: 'string', multiple: true, default: NGRAM_SETTINGS },
-    rounds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '7' },
     threads: { type: 'string', default: `${capabilities().cores}` },
   },
 });
@@ -93,8 +94,9 @@ async function bestOfLlama(program: string) {
     const rate = await rateWith(settings);
     if (rate > best.rate) best = { rate, settings };
   }
-  for (let round = 1; round < rounds; round++) best.rate = Math.max(best.rate, await rateWith(best.settings));
-  return best;
+  const rates = [best.rate];
+  while (rates.length < rounds) rates.push(await rateWith(best.settings));
+  return { ...best, rate: median(rates) };
 }
 
 const llama = values['llama-server'] === undefined ? undefined : await bestOfLlama(values['llama-server']);
@@ -109,28 +111,30 @@ const print = startRecording('speculation', [
   ['Over llama-server', '{2}× {}'],
 ]);
 for (const one of CASES) {
-  const best = { off: 0, on: 0, share: 0 };
+  const rates = { on: [] as number[], off: [] as number[] };
+  const shares: number[] = [];
   const texts = new Set<string>();
   for (let turn = 0; turn < 2 * rounds; turn++) {
     // On, off, off, on, so that drift favours neither.
     const mode = (turn + 1) % 4 < 2 ? 'on' : 'off';
     const { rate, share, text } = await run(server.url, one, { speculate: mode === 'on' });
-    if (mode === 'on' && rate > best.on) best.share = share;
-    best[mode] = Math.max(best[mode], rate);
+    rates[mode].push(rate);
+    if (mode === 'on') shares.push(share);
     texts.add(text);
   }
   if (texts.size > 1) throw new Error(`${one.title}: the replies differ`);
-  const gain = best.on / best.off;
+  const gain = median(rates.on.map((rate, round) => rate / (rates.off[round] as number)));
+  const on = median(rates.on);
   const peer = one === EDIT ? llama?.rate : undefined;
   print([
-    ...[one.title, best.off, best.on, 100 * best.share],
+    ...[one.title, median(rates.off), on, 100 * median(shares)],
     [gain, one.target, verdict(gain >= one.target)],
     peer ?? null,
-    peer ? [best.on / peer, verdict(best.on > peer)] : null,
+    peer ? [on / peer, verdict(on > peer)] : null,
   ]);
 }
 const peerNote = llama ? `llama-server's best setting was \`${llama.settings}\`.` : '';
 annotate(
   'speculation',
-  `Tokens a second on ${basename(machine.model)}, the best of ${rounds} runs. ${peerNote}`,
+  `Tokens a second on ${basename(machine.model)}, as medians of ${rounds} rounds. The gain is the median of the rounds' own ratios. ${peerNote}`,
 );

@@ -13,7 +13,7 @@ export interface Timing {
 // Long enough for threads to wake and clocks to settle.
 const PASS_MS = 100;
 
-function median(values: number[]): number {
+export function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN;
 }
 

@@ -61,7 +61,10 @@ export class Forward {
     const size = rows.reduce((sum, row) => sum + outputsOf(row) * vocabSize, 0);
     if (this.#logits.length < size) this.#logits = new Float32Array(size);
     let end = 0;
-    const next = () => this.#logits.subarray(end, (end += vocabSize));
+    const next = () => {
+      end += vocabSize;
+      return this.#logits.subarray(end - vocabSize, end);
+    };
     return new Map(rows.map((row) => [row, Array.from({ length: outputsOf(row) }, next)]));
   }
 

@@ -54,7 +54,11 @@ export class StoreWork {
   }
 
   close(sequence: Sequence): void {
-    if (!this.#hasStore) return sequence.close();
+    if (this.#hasStore) this.#save(sequence);
+    else sequence.close();
+  }
+
+  #save(sequence: Sequence): void {
     const saved = sequence
       .saveAndClose()
       .catch(() => sequence.close())

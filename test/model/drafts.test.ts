@@ -1,4 +1,5 @@
 // Where drafts come from, and how long they are.
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compileEbnf } from '../../lib/grammar/ebnf.js';
 import { Drafter } from '../../lib/model/drafts/drafter.js';
@@ -29,8 +30,7 @@ test.each([
 });
 
 test('matching finds any passage of 100,000 tokens within a few of them, also as the reply grows', () => {
-  let seed = 1;
-  const text = Int32Array.from({ length: 140_000 }, () => (seed = (seed * 48271) % 2147483647) % 500);
+  const text = Int32Array.from(fc.sample(fc.noBias(fc.nat(500)), { seed: 1, numRuns: 140_000 }));
   const matches = new Matches(text.subarray(0, 100_000), new Int32Array());
   for (const token of text.subarray(100_000)) matches.append(token);
   for (let start = 0; start < 139_000; start += 997) {
