@@ -30,8 +30,8 @@ class Step {
   using Done = std::function<void(std::exception_ptr)>;
 
   static bool fits(Cache& cache, const std::vector<StepRow>& rows);
-  // For work that can be left undone. Evicts nothing that is worth more than the rest of the row's prompt, and
-  // returns whether the row then fits.
+  // For work that can be left undone. Evicts nothing that is worth more than the rest of the row's prompt,
+  // and returns whether the row then fits.
   static bool makeSpareRoom(Cache& cache, const StepRow& row);
   // For each row, whether there is room for it beside the rows before it that fit.
   static std::vector<bool> whichFit(Cache& cache, const std::vector<StepRow>& rows);
