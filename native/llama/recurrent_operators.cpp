@@ -122,7 +122,11 @@ size_t newStatesOffset(const Node& rule) { return elementsOf(*rule.src[kValues])
 
 void runDeltaRule(const Node& node, const cpu::Target& target, const DeltaStates* states, int thread,
                   int threads) {
-  const auto [dim, heads, tokens, sequences] = node.src[kValues]->ne;
+  const Node& values = *node.src[kValues];
+  const int64_t dim = values.ne[0];
+  const int64_t heads = values.ne[1];
+  const int64_t tokens = values.ne[2];
+  const int64_t sequences = values.ne[3];
   auto* const outputs = static_cast<float*>(node.data);
   const int64_t all = heads * sequences;
   for (int64_t index = all * thread / threads; index < all * (thread + 1) / threads; ++index) {
@@ -138,7 +142,7 @@ void runDeltaRule(const Node& node, const cpu::Target& target, const DeltaStates
       const auto count = static_cast<int>(std::min<int64_t>(cpu::kDeltaTokens, tokens - first));
       std::array<cpu::DeltaToken, cpu::kDeltaTokens> run{};
       for (int i = 0; i < count; ++i) {
-        const auto of = [&, sequences = sequences](DeltaSource which) {
+        const auto of = [&](DeltaSource which) {
           const Node& source = *node.src[which];
           return rowOf<float>(source, head % source.ne[1], first + i, sequence / (sequences / source.ne[3]));
         };
