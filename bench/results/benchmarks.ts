@@ -10,6 +10,8 @@ export const PATH_FLAGS = [
   'perplexity-model',
   'speculation-model',
   'transcript',
+  'tools-model',
+  'bfcl',
   'text',
   'smollm2',
   'smollm2-q8',
@@ -71,6 +73,7 @@ export const BENCHMARKS = {
   transcript: {
     commands: ['speculation/replay.ts --transcript <transcript> --tokenizer <speculation-model> [files]'],
   },
+  tools: { commands: ['tools/main.ts --model <tools-model> --bfcl <bfcl> --llama-server <llama-server>'] },
   onnx: { commands: ['onnx/compare.ts --onnx <onnx> --gguf <smollm2>'], installed: withPackages('onnx') },
   'kv-error': { commands: ['accuracy.ts <recordings>'] },
   'kv-perplexity': { commands: ['perplexity.ts --model <smollm2-q8>'] },

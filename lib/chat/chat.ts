@@ -25,17 +25,17 @@ const DEFAULT_MEMORY_BYTES = 64 * 2 ** 20;
 /** A model that takes messages. It keeps no conversation, and its calls may overlap. */
 export class Chat implements AsyncDisposable {
   readonly model: Model;
-  /** How the template writes tool calls. If it is undefined, `tools` is refused. */
+  /** How calls are written. If it is undefined, `tools` is refused. */
   readonly toolFormat: string | undefined;
   readonly #format: Format;
   readonly #thread: PromptThread;
   readonly #roles: TokenRoles;
 
   /** @internal */
-  constructor(model: Model, format: Format, thread: PromptThread, roles: TokenRoles) {
+  constructor(model: Model, thread: PromptThread, roles: TokenRoles) {
     this.model = model;
-    this.toolFormat = format.name;
-    this.#format = format;
+    this.toolFormat = roles.description.name;
+    this.#format = formatOf(roles.description);
     this.#thread = thread;
     this.#roles = roles;
   }
@@ -199,7 +199,7 @@ export async function openChat(model: Model, options: ChatOptions = {}): Promise
     deadlineMs: check.integer('deadlineMs', deadlineMs, 1),
   });
   try {
-    return new Chat(model, formatOf(source), thread, await thread.describe());
+    return new Chat(model, thread, await thread.describe());
   } catch (error) {
     await thread.close();
     throw error;

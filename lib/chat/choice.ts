@@ -43,7 +43,8 @@ function beforeStop({ tokenizer, skippedTokens }: ChoiceContext, tokens: number[
     kept > 0 && tail.length < most && !tail.includes(wanted);
   ) {
     const token = tokens[--kept] as number;
-    if (!skippedTokens.has(token)) tail = Buffer.concat([tokenizer.piece(token), tail]);
+    if (!skippedTokens.has(token) || kept === tokens.length - 1)
+      tail = Buffer.concat([tokenizer.piece(token), tail]);
   }
   return tokens.slice(0, kept);
 }
@@ -77,7 +78,9 @@ export async function* readChoice(choice: number, context: ChoiceContext): Async
       if (generation.logprobs)
         yield { type: 'logprob', choice, logprob: describe(tokenizer, token, generation.logprobs) };
       const text = skippedTokens.has(token) ? '' : decoder.decode(tokenizer.piece(token), { stream: true });
-      const events = parser.push(dropsSpace && tokens.length === 1 ? text.replace(/^ /, '') : text);
+      const events = skippedTokens.has(token)
+        ? parser.pushControl(tokenizer.decode([token]))
+        : parser.push(dropsSpace && tokens.length === 1 ? text.replace(/^ /, '') : text);
       if (parser.isReasoning || events.some(({ type }) => type === 'reasoning')) usage.reasoningTokens++;
       yield* events.map(named);
       if (parser.done) break;
@@ -88,8 +91,10 @@ export async function* readChoice(choice: number, context: ChoiceContext): Async
     // Remembered even after an abort, since a client may send the partial reply back in its next request.
     if (tokens.length > 0 || parser.stop) remember(tokens);
   }
-  const isCut = !parser.done && generation.finishReason === 'length';
+  const wasDone = parser.done;
   yield* [...parser.push(decoder.decode()), ...parser.end()].map(named);
+  // A call whose arguments never ended is not a finished one, whatever ended the reply.
+  const isCut = parser.isInCall || (!wasDone && generation.finishReason === 'length');
   if (!isCut) context.finished(message, tokens);
   const { stop, calls } = parser;
   yield {

@@ -1,7 +1,7 @@
 // Markers are the tokens that give a prompt its structure, such as `<|im_start|>`. If a message contains a
 // marker's text, that must be tokenized as plain text, or the message could forge a turn.
 import type { Tokenizer } from '../model/index.js';
-import type { Format } from './formats/format.js';
+import { THINK } from './formats/syntax.js';
 
 /**
  * Text is tokenized separately on each side of this. It is a noncharacter, which Unicode reserves for a
@@ -11,6 +11,9 @@ export const BREAK = '\uFDD0';
 /** If a message itself contains `BREAK`, this follows it to say that it is only text. */
 const LITERAL = '\uFDD1';
 const TAG = /<[^<>\s]{1,60}>|\[\/?[A-Z_]{2,40}\]/g;
+
+/** They cannot start a turn, so a message may have them as tokens, unless those are control tokens. */
+const HARMLESS = [...THINK, '<tool_call>', '</tool_call>'];
 
 /** A pattern for the longest of the texts. With no texts it matches nothing. */
 function anyOf(texts: readonly string[]): string {
@@ -45,10 +48,10 @@ export class Markers {
    * The markers are the control tokens, and any tag in the template that is a single token, since some
    * tokenizers do not mark those as special.
    */
-  static async find(tokenizer: Tokenizer, template: string, format: Format): Promise<MarkerTokens> {
+  static async find(tokenizer: Tokenizer, template: string): Promise<MarkerTokens> {
     const tokens = new Map(tokenizer.info.controlTokens.map((token) => [tokenizer.decode([token]), token]));
-    const allowedInMessages = format.allowedInMessages.filter((text) => !tokens.has(text));
-    const tags = new Set([...(template.match(TAG) ?? []), ...format.markers, ...format.stops]);
+    const allowedInMessages = HARMLESS.filter((text) => !tokens.has(text));
+    const tags = new Set([...(template.match(TAG) ?? []), ...HARMLESS]);
     const lookups = Array.from(tags, async (tag) => {
       const [token] = await tokenizer.encode(tag);
       if (token !== undefined && tokenizer.decode([token]) === tag) tokens.set(tag, token);

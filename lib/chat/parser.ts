@@ -24,6 +24,8 @@ export class ReplyParser {
   /** The stop string that ended it. */
   stop: string | undefined;
   calls = 0;
+  /** Whether the latest call's arguments are not yet whole. */
+  isInCall = false;
   isReasoning = false;
   readonly #input = new Reader();
   readonly #parsing: Parsing;
@@ -49,7 +51,12 @@ export class ReplyParser {
         this.#heldText = '';
         this.#textIsOpen = false;
         this.isReasoning = false;
-        if (!this.done) this.#events.push({ type: 'toolCall', index: this.calls++, name });
+        if (this.done) return;
+        this.isInCall = true;
+        this.#events.push({ type: 'toolCall', index: this.calls++, name });
+      },
+      argumentsEnded: () => {
+        this.isInCall = false;
       },
       arguments: (text) => this.#emit({ type: 'toolArguments', index: this.calls - 1, text }),
       called: () => {
@@ -66,10 +73,19 @@ export class ReplyParser {
     return this.#events.splice(0);
   }
 
+  /** Takes a control token, which is no part of the text but may be a stop string. */
+  pushControl(text: string): Parsed[] {
+    if (this.isReasoning || this.isInCall || !this.#stops.includes(text)) return [];
+    const events = this.end();
+    [this.done, this.stop] = [true, this.stop ?? text];
+    return events;
+  }
+
   end(): Parsed[] {
     this.#input.ended = true;
     this.#parsing.next();
     this.#emitText(this.#heldText);
+    this.#heldText = '';
     return this.#events.splice(0);
   }
 

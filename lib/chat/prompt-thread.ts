@@ -18,7 +18,7 @@ export interface ThreadSettings {
 }
 
 /** What the caller needs to know of the tokenizer in order to read a reply. */
-export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'skippedTokens' | 'addsSpace'>;
+export type TokenRoles = Pick<PromptBuilder, 'stopTokens' | 'skippedTokens' | 'addsSpace' | 'description'>;
 
 export interface PromptCalls {
   start(vocabulary: Vocabulary, settings: ThreadSettings): Promise<TokenRoles>;

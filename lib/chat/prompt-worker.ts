@@ -17,8 +17,8 @@ const caller: Remote<PromptCallerCalls> = connectToParent({
     builder = await PromptBuilder.of(tokenizer, template, memoryBytes, (settings) =>
       startRenderers(settings, deadlineMs),
     );
-    const { stopTokens, skippedTokens, addsSpace } = builder;
-    return { stopTokens, skippedTokens, addsSpace };
+    const { stopTokens, skippedTokens, addsSpace, description } = builder;
+    return { stopTokens, skippedTokens, addsSpace, description };
   },
   async build(id, request, limit) {
     const controller = new AbortController();

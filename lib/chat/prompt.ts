@@ -1,13 +1,14 @@
 // Turns a request into its prompt's tokens. An earlier reply in the messages gets exactly the tokens that were
 // generated for it, so that it hits the KV cache.
 import { setImmediate } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { PagewiseError } from '../errors.js';
 import type { Grammar } from '../grammar/grammar.js';
 import type { Tokenizer } from '../model/index.js';
 import { PREDICTED_TOKENS } from '../model/requests.js';
 import { concat, Encoder, type TextOrTokens } from './encoder.js';
 import { PromptTooLongError } from './errors.js';
-import type { Format } from './formats/format.js';
+import type { Description, Format } from './formats/format.js';
 import { formatOf } from './formats/index.js';
 import { fragmentsOf, Markers, type Section } from './markers.js';
 import { type Overlap, RecentPrompts } from './recent-prompts.js';
@@ -33,6 +34,8 @@ const LONG_CONVERSATION = 512;
 const SECTIONS_PER_TURN = 4096;
 /** The share of the memory that is for recent prompts. The rest is for the tokens of texts and replies. */
 const RECENT_SHARE = 0.25;
+/** For the grammars of recent sets of tools. */
+const GRAMMAR_BYTES = 2 ** 24;
 /** No more of a prediction is tokenized. */
 const PREDICTED_CHARACTERS = 4 * PREDICTED_TOKENS;
 
@@ -90,11 +93,16 @@ export class PromptBuilder {
   /** Control tokens that the parser does not look for. They are left out of a reply's text. */
   readonly skippedTokens: Set<number>;
   readonly addsSpace: boolean;
+  readonly description: Description;
   readonly #tokenizer: Tokenizer;
   readonly #format: Format;
   readonly #markers: Markers;
   readonly #encoder: Encoder;
   readonly #run: RunStep;
+  readonly #grammars = new LRUCache<string, { grammar: Grammar | undefined }>({
+    maxSize: GRAMMAR_BYTES,
+    sizeCalculation: ({ grammar }) => 1024 + 12 * (grammar?.labels.length ?? 0),
+  });
   /** The markers that may follow a reply in a later prompt. */
   readonly #closers: Set<string>;
 
@@ -104,28 +112,28 @@ export class PromptBuilder {
     memoryBytes: number,
     startRenderer: (settings: RendererSettings) => Promise<RunStep>,
   ): Promise<PromptBuilder> {
-    const format = formatOf(template);
-    const [markers, encoder] = await Promise.all([
-      Markers.find(tokenizer, template, format),
-      Encoder.of(tokenizer),
-    ]);
+    const [markers, encoder] = await Promise.all([Markers.find(tokenizer, template), Encoder.of(tokenizer)]);
     const textOf = (token: number | undefined) => (token === undefined ? '' : tokenizer.decode([token]));
     const special = {
       bos_token: textOf(tokenizer.info.bosToken),
       eos_token: textOf(tokenizer.info.eosToken),
     };
-    const run = await startRenderer({ template, special, markers, addsSpace: encoder.addsSpace });
-    return new PromptBuilder(tokenizer, run, format, new Markers(markers), encoder, memoryBytes);
+    const stops = tokenizer.info.stopTokens.map(textOf);
+    const run = await startRenderer({ template, special, markers, stops, addsSpace: encoder.addsSpace });
+    const description = await run("reading the model's template", (renderer) => renderer.describe());
+    return new PromptBuilder(tokenizer, run, description, new Markers(markers), encoder, memoryBytes);
   }
 
   private constructor(
     tokenizer: Tokenizer,
     run: RunStep,
-    format: Format,
+    description: Description,
     markers: Markers,
     encoder: Encoder,
     memoryBytes: number,
   ) {
+    const format = formatOf(description);
+    this.description = description;
     const recentBytes = Math.floor(RECENT_SHARE * memoryBytes);
     this.tokenCache = new TokenCache(memoryBytes - recentBytes);
     this.recentPrompts = new RecentPrompts(recentBytes);
@@ -249,15 +257,23 @@ export class PromptBuilder {
     prompt: string,
     signal?: AbortSignal,
   ) {
-    const { required, schema } = constraints;
-    if (required.length === 0 && !schema) return undefined;
+    const { required, schema, mayCall, tools, parallelToolCalls, scope } = constraints;
+    const isForced = required.length > 0 || schema !== undefined;
+    if (!isForced && (!mayCall || tools.length === 0 || this.stopTokens.length === 0)) return undefined;
     if (this.stopTokens.length === 0)
       throw new PagewiseError(
         'UNSUPPORTED',
         'schema and toolChoice need a token that ends a reply, and the model has none',
       );
-    const what = required.length > 0 ? 'compiling the tools' : 'compiling the schema';
-    return this.#run(what, (renderer) => renderer.compile(constraints, prompt, this.skippedTokens), signal);
+    const what = schema && required.length === 0 ? 'compiling the schema' : 'compiling the tools';
+    const compile = () =>
+      this.#run(what, (renderer) => renderer.compile(constraints, prompt, this.skippedTokens), signal);
+    if (isForced) return compile();
+    // An agent sends the same tools in every turn.
+    const key = keyOf(scope, JSON.stringify([tools, parallelToolCalls]), this.#format.replyPrefix(prompt));
+    const known = this.#grammars.get(key) ?? { grammar: await compile() };
+    this.#grammars.set(key, known);
+    return known.grammar;
   }
 
   /**

@@ -33,8 +33,29 @@ export class Reader {
   /** Whether all has arrived. */
   ended = false;
 
+  #recorded: string | undefined;
+
+  /** Keeps what is read from now on. */
+  record(): void {
+    this.#recorded = '';
+  }
+
+  /** Returns what has been read since `record`. */
+  stopRecording(): string {
+    const recorded = this.#recorded ?? '';
+    this.#recorded = undefined;
+    return recorded;
+  }
+
+  /** Makes the text that was read last unread. */
+  putBack(text: string): void {
+    this.#recorded = this.#recorded?.slice(0, this.#recorded.length - text.length);
+    this.ahead = text + this.ahead;
+  }
+
   take(length: number): string {
     const taken = this.ahead.slice(0, length);
+    if (this.#recorded !== undefined) this.#recorded += taken;
     this.ahead = this.ahead.slice(length);
     return taken;
   }
@@ -45,18 +66,29 @@ export class Reader {
     return this.ahead.slice(0, 1);
   }
 
+  /** Whether `text` comes next. */
+  *isAt(text: string): Parsing<boolean> {
+    while (!this.ended && this.ahead.length < text.length && text.startsWith(this.ahead)) yield;
+    return this.ahead.startsWith(text);
+  }
+
   /** Reads `text` if it comes next. */
   *skip(text: string): Parsing<boolean> {
-    while (!this.ended && this.ahead.length < text.length && text.startsWith(this.ahead)) yield;
-    if (!this.ahead.startsWith(text)) return false;
+    if (!(yield* this.isAt(text))) return false;
     this.take(text.length);
     return true;
   }
 
-  *space(): Parsing<string> {
-    let space = '';
-    while (/\s/.test(yield* this.peek())) space += this.take(1);
-    return space;
+  /** Reads for as long as each UTF-16 unit matches. */
+  *while(unit: RegExp): Parsing<string> {
+    let text = '';
+    for (let next = yield* this.peek(); next && unit.test(next); next = yield* this.peek())
+      text += this.take(1);
+    return text;
+  }
+
+  space(): Parsing<string> {
+    return this.while(/\s/);
   }
 
   /** Hands on the text before the first marker as soon as it is certain. Reads that marker, and returns it. */

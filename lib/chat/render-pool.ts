@@ -7,14 +7,14 @@ import { channelOf, connect, type Remote } from '../model/rpc.js';
 import { exitOf } from '../model/thread.js';
 import type { Renderer, RendererSettings } from './renderer.js';
 
-export interface RenderCalls extends Pick<Renderer, 'render' | 'compile'> {
+export interface RenderCalls extends Pick<Renderer, 'describe' | 'render' | 'compile'> {
   start(settings: RendererSettings): void;
 }
 
 /** Runs one step on some renderer. `what` names it in errors. `isLong` says that it may well take until the deadline. */
 export type RunStep = <Result>(
   what: string,
-  step: (renderer: Pick<Remote<RenderCalls>, 'render' | 'compile'>) => Promise<Result>,
+  step: (renderer: Pick<Remote<RenderCalls>, 'describe' | 'render' | 'compile'>) => Promise<Result>,
   signal?: AbortSignal,
   isLong?: boolean,
 ) => Promise<Result>;

@@ -9,6 +9,7 @@ connectToParent({
   start(settings) {
     renderer = new Renderer(settings);
   },
+  describe: () => renderer.describe(),
   render: (request) => renderer.render(request),
   compile: (...args) => renderer.compile(...args),
 } satisfies RenderCalls);

@@ -5,7 +5,7 @@ import { addCharacter } from '../grammar/characters.js';
 import { END } from '../grammar/grammar.js';
 import { Document } from './document.js';
 import { Logic } from './logic.js';
-import type { ParameterTags } from './parameters.js';
+import type { ParameterSyntax } from './parameters.js';
 import { SchemaReader } from './reader.js';
 import type { Regex } from './regex.js';
 import type { Rule } from './rules.js';
@@ -21,12 +21,15 @@ export interface SchemaUse {
   json: unknown;
   /** Its name in errors. */
   path: string;
-  /** If true, a keyword that cannot be enforced is left out. Otherwise it is refused. */
+  /**
+   * For a call's arguments: a keyword that cannot be enforced is left out and not refused, keys may come in any order,
+   * and a string may have bare line breaks.
+   */
   isGuidance?: boolean;
   /** Keys have no quotes, and strings stand between two of these with nothing escaped. */
   quote?: string;
-  /** If given, an object is written as its values between tags. */
-  tagsOf?(key: string): ParameterTags;
+  /** If given, an object is written as a row of parameters, whose values may also be Python's. */
+  parameters?: ParameterSyntax;
 }
 
 function leaveOut(): void {}
@@ -38,6 +41,10 @@ function refuse({ path }: Rule, reason: string): never {
 export class SchemaCompiler {
   readonly #shared: Shared;
   readonly #regexes = new Map<string, Regex>();
+
+  get blanksRule(): number {
+    return this.#shared.blanksRule;
+  }
 
   constructor(builder: Builder) {
     const blanksRule = builder.state();
@@ -53,19 +60,26 @@ export class SchemaCompiler {
   }
 
   /** Returns the schema's rule. */
-  compile({ json, path, isGuidance, quote, tagsOf }: SchemaUse): number {
+  compile({ json, path, isGuidance, quote, parameters }: SchemaUse): number {
     const { builder, logic } = this.#shared;
     const document = new Document(json, path);
     const term = logic.termOf([new SchemaReader(document, this.#regexes, builder.budget).read()]);
-    const strings = quote ? { quote, escapes: false, forbidden: quote } : JSON_QUOTING;
-    const valuesBy = (policy: Policy) =>
-      new Values(this.#shared, { strings, hasBareKeys: Boolean(quote) }, policy);
+    const strings = quote
+      ? { quote, escapes: false, forbidden: [quote] }
+      : { ...JSON_QUOTING, allowsBreaks: isGuidance };
+    const notation = {
+      strings,
+      hasBareKeys: Boolean(quote),
+      isUnordered: Boolean(isGuidance),
+      allowsPython: Boolean(parameters),
+    };
+    const valuesBy = (policy: Policy) => new Values(this.#shared, notation, policy);
 
     let values = valuesBy({ negates: true, refuse: isGuidance ? leaveOut : refuse });
-    let rule = values.write(term, tagsOf);
+    let rule = values.write(term, parameters);
     if (isGuidance && !builder.canEnd(rule)) {
       values = valuesBy({ negates: false, refuse: leaveOut });
-      rule = values.write(term, tagsOf);
+      rule = values.write(term, parameters);
     }
     if (builder.canEnd(rule)) return rule;
     const paths = [...new Set(values.blame(term).map((blamed) => blamed.path || path))];

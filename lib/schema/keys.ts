@@ -20,7 +20,8 @@ export interface OtherKeys {
 }
 
 /** What a key without quotes cannot have. */
-const NOT_BARE = oneOf(union([...SPACE, ...charSet('\0-\x1f:,{}[]<')]));
+const NOT_BARE = oneOf(union([...SPACE, ...charSet('\0-\x1f:,{}[]<"\'')]));
+const NOT_WORD = oneOf(union([...SPACE, ...charSet('\0-,/:-@[-^`{-\x7f')]));
 const BARE: Quoting = { quote: '', escapes: false };
 
 export const canBeBare = (key: string, { logic }: Writing) => key !== '' && !logic.matches(NOT_BARE, key);
@@ -50,10 +51,16 @@ export function namedKeysOf({ rules }: Shape, writing: Writing): NamedKey[] | un
 
 /**
  * No such key equals one that a rule names, however it is escaped. So none can replace a named property's value
- * when the object is parsed.
+ * when the object is parsed. With `isWord` it has no quotes, and no punctuation but `-`, `.` and `_`.
  */
-export function otherKeysOf({ rules }: Shape, isCanonical: boolean, writing: Writing): OtherKeys[] {
+export function otherKeysOf(
+  { rules }: Shape,
+  isCanonical: boolean,
+  writing: Writing,
+  isWord = false,
+): OtherKeys[] {
   const { logic, scalars, notation, policy } = writing;
+  const isBare = isWord || notation.hasBareKeys;
   const all = ofKind(rules, 'properties');
   const patterns = all.flatMap((rule) => rule.patterns);
   const isShut = ({ patterns, others }: (typeof all)[number]) =>
@@ -69,10 +76,10 @@ export function otherKeysOf({ rules }: Shape, isCanonical: boolean, writing: Wri
   const conditions = [
     ...patterns.map(([regex]) => ({ regex, must: undefined })),
     ...(named.size > 0 ? [{ regex: exactly(named), must: false }] : []),
-    ...(notation.hasBareKeys ? [{ regex: NOT_BARE, must: false }] : []),
+    ...(isBare ? [{ regex: isWord ? NOT_WORD : NOT_BARE, must: false }] : []),
   ];
   const quoting = {
-    ...(notation.hasBareKeys ? BARE : notation.strings),
+    ...(isBare ? BARE : notation.strings),
     ...(isCanonical && { isCanonical }),
   };
 
@@ -91,7 +98,7 @@ export function otherKeysOf({ rules }: Shape, isCanonical: boolean, writing: Wri
     return names.flatMap((name) => {
       if (name.values) return [];
       const texts = scalars.textsOf(
-        { ...name, low: Math.max(name.low, Number(notation.hasBareKeys)) },
+        { ...name, low: Math.max(name.low, Number(isBare)) },
         quoting,
         policy,
         conditions,

@@ -1,7 +1,8 @@
-// An object has its named keys in their order, and then any others.
+// An object has its named keys in their order, and then any others. A call's arguments may come in any order.
 import { hasTexts } from '../grammar/count-texts.js';
 import { END } from '../grammar/grammar.js';
 import { memo } from '../grammar/memo.js';
+import { overPlaces } from './any-order.js';
 import { canBeBare, type NamedKey, namedKeysOf, type OtherKeys, otherKeysOf } from './keys.js';
 import type { Term } from './rules.js';
 import type { Shape } from './shape.js';
@@ -79,6 +80,34 @@ function addMembers(
   for (let fill = pending.pop(); fill; fill = pending.pop()) fill();
 }
 
+function addInAnyOrder(
+  from: number,
+  named: readonly NamedKey[],
+  others: readonly OtherKeys[],
+  writing: Writing,
+): void {
+  const { builder, notation } = writing;
+  const memberOf = (term: Term, isRequired: boolean, addKey: (rule: number) => number) => {
+    const rule = builder.state();
+    builder.call(writing.blanks(writing.mark(addKey(rule), ':')), writing.ruleOf(term), END);
+    return { rule, isRequired };
+  };
+  const members = [
+    ...named.map(({ key, term, isRequired }) =>
+      memberOf(term, isRequired, (rule) => builder.text(rule, spellKey(key, writing))),
+    ),
+    ...others.map((other) => memberOf(other.term, false, (rule) => builder.call(rule, other.rule))),
+  ];
+  const start = overPlaces(members, writing, ({ state, isFirst, isComplete }, moves) => {
+    const spaced = writing.blanks(state);
+    if (isComplete) builder.text(spaced, '}', END);
+    const before = isFirst ? spaced : writing.blanks(builder.text(spaced, ','));
+    const atKey = builder.text(before, notation.hasBareKeys ? '' : notation.strings.quote);
+    for (const [rule, next] of moves) builder.call(atKey, rule, next.state);
+  });
+  builder.text(from, '{', start);
+}
+
 /** The schema's order, and those others that a model is likely to choose. */
 function ordersOf(named: NamedKey[], { logic, notation }: Writing): NamedKey[][] {
   // A model starts with a union's tag. If that came only later, it would rule out the branches with keys before it.
@@ -108,6 +137,14 @@ export function addObjects(from: number, shape: Shape, writing: Writing): void {
   const most = areDistinct ? named.length + MAX_DISTINCT : Infinity;
   const isBound = shape.high < (only ? Infinity : named.length);
   const high = Math.min(isBound ? Math.min(shape.high, named.length + MAX_COUNTED) : Infinity, most);
-  for (const order of ordersOf(named, writing))
-    addMembers(from, { named: order, others, areDistinct, low: lacking > 0 ? shape.low : 0, high }, writing);
+  if (writing.notation.isUnordered && lacking <= 0 && !isBound) {
+    addInAnyOrder(from, named, others, writing);
+  } else {
+    for (const order of ordersOf(named, writing))
+      addMembers(
+        from,
+        { named: order, others, areDistinct, low: lacking > 0 ? shape.low : 0, high },
+        writing,
+      );
+  }
 }

@@ -39,7 +39,7 @@ export class Scalars {
     const spell = (value: Scalar) => {
       if (typeof value === 'number' && isCanonical) return spelledOut(value);
       if (typeof value !== 'string') return String(value);
-      if (quoting.forbidden && value.includes(quoting.forbidden)) return [];
+      if (quoting.forbidden?.some((text) => value.includes(text))) return [];
       return quoting.quote + escaped(value, quoting) + quoting.quote;
     };
     builder.texts(from, shapes.flatMap(({ values = [] }) => [...values]).flatMap(spell), END);
@@ -70,9 +70,9 @@ export class Scalars {
     }));
     const id = ({ regex, must }: Condition) =>
       `${memo(this.#regexIds, regex, () => this.#regexIds.size)} ${must}`;
-    const key = `${more.map(id)};${rules.map(id)};${quoting.forbidden}`;
+    const key = `${more.map(id)};${rules.map(id)};${JSON.stringify(quoting.forbidden)}`;
     const states = memo(this.#automata, key, () => {
-      const forbidden = quoting.forbidden ? [{ regex: literal(quoting.forbidden), must: false }] : [];
+      const forbidden = (quoting.forbidden ?? []).map((text) => ({ regex: literal(text), must: false }));
       try {
         return determinize([...more, ...sized, ...forbidden], this.#builder.budget);
       } catch (error) {

@@ -22,20 +22,25 @@ export interface Quoting {
   /** Whether each value has only one spelling, as the items of a set must. */
   isCanonical?: boolean;
   /** What the text must not contain, since nothing can escape it. */
-  forbidden?: string;
+  forbidden?: readonly string[];
+  /** Whether a line break or a tab may also stand as it is. */
+  allowsBreaks?: boolean;
 }
 
 export const JSON_QUOTING: Quoting = { quote: '"', escapes: true };
 
-const MUST_ESCAPE = charSet('\0-\x1f"\\');
-const ESCAPED = Array.from([...Array(32).keys(), 0x22, 0x5c], (code) => String.fromCharCode(code));
+const ESCAPED = Array.from([...Array(32).keys(), 0x22, 0x27, 0x5c], (code) => String.fromCharCode(code));
 /** Nobody writes a plain letter as `\u0061`, and a small model would lose its way there. */
 const MAY_BE_HEX = charSet('\0-\x1f\x7f-\ud7ff\ue000-\uffff');
 const PAIRS = 0x10000;
 
 /** The text between the quotes. */
-export function escaped(text: string, { escapes }: Quoting): string {
-  return escapes ? JSON.stringify(text).slice(1, -1) : text;
+export function escaped(text: string, { escapes, quote }: Quoting): string {
+  if (!escapes) return text;
+  const json = JSON.stringify(text).slice(1, -1);
+  return quote === "'"
+    ? json.replace(/\\.|'/g, (found) => (found === "'" ? "\\'" : found === '\\"' ? '"' : found))
+    : json;
 }
 
 export class Strings {
@@ -95,16 +100,18 @@ export class Strings {
     return at(0);
   }
 
-  #character(set: CharSet, { escapes, isCanonical }: Quoting): number {
+  #character(set: CharSet, quoting: Quoting): number {
+    const { escapes, isCanonical, allowsBreaks, quote } = quoting;
     const builder = this.#builder;
     builder.budget.spend(set.length / 2);
-    return memo(this.#characters, `${escapes} ${isCanonical} ${set}`, () => {
+    return memo(this.#characters, `${escapes && quote} ${isCanonical} ${allowsBreaks} ${set}`, () => {
       const rule = builder.state();
-      addCharacter(builder, rule, escapes ? without(set, MUST_ESCAPE) : set, END);
+      const mustEscape = charSet(`${allowsBreaks && !isCanonical ? '\0-\b\v-\x1f' : '\0-\x1f'}\\${quote}`);
+      addCharacter(builder, rule, escapes ? without(set, mustEscape) : set, END);
       if (!escapes) return rule;
-      const texts = ESCAPED.filter((text) => includes(set, codeOf(text))).map((text) =>
-        escaped(text, JSON_QUOTING),
-      );
+      const texts = ESCAPED.filter((text) => includes(set, codeOf(text)))
+        .map((text) => escaped(text, quoting))
+        .filter(({ length }) => length > 1);
       builder.texts(rule, !isCanonical && includes(set, codeOf('/')) ? [...texts, '\\/'] : texts, END);
       if (!isCanonical) this.#addHex(builder.text(rule, '\\u'), set);
       return rule;

@@ -1,16 +1,23 @@
 // Adds the rules for one schema's values to a grammar.
 import type { Builder } from '../grammar/builder.js';
+import { END } from '../grammar/grammar.js';
 import { memo } from '../grammar/memo.js';
 import { addArrays } from './arrays.js';
 import type { Logic } from './logic.js';
 import { addObjects } from './objects.js';
-import { type ParameterTags, parametersRule } from './parameters.js';
+import { type ParameterSyntax, parametersRule } from './parameters.js';
 import { keyOfTerm, type Rule, type Term } from './rules.js';
 import type { Scalars } from './scalars.js';
 import { requiredKeys, type Shape } from './shape.js';
 import { type Policy, Shapes } from './shapes.js';
 import type { Quoting } from './strings.js';
 import type { Notation, Writing } from './writing.js';
+
+const PYTHON = new Map<unknown, string>([
+  [true, 'True'],
+  [false, 'False'],
+  [null, 'None'],
+]);
 
 /** What all the schemas of one grammar share. */
 export interface Shared extends Pick<Writing, 'builder' | 'logic' | 'scalars'> {
@@ -39,9 +46,9 @@ export class Values implements Writing {
     this.#blanksRule = blanksRule;
   }
 
-  /** A whole rule for the term: its values, or with `tagsOf` its objects as tagged parameters. */
-  write(term: Term, tagsOf?: (key: string) => ParameterTags): number {
-    const rule = tagsOf ? parametersRule(term, tagsOf, this) : this.ruleOf(term);
+  /** A whole rule for the term: its values, or its objects as `parameters`. */
+  write(term: Term, parameters?: ParameterSyntax): number {
+    const rule = parameters ? parametersRule(term, parameters, this) : this.ruleOf(term);
     for (let next = this.#unwritten.pop(); next; next = this.#unwritten.pop())
       this.addValues(next[0], this.shapes.of(next[1]), this.notation.strings);
     return rule;
@@ -80,6 +87,19 @@ export class Values implements Writing {
 
   addValues(rule: number, shapes: readonly Shape[], quoting: Quoting): void {
     this.scalars.add(rule, shapes, quoting, this.policy);
+    if (this.notation.allowsPython && quoting === this.notation.strings) {
+      this.scalars.add(
+        rule,
+        shapes.filter(({ type }) => type === 'string'),
+        { ...quoting, quote: "'" },
+        this.policy,
+      );
+      this.builder.texts(
+        rule,
+        shapes.flatMap(({ values = [] }) => [...values].flatMap((value) => PYTHON.get(value) ?? [])),
+        END,
+      );
+    }
     for (const shape of shapes) {
       if (shape.type === 'object') addObjects(rule, shape, this);
       if (shape.type === 'array') addArrays(rule, shape, this);

@@ -9,8 +9,12 @@ import type { Quoting } from './strings.js';
 
 export interface Notation {
   strings: Quoting;
-  /** Whether keys have no quotes, and may also come sorted, as Gemma 4's template writes them. */
+  /** Whether keys have no quotes, as Gemma 4 writes them. */
   hasBareKeys: boolean;
+  /** Whether keys may come in any order. */
+  isUnordered: boolean;
+  /** Whether Python's single quotes and its words for true, false and null are allowed too. */
+  allowsPython: boolean;
 }
 
 export interface Writing {

@@ -2,26 +2,13 @@
 import { expect, test } from 'vitest';
 import { validatorFor } from '../../bench/schemas/validator.js';
 import { compilePattern } from '../../lib/chat/constraint.js';
-import { formatOf } from '../../lib/chat/formats/index.js';
 import { ReplyParser } from '../../lib/chat/parser.js';
 import { canonicalReply } from '../../lib/chat/token-cache.js';
 import type { Tool } from '../../lib/chat/types.js';
 import { accepts, draw, randomFrom } from '../schema/support/texts.js';
-import { FAMILIES } from './support/templates.js';
+import { CALLS, FORMATS, FORMAT_NAMES as NAMES, type FormatName as Name } from './support/formats.js';
 
-/** Just enough of a template to choose each format. */
-const FORMATS = {
-  hermes: formatOf('<tool_call>{"name": '),
-  'qwen-xml': formatOf('<tool_call><function=<parameter='),
-  gemma4: formatOf('<|tool_call>call:'),
-  harmony: formatOf('<|channel|><|message|>'),
-  llama3: formatOf('<|start_header_id|>"parameters": '),
-};
-type Name = keyof typeof FORMATS;
-const NAMES = Object.keys(FORMATS) as Name[];
-
-const callOf = (name: Name, args: Record<string, unknown>) =>
-  FAMILIES.find(({ format }) => format === name).call('f', args);
+const callOf = (name: Name, args: Record<string, unknown>) => CALLS[name]('f', args);
 const grammarFor = (name: Name, tools: Tool[]) =>
   compilePattern(FORMATS[name].pattern({ tools, answer: undefined, parallel: false }, ''), 'tools');
 
@@ -55,7 +42,7 @@ test.each(NAMES)('%s: a forced call is parsed as arguments that fit', (name) => 
   // Random reasoning would never end.
   const start = name === 'harmony' ? ' to=' : '';
   const replies = Array.from(
-    { length: 100 },
+    { length: 150 },
     (_, seed) => draw(grammar, randomFrom(seed), 1000, start) ?? [],
   ).flat();
   expect(replies.length).toBeGreaterThan(50);
@@ -85,7 +72,7 @@ test("a model may keep its template's habits", () => {
 test('a string without escapes cannot hold what would end it', () => {
   const call = (name: Name, note: string) =>
     accepts(grammarFor(name, tools), callOf(name, { zip: 'a', note, on: true }));
-  expect([call('gemma4', '<|"|>'), call('qwen-xml', 'a</parameter>')]).toEqual([false, false]);
+  expect([call('gemma4', '<|"|>'), call('qwen-xml', 'a\n</parameter>')]).toEqual([false, false]);
 });
 
 test("harmony's answer may spell the end of a message", () => {

@@ -1,22 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { formatOf } from '../../lib/chat/formats/index.js';
 import { type ParserOptions, ReplyParser } from '../../lib/chat/parser.js';
 import { WEATHER } from './support/chats.js';
-import { FAMILIES } from './support/templates.js';
-
-/** As much of a template as tells its format. */
-const SIGNS: Record<string, string> = {
-  hermes: '<tool_call>{"name": ',
-  'qwen-xml': '<tool_call><function=<parameter=',
-  gemma4: '<|tool_call>call:',
-  harmony: '<|channel|><|message|>',
-  llama3: '<|start_header_id|>"parameters": ',
-  unknown: '[THINK]',
-};
+import { CALLS, FORMAT_NAMES, FORMATS } from './support/formats.js';
 
 function parseIn(pieces: string[], format: string, options: Partial<ParserOptions>) {
-  const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], replyPrefix: '', ...options });
+  const parser = new ReplyParser(FORMATS[format], { tools: [WEATHER], replyPrefix: '', ...options });
   const reply = { text: '', reasoning: '', calls: [] as [string, string][] };
   for (const event of [...pieces.flatMap((piece) => parser.push(piece)), ...parser.end()]) {
     if (event.type === 'toolCall') reply.calls.push([event.name, '']);
@@ -30,46 +19,50 @@ function parseIn(pieces: string[], format: string, options: Partial<ParserOption
 function parse(format: string, text: string, options: Partial<ParserOptions> = {}) {
   const whole = parseIn([text], format, options);
   expect(parseIn([...text], format, options)).toEqual(whole);
-  expect(parseIn(text.match(/.{1,7}/gsu), format, options)).toEqual(whole);
+  const characters = [...text];
+  for (let at = 1; at < characters.length; at += characters.length < 150 ? 1 : 7) {
+    const halves = [characters.slice(0, at), characters.slice(at)].map((half) => half.join(''));
+    expect(parseIn(halves, format, options)).toEqual(whole);
+  }
   return whole;
 }
 
 const callsOf = ({ calls }: ReturnType<typeof parse>) =>
   calls.map(([name, json]) => [name, JSON.parse(json)]);
 
-describe.each([...new Map(FAMILIES.map((family) => [family.format, family])).values()])(
-  '$format',
-  ({ format, call, answer }) => {
-    test('any arguments come back as they were written', () => {
-      const text = fc.string({ unit: fc.constantFrom(...'a1 \n\t"\\{}[]<>,:é😀') });
-      const list = fc.array(
-        fc.record({ on: fc.boolean(), size: fc.integer(), note: text, none: fc.constant(null) }),
-      );
-      fc.assert(
-        fc.property(fc.record({ zip: text, days: fc.integer(), list }), (args) => {
-          const reply = parse(format, call('weather', args));
-          expect([reply.text, callsOf(reply)]).toEqual(['', [['weather', args]]]);
-        }),
-        { numRuns: 50 },
-      );
-    });
+describe.each(FORMAT_NAMES)('%s', (format) => {
+  const call = CALLS[format];
+  const answer = (text: string) => (format === 'harmony' ? `<|channel|>final<|message|>${text}` : text);
 
-    test('a call without arguments has an empty object', () => {
-      expect(parse(format, call('weather', {})).calls).toEqual([['weather', '{}']]);
-    });
+  test('any arguments come back as they were written', () => {
+    const text = fc.string({ unit: fc.constantFrom(...'a1 \n\t"\\{}[]<>,:é😀') });
+    const list = fc.array(
+      fc.record({ on: fc.boolean(), size: fc.integer(), note: text, none: fc.constant(null) }),
+    );
+    fc.assert(
+      fc.property(fc.record({ zip: text, days: fc.integer(), list }), (args) => {
+        const reply = parse(format, call('weather', args));
+        expect([reply.text, callsOf(reply)]).toEqual(['', [['weather', args]]]);
+      }),
+      { numRuns: 50, seed: 26 },
+    );
+  });
 
-    test('a long argument streams, and one that is cut short is not made whole', () => {
-      const [start] = call('weather', { zip: 'abcdef' }).split('def');
-      const parser = new ReplyParser(formatOf(SIGNS[format]), { tools: [WEATHER], replyPrefix: '' });
-      expect(parser.push(start).at(-1)).toMatchObject({ type: 'toolArguments', text: '{"zip":"abc' });
-      expect(parser.end()).toEqual([]);
-    });
+  test('a call without arguments has an empty object', () => {
+    expect(parse(format, call('weather', {})).calls).toEqual([['weather', '{}']]);
+  });
 
-    test.each(['a < b, <tool> ', '{"name": "Ada", "age": 36}', '  {x}\n'])('%j is only text', (text) => {
-      expect(parse(format, answer(text))).toEqual({ text, reasoning: '', calls: [] });
-    });
-  },
-);
+  test('a long argument streams, and one that is cut short is not made whole', () => {
+    const [start] = call('weather', { zip: 'abcdef' }).split('def');
+    const parser = new ReplyParser(FORMATS[format], { tools: [WEATHER], replyPrefix: '' });
+    expect(parser.push(start).at(-1)).toMatchObject({ type: 'toolArguments', text: '{"zip":"abc' });
+    expect(parser.end()).toEqual([]);
+  });
+
+  test.each(['a < b, <tool> ', '{"name": "Ada", "age": 36}', '  {x}\n'])('%j is only text', (text) => {
+    expect(parse(format, answer(text))).toEqual({ text, reasoning: '', calls: [] });
+  });
+});
 
 test.each([
   [
@@ -80,7 +73,7 @@ test.each([
   ['hermes', '', '<think>\nSix and one.\n</think>\n\nSeven.'],
   ['qwen-xml', '<think>', 'Six and one.\n</think>\n\nSeven.'],
   ['gemma4', '', '<|channel>thought\nSix and one.\n<channel|>Seven.'],
-  ['unknown', '', '[THINK]Six and one.[/THINK]Seven.'],
+  ['list', '', '[THINK]Six and one.[/THINK]Seven.'],
 ])('%s keeps the reasoning apart', (format, replyPrefix, text) => {
   expect(parse(format, text, { replyPrefix, stop: ['one'] })).toEqual({
     text: 'Seven.',

@@ -1,13 +1,14 @@
 // A long conversation is rendered in pieces, which must give the text of the whole.
-import { Template } from '@huggingface/jinja';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import type { Message } from '../../lib/chat/index.js';
 import * as pieces from '../../lib/chat/pieces.js';
+import { parseTemplate } from '../../lib/jinja/template.js';
 import { assistant, prompterFor, system, user, WEATHER } from './support/chats.js';
 import { realTemplate, TEMPLATES } from './support/templates.js';
 
 vi.mock('../../lib/chat/pieces.js', { spy: true });
+vi.mock('../../lib/jinja/template.js', { spy: true });
 const renderInPieces = vi.mocked(pieces.renderInPieces);
 
 /** In gpt-oss's format. Like the real ones, it looks ahead from every message. */
@@ -86,8 +87,9 @@ test.each<[string, (message: Message) => Message]>([
   ['one with empty results', (message) => (message.role === 'tool' ? { ...message, content: '' } : message)],
   ['a run of replies', () => assistant('More.')],
 ])('the work of rendering grows in step with %s', async (_, edited) => {
+  const render = vi.fn(parseTemplate(templateWith('')));
+  vi.mocked(parseTemplate).mockReturnValueOnce(render);
   const { build } = await prompterFor(templateWith(''));
-  const render = vi.spyOn(Template.prototype, 'render');
   const pairsScanned = async (steps: number) => {
     render.mockClear();
     await build({ messages: loopOf(steps).map(edited), tools: [WEATHER] });

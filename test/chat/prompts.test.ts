@@ -2,7 +2,6 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Template } from '@huggingface/jinja';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { formatOf } from '../../lib/chat/formats/index.js';
 import { type Message, PromptTooLongError } from '../../lib/chat/index.js';
 import { loadModel } from '../../lib/gguf/index.js';
 import { packVocabulary, Tokenizer } from '../../lib/model/tokenizer.js';
@@ -11,6 +10,7 @@ import { test as ggufTest } from '../gguf/support/engine.js';
 import { BYTE_LEVEL, CHATML, checkpoint, converted, SENTENCE_PIECE } from '../hub/support/checkpoint.js';
 import { temporaryFolder } from '../support/folders.js';
 import { assistant, prompter, prompterFor, system, user, WEATHER } from './support/chats.js';
+import { expectToolLoop } from './support/loop.js';
 import { scriptedTokenizer } from './support/scripted-tokenizer.js';
 import { FAMILIES, realTemplate, TEMPLATES } from './support/templates.js';
 
@@ -162,12 +162,11 @@ test('without tools a template sees none, and what it cannot write is refused', 
   );
   expect(await render({ messages: [user('Hi')], tools: [] })).toMatch(/^trueHi$/i);
   expect(await render({ messages: [user('Hi')], tools: [WEATHER], toolChoice: 'none' })).toMatch(/^trueHi$/i);
-  await expect(render({ messages: [user('Hi')], tools: [WEATHER] })).rejects.toThrow(/^tools cannot be used/);
-  await expect(render({ messages: [user('Hi'), result('x')] })).rejects.toThrow(
-    /^messages\[1\] is a tool message/,
+  const onlyUsers = await prompterFor(
+    "{% for m in messages if m.role == 'user' %}{{ m.content if loop.first }}{% endfor %}",
   );
-  await expect(render({ messages: [{ ...assistant(''), toolCalls: [CALL] }] })).rejects.toThrow(
-    /^messages\[0\] has tool calls/,
+  await expect(onlyUsers.render({ messages: [user('a'), assistant('b'), user('c')] })).rejects.toThrow(
+    /^messages\[2\] is a user message/,
   );
 });
 
@@ -224,12 +223,8 @@ describe.skipIf(!TEMPLATES)('published templates', () => {
     expect(text.match(/RULE\d/g)).toEqual(['RULE1', 'RULE2', 'RULE3']);
   });
 
-  test('only the known formats are taken for known', () => {
-    const known = new Map(FAMILIES.map(({ template, format }) => [template, format]));
-    known.set('qwen3_instruct_2507', 'hermes').set('Qwen-QwQ-32B', 'hermes');
-    known.set('qwen3_5_nothink', 'qwen-xml').set('nemotron_3_nano', 'qwen-xml');
-    for (const name of names)
-      expect([name, formatOf(realTemplate(name)).name]).toEqual([name, known.get(name)]);
+  test.each(names)('%s: a tool loop is reused', async (name) => {
+    expect((await expectToolLoop(realTemplate(name))).name).toBeDefined();
   });
 
   test("DeepSeek's turn markers stay text", async () => {

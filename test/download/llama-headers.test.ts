@@ -5,9 +5,9 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { PACKAGE_VERSION } from '../../lib/gguf/libraries.js';
 import { native } from '../../lib/gguf/native.js';
 import { expectError } from '../support/errors.js';
+import { fetchLlamaSource } from './support/llama-source.js';
 
 const abi = readFileSync(new URL('../../native/llama/abi.h', import.meta.url), 'utf8');
 const folder = mkdtempSync(join(tmpdir(), 'pagewise-'));
@@ -70,21 +70,7 @@ function compare(header: string) {
 }
 
 beforeAll(() => {
-  const tarball = run('npm', 'pack', '--silent', `node-llama-cpp@${PACKAGE_VERSION}`).trim();
-  run('tar', 'xzf', tarball, 'package/llama/gitRelease.bundle');
-  run('git', 'clone', '--quiet', '--sparse', 'package/llama/gitRelease.bundle', 'llama.cpp');
-  run(
-    'git',
-    '-C',
-    'llama.cpp',
-    'sparse-checkout',
-    'set',
-    '--no-cone',
-    '/CMakeLists.txt',
-    '/include',
-    '/ggml/include',
-    '/ggml/src/ggml*.[ch]',
-  );
+  fetchLlamaSource(folder, '/CMakeLists.txt', '/include', '/ggml/include', '/ggml/src/ggml*.[ch]');
 }, 300_000);
 
 afterAll(() => rmSync(folder, { recursive: true, force: true }), 60_000);

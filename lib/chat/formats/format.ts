@@ -2,6 +2,21 @@
 import type { SchemaUse } from '../../schema/compiler.js';
 import type { Parsing, Reader } from '../reader.js';
 import type { JsonSchema, Tool } from '../types.js';
+import type { CallSyntax, Tags } from './syntax.js';
+
+/** A format as plain data, which can cross threads. */
+export interface Description {
+  /** Undefined if the template writes calls in a way that cannot be read. */
+  name: string | undefined;
+  refusedBecause?: string;
+  thought?: Tags;
+  calls?: CallSyntax;
+  /** Whether the template writes past calls itself. */
+  writesCalls: boolean;
+  stops: string[];
+  /** The markers of calls that are single tokens. */
+  tokens: string[];
+}
 
 /** Where a parser puts what it finds. */
 export interface Output {
@@ -10,7 +25,9 @@ export interface Output {
   call(name: string): void;
   /** The next piece of the latest call's JSON. */
   arguments(text: string): void;
-  /** The latest call is whole. */
+  /** The latest call's JSON is whole. */
+  argumentsEnded(): void;
+  /** So is all its markup. */
   called(): void;
 }
 
@@ -26,7 +43,20 @@ export type Pattern =
   | { repeated: Pattern; between: Pattern }
   | SchemaUse
   /** Any text, up to and including the first occurrence of this. */
-  | { through: string };
+  | { through: string }
+  /** Any text, in which each marker is followed by its pattern. It goes on to the reply's end, or through `until`. */
+  | { free: ReadonlyMap<string, Pattern>; until?: string }
+  /** Compiled once, however often this object is used. */
+  | { rule: Pattern }
+  /** A call's id. */
+  | { id: true }
+  /** Room for indentation. */
+  | { blanks: true }
+  /** The end of the reply. Not within a `rule`. */
+  | { end: true };
+
+/** Bounded, or a small model could write whitespace for ever. */
+export const SPACE: Pattern = { rule: Array(3).fill({ oneOf: [' ', '\n', ''] }) };
 
 export const optional = (pattern: Pattern): Pattern => ({ oneOf: [pattern, ''] });
 
@@ -43,18 +73,12 @@ export interface Format {
   name: string | undefined;
   /** What the parser looks for. Other control tokens are left out of a reply. */
   markers: readonly string[];
-  /** Markers that need no escaping in a message, since they cannot start a turn. */
-  allowedInMessages: readonly string[];
   /** Tokens that end a reply, even if the model's file does not say so. */
   stops: readonly string[];
   /** The marker that the template writes after a past reply, if that is not one of the stop tokens. */
   closer?: string;
   /** The marker that starts every call, if one does. */
   callOpener?: string;
-  /** Whether the template writes only one call in a message. */
-  singleCall: boolean;
-  /** Adjusts a tool's definition where the template would fail on it. */
-  declare?(tool: Tool): Tool;
   /**
    * The start of the reply that the template has already written at the end of `prompt`, such as `<think>` or
    * an empty reasoning block. The parser reads this first.
@@ -65,6 +89,8 @@ export interface Format {
   /** With no `tools`, a call is only text. If `answersInJson`, so is any marker within an answer. */
   parse(input: Reader, output: Output, tools: readonly Tool[], answersInJson: boolean): Parsing;
   pattern(allowed: AllowedReply, prompt: string): Pattern;
+  /** Any reply, in which a call that has opened must fit one of the tools. */
+  freePattern(allowed: Omit<AllowedReply, 'answer'>, prompt: string): Pattern;
 }
 
 export function argumentsOf({ parameters }: Tool): JsonSchema {

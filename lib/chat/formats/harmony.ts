@@ -1,7 +1,7 @@
 // gpt-oss. A reply is several messages, each with a header that names its channel and any recipient:
 // <|channel|>analysis<|message|>…<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{"x":1}
-import { argumentsPattern, type Format, optional, type Pattern } from './format.js';
-import { streamValue } from './json-call.js';
+import { argumentsPattern, type Format, optional, type Pattern, SPACE } from './format.js';
+import { readValue } from './values.js';
 
 const FINAL = '<|channel|>final<|message|>';
 const END = '<|end|>';
@@ -9,11 +9,8 @@ const END = '<|end|>';
 export const harmony: Format = {
   name: 'harmony',
   markers: ['<|start|>', '<|channel|>', '<|constrain|>', '<|message|>', END],
-  allowedInMessages: [],
   stops: ['<|return|>', '<|call|>'],
   closer: END,
-  singleCall: true,
-  declare: (tool) => ({ ...tool, description: tool.description ?? '' }),
   replyPrefix: () => '',
   skipReasoning: () => FINAL,
 
@@ -21,15 +18,19 @@ export const harmony: Format = {
     for (;;) {
       const [header, opened] = yield* input.until('<|message|>');
       if (!opened) return header.includes('<|') ? undefined : output.text(header);
-      const [, recipient] = /to=(?:functions\.)?([^\s<]+)/.exec(header) ?? [];
-      const calls = recipient !== undefined && tools.length > 0;
-      if (calls) output.call(recipient);
+      const [, prefix, recipient = ''] = /to=(functions\.)?([^\s<]+)/.exec(header) ?? [];
+      // A model may address its answer, as with `to=assistant`.
+      if (tools.length > 0 && (prefix || tools.some(({ name }) => name === recipient))) {
+        output.call(recipient);
+        if (!(yield* readValue(input, output.arguments))) return;
+        output.argumentsEnded();
+        if (!(yield* input.until(END))[1]) return;
+        output.called();
+        continue;
+      }
       const said = header.includes('<|channel|>analysis') ? output.reasoning : output.text;
-      // A string within JSON may spell the marker.
-      if (calls && (yield* input.peek()) === '{') yield* streamValue(input, output.arguments);
       const ends = answersInJson && `${header}<|message|>`.endsWith(FINAL) ? [] : [END];
-      if (!(yield* input.stream(ends, calls ? output.arguments : said))) return;
-      if (calls) output.called();
+      if (!(yield* input.stream(ends, said))) return;
     }
   },
 
@@ -50,5 +51,20 @@ export const harmony: Format = {
       optional(['<|channel|>analysis<|message|>', { through: END }, '<|start|>assistant']),
       { oneOf: bodies },
     ];
+  },
+
+  freePattern({ tools }) {
+    const channel = optional(['<|channel|>', { oneOf: ['commentary', 'analysis'] }]);
+    const header: Pattern = {
+      rule: [
+        channel,
+        SPACE,
+        optional(['<|constrain|>', SPACE]),
+        { oneOf: ['json', 'code', ''] },
+        '<|message|>',
+      ],
+    };
+    const call = { oneOf: tools.map((tool) => [tool.name, header, argumentsPattern(tool)]) };
+    return { free: new Map([[' to=functions.', [call, { oneOf: [END, { end: true }] }]]]) };
   },
 };

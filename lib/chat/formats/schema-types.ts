@@ -19,7 +19,7 @@ export class SchemaTypes {
 
   constructor(root: JsonSchema) {
     this.#root = root;
-    const { properties } = typeof root.$ref === 'string' ? this.#resolve(root.$ref) : root;
+    const { properties } = typeof root.$ref === 'string' ? this.resolve(root.$ref) : root;
     this.#parameters = new Map(isObject(properties) ? Object.entries(properties) : []);
   }
 
@@ -39,7 +39,7 @@ export class SchemaTypes {
   }
 
   #find(schema: JsonSchema, depth: number): string[] {
-    if (typeof schema.$ref === 'string') return this.of(this.#resolve(schema.$ref), depth);
+    if (typeof schema.$ref === 'string') return this.of(this.resolve(schema.$ref), depth);
     if (schema.type !== undefined) {
       const types = [schema.type, schema.nullable ? 'null' : []].flat();
       return types
@@ -54,7 +54,7 @@ export class SchemaTypes {
   }
 
   /** Follows a reference such as `#/$defs/Unit`. */
-  #resolve(reference: string): JsonSchema {
+  resolve(reference: string): JsonSchema {
     let target: unknown = this.#root;
     for (const key of reference.split('/').slice(1)) target = isObject(target) ? target[key] : undefined;
     return isObject(target) ? target : {};

@@ -20,6 +20,11 @@ const STOPS = [
   '<end_of_turn>',
   '<｜end▁of▁sentence｜>',
   '<|end|>',
+  '[e~[',
+  '<sep>',
+  '<|ifm|im_end|>',
+  '</assistant>',
+  '<SPECIAL_12>',
 ];
 
 /** A byte is its own token. The template's markers follow, from 256. */
