@@ -14,6 +14,8 @@ Chats with a GGUF model. Each argument is one turn. With none, each line that yo
   --model M         a GGUF file, or a Hugging Face repository as owner/name or
                     owner/name:Q4_K_M (default ${DEFAULT_MODEL})
   --system TEXT     a system message
+  --chat-template FILE
+                    a Jinja template to use in place of the model's
   --max-tokens N    the longest reply (default 1024)
   --kv-type TYPE    of keys and values, such as i8 or q4_0 (default ${defaultKvType()})
   --cache-mib N     default: the model's context, within half of the memory
@@ -48,6 +50,7 @@ export function parseOptions(args: string[]) {
       'no-speculate': flag,
       model: { ...text, default: DEFAULT_MODEL },
       system: text,
+      'chat-template': text,
       'max-tokens': { ...text, default: '1024' },
       ...SAMPLING,
       'kv-type': { ...text, default: defaultKvType() },
@@ -65,6 +68,7 @@ export function parseOptions(args: string[]) {
     model: values.model,
     modelsDir: values['models-dir'],
     system: values.system,
+    templateFile: values['chat-template'],
     load: {
       keyType: type,
       valueType: type,

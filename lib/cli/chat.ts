@@ -5,6 +5,7 @@ import { openChat } from '../chat/index.js';
 import { loadModel } from '../gguf/index.js';
 import { Conversation, type Turn } from './chat-conversation.js';
 import { parseOptions, USAGE } from './chat-options.js';
+import { readChatTemplate } from './chat-template.js';
 import { fileOf } from './model-file.js';
 
 const PROMPT = '> ';
@@ -57,9 +58,10 @@ async function answerTyped(answer: Answer): Promise<void> {
 export async function chat(args: string[]): Promise<void> {
   const options = parseOptions(args);
   if (options.help) return console.log(USAGE);
+  const template = await readChatTemplate(options.templateFile);
   const model = await loadModel(await fileOf(options), options.load);
   try {
-    const conversation = new Conversation(await openChat(model), options.system);
+    const conversation = new Conversation(await openChat(model, { template }), options.system);
     const reply = withSampling(
       { maxTokens: options.maxTokens, speculate: options.speculate },
       model,

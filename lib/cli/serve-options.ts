@@ -19,6 +19,11 @@ const SAMPLING = Object.fromEntries(
 const FLAGS = z.object({
   model: z.string().min(1).optional().describe("a GGUF file, a repository, or an ONNX model's folder"),
   'models-dir': z.string().min(1).default(defaultModelsDir()).describe('keeps downloads'),
+  'chat-template': z
+    .string()
+    .min(1)
+    .optional()
+    .describe("a file with a Jinja template, in place of the model's"),
   host: z.string().min(1).default('127.0.0.1').describe('the address to listen on'),
   port: whole(0).max(65535).default(8080).describe('0 takes a free one'),
   'api-key': several(z.string().min(1)).describe(

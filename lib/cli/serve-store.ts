@@ -47,7 +47,7 @@ async function probe(store: Store, name: string, ready?: Promise<void>): Promise
   return store;
 }
 
-/** `close` is for when the model has closed. */
+/** `close` is for when the model and the server have closed. */
 export async function openStore(settings: Settings): Promise<{ store?: Store; close(): void }> {
   const { 'store-dir': path, 'store-url': url } = settings;
   if (path !== undefined) {

@@ -1,15 +1,17 @@
 // `pagewise serve`.
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
-import { type Chat, openChat } from '../chat/index.js';
 import { show } from '../checks.js';
 import { isName } from '../gguf/hub/name.js';
 import { loadModel as loadGguf } from '../gguf/index.js';
 import { defaultKvType } from '../model/default-type.js';
+import type { Model } from '../model/index.js';
 import { loadModel as loadOnnx } from '../onnx/index.js';
-import { ChatSource } from '../server/chat-source.js';
+import { ModelSource } from '../server/model-source.js';
+import { type Served, toServed } from '../server/served.js';
 import { createServer } from '../server/server.js';
 import type { Store } from '../store/index.js';
+import { readChatTemplate } from './chat-template.js';
 import { fileOf } from './model-file.js';
 import { toSampling } from './sampling-flags.js';
 import { readSettings, type Settings, usage } from './serve-options.js';
@@ -18,6 +20,7 @@ import { TerminalLog } from './terminal-log.js';
 
 const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
 const SIGNALS = ['SIGINT', 'SIGTERM'];
+const NO_TEMPLATE = 'no chat template, so only /v1/completions and /infill (see --chat-template)';
 
 /** The only folder that can be served is an ONNX model's. */
 function checkFolder(folder: string): string {
@@ -44,7 +47,7 @@ async function obtain(model: string, modelsDir: string): Promise<string> {
   );
 }
 
-async function openModel(path: string, isFolder: boolean, settings: Settings, store?: Store): Promise<Chat> {
+function openModel(path: string, isFolder: boolean, settings: Settings, store?: Store): Promise<Model> {
   const { 'kv-type': type = defaultKvType(), 'cache-mib': cacheMib } = settings;
   const options = {
     store,
@@ -55,22 +58,17 @@ async function openModel(path: string, isFolder: boolean, settings: Settings, st
     maxSequences: settings['max-sequences'],
     maxQueue: settings['max-queue'],
   };
-  const model = await (isFolder ? loadOnnx(path, { ...options, tokenizer: path }) : loadGguf(path, options));
-  try {
-    return await openChat(model);
-  } catch (error) {
-    await model.close();
-    throw error;
-  }
+  return isFolder ? loadOnnx(path, { ...options, tokenizer: path }) : loadGguf(path, options);
 }
 
-function describe({ model, toolFormat }: Chat) {
+function describe({ model, chat }: Served) {
+  const toolFormat = chat?.toolFormat;
   const { contextLength, cacheLength } = model.info;
   const cacheMib = Math.round(model.stats().maxBytes / 2 ** 20);
   const tools = toolFormat ? `tools as ${toolFormat}` : 'no tools';
   const remedy = cacheLength < contextLength ? ' (see --cache-mib)' : '';
   const cache = `a cache of ${cacheMib} MiB for ${cacheLength}${remedy}`;
-  const message = `model loaded: a context of ${contextLength} tokens, ${cache}, ${tools}`;
+  const message = `model loaded: a context of ${contextLength} tokens, ${cache}, ${chat ? tools : NO_TEMPLATE}`;
   return { facts: { contextLength, cacheLength, cacheMib, toolFormat }, message };
 }
 
@@ -79,15 +77,18 @@ async function serve(settings: Settings): Promise<void> {
   process.env.ORT_DISABLE_TELEMETRY ??= '1';
   const { model = DEFAULT_MODEL, host, port } = settings;
   const sampling = toSampling(settings);
+  const template = await readChatTemplate(settings['chat-template']);
   const opened = await openStore(settings);
-  const closers: (() => unknown)[] = [opened.close];
+  const closers: (() => unknown)[] = [];
   try {
     const path = await obtain(model, settings['models-dir']);
     const isFolder = statSync(path).isDirectory();
     let log: { warn(message: string): void } = console;
     const store = opened.store && warningOfFaults(opened.store, (message) => log.warn(message));
-    const source = await ChatSource.of(() => openModel(path, isFolder, settings, store));
-    closers.unshift(() => source.close());
+    const source = await ModelSource.of(async () =>
+      toServed(await openModel(path, isFolder, settings, store), template),
+    );
+    closers.push(() => source.close());
     const terminal = process.stdout.isTTY ? new TerminalLog(process.stdout) : undefined;
     const server = createServer({
       source,
@@ -97,6 +98,7 @@ async function serve(settings: Settings): Promise<void> {
       allowedHosts: [host, ...(settings['allow-host'] ?? [])],
       corsOrigins: settings['cors-origin'],
       sampling,
+      store,
       shift: settings.shift,
       speculate: !settings['no-speculate'],
       log: terminal,
@@ -115,7 +117,7 @@ async function serve(settings: Settings): Promise<void> {
     await server.listen({ host, port });
     await Promise.race([stopped, source.supervise(server.log)]);
   } finally {
-    for (const close of closers) await close();
+    for (const close of [...closers, opened.close]) await close();
   }
 }
 

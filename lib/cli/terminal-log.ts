@@ -1,5 +1,5 @@
 // The server's log for a person at a terminal: a line for each event, and below them the prefills in progress.
-import type { ChatStream } from '../chat/index.js';
+import type { ReplyStream } from '../server/protocol.js';
 import type { RequestFacts } from '../server/request-log.js';
 
 export interface Terminal {
@@ -46,6 +46,7 @@ function describeRequest(entry: Entry): string {
   }
   if (entry.draftedTokens)
     parts.push(`accepted ${count(entry.acceptedTokens)} of ${count(entry.draftedTokens)} drafted`);
+  if (entry.leftOutTools) parts.push(`left out ${entry.leftOutTools.join(' and ')}`);
   parts.push(`${outcome} after ${(ms / 1000).toFixed(1)} s`);
   // A message that is no warning or error only repeats the figures.
   const says = level >= WARN || (promptTokens === undefined && msg !== outcome);
@@ -54,7 +55,7 @@ function describeRequest(entry: Entry): string {
 
 export class TerminalLog {
   /** For the server to fill. */
-  readonly prefilling = new Set<ChatStream>();
+  readonly prefilling = new Set<ReplyStream>();
   readonly #terminal: Terminal;
   readonly #timer: NodeJS.Timeout;
   #progress = '';

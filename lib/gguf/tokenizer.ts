@@ -1,7 +1,25 @@
 // The tokenizer in a GGUF file.
-import type { EngineTokenizer } from '../model/engine.js';
+import type { EngineTokenizer, InfillTokens } from '../model/engine.js';
 import { toRecommended } from '../model/recommended.js';
 import { native } from './native.js';
+
+/** Their names in `tokenizer.ggml.*_token_id`. Older files have the second. */
+const INFILL_KEYS: Record<keyof InfillTokens, string[]> = {
+  prefix: ['fim_pre', 'prefix'],
+  suffix: ['fim_suf', 'suffix'],
+  middle: ['fim_mid', 'middle'],
+  padding: ['fim_pad'],
+  repository: ['fim_rep'],
+  file: ['fim_sep'],
+};
+
+function namedInfillTokens(read: (key: string) => string | undefined): InfillTokens | undefined {
+  const named = Object.entries(INFILL_KEYS).flatMap(([role, names]) => {
+    const [id] = names.flatMap((name) => read(`tokenizer.ggml.${name}_token_id`) ?? []);
+    return id === undefined ? [] : [[role, Number(id)]];
+  });
+  return named.length > 0 ? Object.fromEntries(named) : undefined;
+}
 
 /** `shared` is what `shareVocabulary` gave, on any thread. */
 export function openTokenizer(shared: number): EngineTokenizer {
@@ -23,6 +41,7 @@ export function openTokenizer(shared: number): EngineTokenizer {
       addsBos,
       stopTokens: [...lists.stopTokens],
       controlTokens: [...lists.controlTokens],
+      infillTokens: namedInfillTokens((key) => native.readMetadata(vocabulary, key)),
     },
     sampling: toRecommended(settings, [...lists.suppressedTokens]),
     encode: (text, { addSpecial, parseSpecial }) =>

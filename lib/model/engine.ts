@@ -27,6 +27,18 @@ export interface EncodeOptions {
   addSpecial?: boolean;
 }
 
+/** The markers of a prompt that asks for the middle of a file. */
+export interface InfillTokens {
+  prefix?: number;
+  suffix?: number;
+  middle?: number;
+  padding?: number;
+  /** Comes before a repository's name. */
+  repository?: number;
+  /** Comes before a file's name. */
+  file?: number;
+}
+
 export interface TokenizerInfo {
   /** The model's Jinja template. */
   readonly chatTemplate: string | undefined;
@@ -38,6 +50,8 @@ export interface TokenizerInfo {
   readonly stopTokens: readonly number[];
   /** The tokens that only `parseSpecial` makes from text. */
   readonly controlTokens: readonly number[];
+  /** @internal Those that the file's metadata names, if any. */
+  readonly infillTokens?: InfillTokens;
 }
 
 export interface EngineTokenizer {

@@ -35,9 +35,9 @@ export class Tokenizer {
     return tokenizer.#vocabulary;
   }
 
-  /** @internal Several texts in one call, with the default options. */
-  encodeAll(texts: readonly string[]): Promise<Int32Array[]> {
-    return this.#encode(texts, { parseSpecial: true, addSpecial: false });
+  /** @internal Several texts in one call. */
+  encodeAll(texts: readonly string[], parseSpecial = true): Promise<Int32Array[]> {
+    return this.#encode(texts, { parseSpecial, addSpecial: false });
   }
 
   /** Runs on a thread of its own, beside the forward passes. */

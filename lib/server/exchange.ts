@@ -1,18 +1,20 @@
 // One request, from its body to its last event, in any protocol.
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { withSampling } from '../chat/defaults.js';
-import type { Chat, ChatRequest, ChatStream } from '../chat/index.js';
-import type { RecommendedSampling } from '../model/index.js';
+import type { ModelInfo, RecommendedSampling } from '../model/index.js';
 import type { Access } from './access.js';
-import type { ChatSource } from './chat-source.js';
 import { rethrowAsClientError } from './errors.js';
 import { sendEvents } from './event-stream.js';
+import { hostedTypesIn } from './hosted-tools.js';
 import type { Metrics } from './metrics.js';
-import type { Adapter, Exchange, Frame } from './protocol.js';
+import type { ModelSource } from './model-source.js';
+import type { Adapter, AdapterContext, Exchange, Frame, ReplyStream } from './protocol.js';
 import { recordOf } from './request-log.js';
+import { chatOf, type Served } from './served.js';
+import { streamText } from './text/stream.js';
 
 export interface Services {
-  source: ChatSource;
+  source: ModelSource;
   access: Access;
   metrics: Metrics;
   /** What replies call the model. */
@@ -23,7 +25,7 @@ export interface Services {
   keepAliveMs: number;
   stalledMs: number;
   /** The streams that have had no token yet. */
-  prefilling: Set<ChatStream>;
+  prefilling: Set<ReplyStream>;
 }
 
 const OUTCOMES = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
@@ -38,27 +40,28 @@ export function signalOf(reply: FastifyReply): AbortSignal {
   return gone.signal;
 }
 
-function recordStart(metrics: Metrics, { usage, reuse }: ChatStream): void {
+function recordStart(metrics: Metrics, { usage, reuse }: ReplyStream): void {
   if (reuse) metrics.lookups.inc({ reason: reuse.reason });
   metrics.promptTokens.inc(usage.promptTokens);
-  metrics.cachedTokens.inc(usage.cachedTokens);
 }
 
+function open(served: Served, request: Exchange['request']): Promise<ReplyStream> {
+  return 'prompts' in request ? streamText(served.model, request) : chatOf(served).stream(request);
+}
+
+const countPrompts = (request: Exchange['request']) => ('prompts' in request ? request.prompts.length : 1);
+
 /** The longest reply whose log-probabilities the writer may hold. */
-function roomForLogprobs({ request: { logprobs, n = 1 }, writer }: Exchange): number {
+function roomForLogprobs({ request, writer }: Exchange): number {
+  const { logprobs, n = 1 } = request;
   return logprobs !== undefined && writer.holdsLogprobs
-    ? Math.floor(MAX_HELD_LOGPROBS / (n * (1 + logprobs)))
+    ? Math.floor(MAX_HELD_LOGPROBS / (countPrompts(request) * n * (1 + logprobs)))
     : Infinity;
 }
 
 /** For a reply that ended by its length: which of the server's own limits that was, if any. */
-function explainCut(
-  { model: { info } }: Chat,
-  asked: ChatRequest,
-  promptTokens: number,
-  logprobsRoom: number,
-) {
-  const roomIn = (length: number) => length - promptTokens + 1;
+function explainCut(info: ModelInfo, asked: Exchange['request'], promptTokens: number, logprobsRoom: number) {
+  const roomIn = (length: number) => length - promptTokens / countPrompts(asked) + 1;
   const wanted = Math.min(asked.maxTokens ?? Infinity, roomIn(info.contextLength));
   if (logprobsRoom < Math.min(wanted, roomIn(info.cacheLength)))
     return `the reply was cut, since a response holds at most ${MAX_HELD_LOGPROBS} log-probabilities`;
@@ -78,40 +81,44 @@ export async function answer(
   const signal = signalOf(reply);
   record.outcome = 'client_gone';
 
-  const chat = await source.ready();
-  const complete = (asked: ChatRequest) => withSampling(asked, chat.model, services.sampling);
+  const served = await source.ready();
+  const { model } = served;
+  const complete: AdapterContext['complete'] = (asked) => withSampling(asked, model, services.sampling);
   const scopeOf = access.scopesOf(request);
-  const exchange = adapter(request.body, { model: name, scopeOf, complete });
+  const exchange = await adapter(request.body, { model: name, scopeOf, complete, signal });
+  record.leftOutTools = hostedTypesIn(request.body);
   const { request: asked, streamed, writer } = exchange;
   const logprobsRoom = roomForLogprobs(exchange);
   // Every refusal is thrown here, before any prefill. So it gets a proper HTTP status, and after this the
   // headers can go out without waiting for the first token.
-  const stream = await chat
-    .stream({
-      ...complete(asked),
-      scope: scopeOf(asked.scope),
-      maxTokens: logprobsRoom < (asked.maxTokens ?? Infinity) ? logprobsRoom : asked.maxTokens,
-      shift: services.shift ? {} : undefined,
-      speculate: services.speculate && asked.speculate,
-      signal,
-    })
-    .catch((error) => rethrowAsClientError(error, chat.model.info));
+  const stream = await open(served, {
+    ...complete(asked),
+    scope: scopeOf(asked.scope),
+    maxTokens: logprobsRoom < (asked.maxTokens ?? Infinity) ? logprobsRoom : asked.maxTokens,
+    shift: services.shift ? {} : undefined,
+    speculate: services.speculate && asked.speculate,
+    signal,
+  }).catch((error) => rethrowAsClientError(error, model.info));
   record.stream = stream;
   if (!signal.aborted) prefilling.add(stream);
   signal.addEventListener('abort', () => prefilling.delete(stream));
 
   async function* batches(): AsyncGenerator<Frame[]> {
     yield writer.start();
-    let outcome = '';
+    let [outcome, cachedTokens] = ['', 0];
     for await (const event of stream) {
       if (prefilling.delete(stream)) {
         metrics.firstToken.observe(record.markFirstToken());
         recordStart(metrics, stream);
       }
+      // Of several prompts, some are looked up only later.
+      const { usage } = stream;
+      if (usage.cachedTokens > cachedTokens) metrics.cachedTokens.inc(usage.cachedTokens - cachedTokens);
+      cachedTokens = usage.cachedTokens;
       if (event.type === 'finish') outcome = OUTCOMES[event.reason];
       if (event.type === 'finish' && event.reason === 'length')
-        record.cutBecause = explainCut(chat, asked, stream.usage.promptTokens, logprobsRoom);
-      yield writer.write(event, stream.usage);
+        record.cutBecause = explainCut(model.info, asked, usage.promptTokens, logprobsRoom);
+      yield writer.write(event, usage);
     }
     record.outcome = outcome;
     yield writer.end(stream.usage);

@@ -95,8 +95,16 @@ export const STOP_STRINGS = stringOrList(z.string().max(256), (stop) => stop)
   .transform((stops) => stops.filter(Boolean));
 const PENALTY = optional(z.number().min(-2).max(2));
 
-/** The fields that mean the same in every protocol. Those that a protocol lacks are as vLLM names them. */
-export const COMMON = {
+/** The most tokens of a reply. To llama-server and its clients, -1 means no limit. */
+export function tokenLimit(least: number) {
+  const count = z
+    .int()
+    .refine((given) => given === -1 || given >= least, `expected at least ${least}, or -1`);
+  return optional(count.transform((given) => (given === -1 ? Number.MAX_SAFE_INTEGER : given)));
+}
+
+/** The fields that mean the same on every route. Those that a protocol lacks are as vLLM names them. */
+export const SAMPLING = {
   model: optional(z.string()),
   stream: optional(z.boolean()),
   temperature: optional(z.number().min(0).max(2)),
@@ -109,17 +117,23 @@ export const COMMON = {
   repetition_penalty: optional(z.number().min(0.01).max(100)),
   logit_bias: optional(z.record(z.string().regex(/^\d+$/), z.number().min(-100).max(100))),
   cache_salt: optional(z.string().max(256)),
-  chat_template_kwargs: optional(JSON_OBJECT),
   speculate: optional(z.boolean()),
   ...hints('metadata', 'service_tier'),
+};
+
+/** Those of every route that takes messages. */
+export const COMMON = { ...SAMPLING, chat_template_kwargs: optional(JSON_OBJECT) };
+
+/** What clients that were written for llama-server add. */
+export const LLAMA_SERVER = {
+  repeat_penalty: SAMPLING.repetition_penalty,
+  ...hints('cache_prompt', 'id_slot', 'timings_per_token', 'return_progress'),
 };
 
 /** Each choice has a copy of them. */
 const MAX_BIASES = 65_536;
 
-export function commonOptions(
-  body: z.output<z.ZodObject<typeof COMMON>> & { n?: number },
-): Partial<ChatRequest> {
+export function samplingOptions(body: z.output<z.ZodObject<typeof SAMPLING>> & { n?: number }) {
   if (Object.keys(body.logit_bias ?? {}).length * (body.n ?? 1) > MAX_BIASES)
     throw new z.ZodError([
       {
@@ -140,8 +154,13 @@ export function commonOptions(
     logitBias: body.logit_bias,
     speculate: body.speculate,
     scope: body.cache_salt,
-    templateVariables: body.chat_template_kwargs,
   };
+}
+
+export function commonOptions(
+  body: z.output<z.ZodObject<typeof COMMON>> & { n?: number },
+): Partial<ChatRequest> {
+  return { ...samplingOptions(body), templateVariables: body.chat_template_kwargs };
 }
 
 /** A message's parts are blocks of text, which must not run into each other. */

@@ -1,12 +1,21 @@
 // What an adapter gives the server.
 import { randomUUID } from 'node:crypto';
-import type { ChatEvent, ChatRequest, Usage } from '../chat/index.js';
+import type { ChatEvent, ChatRequest, ChatStream, Usage } from '../chat/index.js';
 import type { Failure } from './errors.js';
+import type { TextRequest } from './text/types.js';
+
+export type ReplyStream = Omit<ChatStream, 'collect'>;
 
 /** A server-sent event's data, whose `type` also names the event. A string is sent as it is. */
 export type Frame = string | { type?: string; [field: string]: unknown };
 
-/** Turns a reply's events into a protocol's. If the reply is not streamed, the frames are dropped. */
+/** A comment, which clients skip. */
+export const KEEP_ALIVE = ': keep-alive\n\n';
+
+/**
+ * Turns a reply's events into a protocol's. If the reply is not streamed, the frames are dropped. The writer of a
+ * `TextRequest` gets `TextEvent`s.
+ */
 export interface Writer {
   /** Whether it keeps every log-probability until the reply ends. */
   readonly holdsLogprobs?: boolean;
@@ -23,7 +32,7 @@ export interface Writer {
 }
 
 export interface Exchange {
-  request: ChatRequest;
+  request: ChatRequest | TextRequest;
   streamed: boolean;
   writer: Writer;
 }
@@ -34,11 +43,13 @@ export interface AdapterContext {
   /** The scope of this client's requests with that `cache_salt`. */
   scopeOf(salt: string | undefined): string;
   /** The request with the server's defaults for sampling. */
-  complete(request: ChatRequest): ChatRequest;
+  complete<Request extends Exchange['request']>(request: Request): Request;
+  /** Aborted when the client leaves. */
+  signal: AbortSignal;
 }
 
 /** Reads a request's body, or throws. */
-export type Adapter = (body: unknown, context: AdapterContext) => Exchange;
+export type Adapter = (body: unknown, context: AdapterContext) => Exchange | Promise<Exchange>;
 
 export const newId = (prefix: string) => prefix + randomUUID().replaceAll('-', '');
 export const unixTime = () => Math.floor(Date.now() / 1000);

@@ -1,10 +1,10 @@
 // One line for each request, written when its response closes, and so exactly once.
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { ChatStream } from '../chat/index.js';
 import type { Reuse } from '../index.js';
 import { WorkerDiedError } from '../model/thread.js';
 import { type Failure, toFailure } from './errors.js';
 import type { Metrics } from './metrics.js';
+import type { ReplyStream } from './protocol.js';
 
 /** Monitors ask for these all the time, so they get a line only if they fail. */
 const POLLED = ['/health', '/metrics'];
@@ -27,6 +27,8 @@ export interface RequestFacts extends Partial<Reuse> {
   computedPerSecond?: number;
   writtenPerSecond?: number;
   lostTokens?: number;
+  /** The types of the hosted tools that the request offered, and the model was not shown. */
+  leftOutTools?: string[];
 }
 
 function perSecond(tokens: number, ms: number): number | undefined {
@@ -36,7 +38,8 @@ function perSecond(tokens: number, ms: number): number | undefined {
 /** What is known of a request so far. */
 export class RequestRecord {
   outcome: string | undefined;
-  stream: ChatStream | undefined;
+  stream: ReplyStream | undefined;
+  leftOutTools: string[] | undefined;
   /** What ended the reply early, if the server's own limits did. */
   cutBecause: string | undefined;
   readonly #startedAt = performance.now();
@@ -70,6 +73,7 @@ export class RequestRecord {
       ms: Math.round(performance.now() - this.#startedAt),
       ...this.#counts(),
       lostTokens: miss?.lostTokens,
+      leftOutTools: this.leftOutTools,
     };
     const warnings = [miss && `cache miss: ${miss.description}`, this.cutBecause].filter(Boolean);
     const failure = this.#cause instanceof Error ? this.#cause.message : this.#failure?.message;

@@ -6,30 +6,36 @@ import {
   fastify,
   LogController,
 } from 'fastify';
-import type { ChatStream } from '../chat/index.js';
 import type { RecommendedSampling } from '../model/index.js';
+import type { Store } from '../store/index.js';
 import { Access, type AccessOptions } from './access.js';
 import { messages, readCountTokens } from './anthropic/messages.js';
 import { errorBody as anthropicError } from './anthropic/messages-writer.js';
 import { parseJsonBodies } from './body.js';
-import type { ChatSource } from './chat-source.js';
 import { Failure, rethrowAsClientError } from './errors.js';
 import { answer, signalOf } from './exchange.js';
+import { infill } from './llama/infill.js';
 import { createMetrics } from './metrics.js';
+import type { ModelSource } from './model-source.js';
 import { errorBody as openaiError } from './openai/common.js';
 import { completions } from './openai/completions.js';
 import { createResponses } from './openai/responses.js';
-import { unixTime } from './protocol.js';
+import { KeptItems } from './openai/responses-items.js';
+import { textCompletions } from './openai/text-completions.js';
+import { type ReplyStream, unixTime } from './protocol.js';
 import { recordOf } from './request-log.js';
+import { chatOf } from './served.js';
 
 export interface ServerOptions extends AccessOptions {
-  source: ChatSource;
+  source: ModelSource;
   /** What replies call the model. */
   name: string;
   maxBodyBytes: number;
   /** Defaults that come before the model's own. */
   sampling?: RecommendedSampling;
   shift?: boolean;
+  /** Keeps the items of Responses across restarts. It must stay open until the server has closed. */
+  store?: Store;
   /** If false, no request speculates, whatever it asks for. Default true. */
   speculate?: boolean;
   /** How long a stream may be silent. Default 10 s. */
@@ -39,11 +45,11 @@ export interface ServerOptions extends AccessOptions {
   /** Gets the log's lines. Default stdout. */
   log?: { write(line: string): void };
   /** The server keeps in here the streams that have had no token yet. */
-  prefilling?: Set<ChatStream>;
+  prefilling?: Set<ReplyStream>;
 }
 
 const ROUTES =
-  'POST /v1/chat/completions, /v1/responses, /v1/messages and /v1/messages/count_tokens, and GET /v1/models, /health and /metrics';
+  'POST /v1/chat/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens, /v1/completions and /infill, and GET /v1/models, /health and /metrics';
 
 function speaksAnthropic({ url, headers }: FastifyRequest): boolean {
   return url.startsWith('/v1/messages') || 'anthropic-version' in headers;
@@ -57,7 +63,7 @@ function sendError(error: unknown, request: FastifyRequest, reply: FastifyReply)
 
 export function createServer(options: ServerOptions): FastifyInstance {
   const { source, name, sampling = {}, shift = false, keepAliveMs = 10_000, stalledMs = 300_000 } = options;
-  const { speculate = true, corsOrigins = [], prefilling = new Set<ChatStream>() } = options;
+  const { speculate = true, corsOrigins = [], prefilling = new Set<ReplyStream>() } = options;
   const metrics = createMetrics(() => source.latest.model.stats());
   const access = new Access(options);
   const logWhenClosed = (request: FastifyRequest, reply: FastifyReply) => {
@@ -100,12 +106,20 @@ export function createServer(options: ServerOptions): FastifyInstance {
     stalledMs,
     prefilling,
   };
-  const adapters = { 'chat/completions': completions, responses: createResponses(), messages };
+  const items = new KeptItems(options.store);
+  server.addHook('onClose', () => items.flush());
+  const adapters = {
+    '/v1/chat/completions': completions,
+    '/v1/responses': createResponses(items),
+    '/v1/messages': messages,
+    '/v1/completions': textCompletions,
+    '/infill': infill,
+  };
   for (const [path, adapter] of Object.entries(adapters))
-    server.post(`/v1/${path}`, (request, reply) => answer(services, adapter, request, reply));
+    server.post(path, (request, reply) => answer(services, adapter, request, reply));
   server.post('/v1/messages/count_tokens', async (request, reply) => {
     const asked = { ...readCountTokens(request.body), signal: signalOf(reply) };
-    const chat = await source.ready();
+    const chat = chatOf(await source.ready());
     const counting = chat.countTokens({ ...asked, scope: access.scopesOf(request)(asked.scope) });
     return { input_tokens: await counting.catch((error) => rethrowAsClientError(error, chat.model.info)) };
   });

@@ -42,7 +42,10 @@ export class StoreConnection {
   #hasAnswered = false;
   #faultsInARow = 0;
 
-  constructor({ store, storeTimeoutMs, storeRetryMs }: TierOptions, publish: Publish) {
+  constructor(
+    { store, storeTimeoutMs, storeRetryMs }: Pick<TierOptions, 'store' | 'storeTimeoutMs' | 'storeRetryMs'>,
+    publish: Publish,
+  ) {
     this.store = store;
     this.timeoutMs = storeTimeoutMs;
     this.reads = new Breaker(storeRetryMs);

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { PagewiseError } from '../../lib/errors.js';
-import { ChatSource } from '../../lib/server/chat-source.js';
+import { ModelSource } from '../../lib/server/model-source.js';
 import { writeScriptedGguf } from '../chat/support/scripted-gguf.js';
 import { test as ggufTest } from '../gguf/support/engine.js';
 import { temporaryFolder } from '../support/folders.js';
@@ -33,10 +33,10 @@ async function superviseWith(loads: ('dies' | 'fails' | 'closes')[], healthyMs: 
     const fate = loads.shift();
     if (fate === 'fails') throw new Error('cut short');
     const stopped = Promise.resolve(new PagewiseError(fate === 'dies' ? 'MODEL_FAILED' : 'CLOSED', 'gone'));
-    return { model: { stopped }, close: async () => {} } as never;
+    return { model: { stopped } } as never;
   };
   const log = { info() {}, error: ({ retryMs }) => waits.push(retryMs) } as never;
-  const source = await ChatSource.of(open);
+  const source = await ModelSource.of(open);
   const end = await source.supervise(log, { delaysMs: [1, 2, 3], healthyMs }).catch(String);
   return { waits, end, isUp: source.isUp };
 }

@@ -85,18 +85,25 @@ test.each<[Route, object, string]>([
   ['chat/completions', { temperature: 'hot' }, 'temperature:'],
   ['responses', { previous_response_id: 'resp_1' }, 'previous_response_id:'],
   ['responses', { background: true }, 'background:'],
-  ['responses', { tools: [{ type: 'web_search' }] }, '"web_search"'],
+  ['chat/completions', { continue_final_message: true }, 'continue_final_message:'],
+  ['chat/completions', { think: 'hard' }, 'think:'],
+  ['responses', { tools: [{ type: 'web_search' }, { type: 'functoin' }] }, 'tools.1.type: "functoin"'],
+  ['responses', { tools: [{ type: 'web_search' }], tool_choice: { type: 'web_search' } }, '"web_search"'],
   ['responses', { input: [user([{ type: 'input_image' }])] }, '"input_image"'],
   ['responses', { input: [{ type: 'item_reference', id: 'msg_1' }] }, 'input.0.id:'],
   ['responses', { input: [{ type: 'reasoning', summary: [], encrypted_content: 'x' }] }, 'encrypted_content'],
   ['messages', { messages: [user([{ type: 'image' }])] }, '"image"'],
-  ['messages', { messages: result({ type: 'image' }) }, 'messages.0.content.0.content.0.type: "image"'],
+  ['messages', { messages: result({ type: 'video' }) }, 'messages.0.content.0.content.0.type: "video"'],
   [
     'messages',
     { messages: [user('Hi'), { role: 'assistant', content: [{ type: 'thinking', thinking: 'Hm' }] }] },
     'prefill',
   ],
-  ['messages', { tools: [{ type: 'web_search_20250305', name: 'web_search' }] }, '"web_search_20250305"'],
+  [
+    'messages',
+    { tools: [{ type: 'web_search_20250305', name: 'find' }], tool_choice: { type: 'tool', name: 'find' } },
+    'tool_choice: names a hosted tool',
+  ],
   ['messages', { context_management: { edits: [{ type: 'compact_20260112' }] } }, '"compact_20260112"'],
 ])('%s refuses %j, streamed or not', async (route, fields, name) => {
   const error = { type: 'invalid_request_error', message: expect.stringContaining(name) };
@@ -324,6 +331,8 @@ test('Messages opens and closes each block in turn', async () => {
 
 test.each<[Route, object, object]>([
   ['chat/completions', { max_tokens: 2 }, { choices: [{ finish_reason: 'length' }] }],
+  ['chat/completions', { n_predict: 2, max_tokens: 99 }, { choices: [{ finish_reason: 'length' }] }],
+  ['chat/completions', { n_predict: -1 }, { choices: [{ finish_reason: 'stop' }] }],
   [
     'chat/completions',
     { stop: ' th' },

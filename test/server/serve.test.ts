@@ -1,5 +1,5 @@
 // `pagewise serve`: its flags, its ways to a model, and stores.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
@@ -25,7 +25,7 @@ const TOKENIZER = {
     decoder: { type: 'ByteLevel' },
     model: { type: 'BPE', vocab: Object.fromEntries(LETTERS.map((letter, i) => [letter, i])), merges: [] },
   }),
-  'tokenizer_config.json': json({ chat_template: '{{ messages[0].content }}' }),
+  'tokenizer_config.json': json({ chat_template: '{% for m in messages %}{{ m.content }}{% endfor %}' }),
 };
 const REQUEST = {
   model: 'any',
@@ -49,6 +49,8 @@ test.each([
   [['--cache-mib', 'lots'], /status 2: pagewise serve: --cache-mib/],
   [['--model', '../no/such/folder'], /--model must be a folder or/],
   [['--api-key', ''], /--api-key/],
+  [['--chat-template', 'no/such.jinja'], /--chat-template "no\/such.jinja" cannot be used: ENOENT/],
+  [['--chat-template', 'LICENSE'], /--chat-template "LICENSE" cannot be used: it has no Jinja/],
   [['--top-p', '2'], /--top-p must be from 0 to 1/],
   [['--cors-origin', 'example.test'], /--cors-origin: expected \* or an origin/],
 ])('wrong flags are refused: %j', (args, message) => expect(startServer(args)).rejects.toThrow(message));
@@ -138,11 +140,73 @@ ggufTest(
   },
 );
 
-test('--shift reuses text that has moved', async () => {
+test.for(['--store-dir', '--store-url'])(
+  'with %s, an item of Responses outlives the server',
+  async (flag, { skip }) => {
+    skip(flag === '--store-url' && !hasRedis);
+    const args = [
+      '--model',
+      onnxFolder(),
+      flag,
+      flag === '--store-dir' ? temporaryFolder() : (await startRedis()).url,
+    ];
+    const request = { input: REQUEST.messages, max_output_tokens: 1, logit_bias: { 0: 100 } };
+    const first = await startForTest(args);
+    const [{ id }] = (await first.client.responses.create(request)).output;
+    expect(await first.stop()).toBe(0);
+    const { client } = await startForTest(args);
+    const input = [...REQUEST.messages, { type: 'item_reference' as const, id }, ...REQUEST.messages];
+    expect(await client.responses.create({ ...request, input })).toMatchObject({
+      usage: { input_tokens: 2 * LETTERS.length + 1 },
+    });
+  },
+);
+
+ggufTest(
+  'a model with no template fills gaps by the tokens that its file names, and chats with --chat-template',
+  async () => {
+    const folder = temporaryFolder();
+    const named = Object.fromEntries(
+      ['pre', 'suf', 'mid'].map((role, i) => [`tokenizer.ggml.fim_${role}_token_id`, i + 1]),
+    );
+    const model = await writeScriptedGguf(
+      join(folder, 'base.gguf'),
+      { template: '', replies: [{ say: 'Hello.' }] },
+      named,
+    );
+    const base = await startForTest(['--model', model]);
+    expect(base.log.map(({ msg }) => msg)).toContainEqual(expect.stringContaining('no chat template'));
+    const response = await fetch(`${base.url}/infill`, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify({ input_prefix: 'x', input_suffix: 'y' }),
+    });
+    expect(await response.json()).toMatchObject({ content: 'Hello.', tokens_evaluated: 5 });
+    await expect(base.client.responses.create({ input: 'Hi' })).rejects.toMatchObject({
+      code: 'no_chat_template',
+    });
+
+    const flags = ['--model', model, '--chat-template', join(folder, 'chat.jinja')];
+    writeFileSync(flags[3], '\uFEFFQ: {{ messages[0].content }}\r\nA:');
+    const { client } = await startForTest(flags);
+    expect(await client.responses.create({ input: 'Hi' })).toMatchObject({
+      output_text: 'Hello.',
+      usage: { input_tokens: 'Q: Hi\nA:'.length },
+    });
+    const chat = spawnSync(process.execPath, ['dist/cli.js', 'chat', '--threads=1', ...flags, 'Hi'], {
+      encoding: 'utf8',
+    });
+    expect(chat.stdout).toMatch(/Hello\.\n\[reused 0 of 8 tokens/);
+  },
+);
+
+test.each(['chat', 'text'])('--shift reuses text that has moved, in a %s', async (kind) => {
   const { client } = await startForTest(['--model', onnxFolder(), '--shift']);
   const text = Array.from({ length: 400 }, (_, i) => LETTERS[(i * i + (i >> 3)) % 26]).join('');
   const ask = (content: string) =>
-    client.chat.completions.create({ ...REQUEST, messages: [{ role: 'user', content }] });
+    kind === 'chat'
+      ? client.chat.completions.create({ ...REQUEST, messages: [{ role: 'user', content }] })
+      : client.completions.create({ model: 'any', prompt: content, max_tokens: 4 });
   await ask(`abcdefghijklmnop${text}`);
   expect((await ask(`abcd${text}`)).usage.prompt_tokens_details.cached_tokens).toBeGreaterThan(256);
 });

@@ -1,9 +1,9 @@
 // What a client and an operator see of speculation.
 import { join } from 'node:path';
 import { describe, expect, onTestFinished } from 'vitest';
-import { openChat } from '../../lib/chat/index.js';
 import { loadModel } from '../../lib/gguf/index.js';
-import { ChatSource } from '../../lib/server/chat-source.js';
+import { ModelSource } from '../../lib/server/model-source.js';
+import { toServed } from '../../lib/server/served.js';
 import { writeScriptedGguf } from '../chat/support/scripted-gguf.js';
 import { test } from '../gguf/support/engine.js';
 import { OWN_PRODUCTS } from '../gguf/support/exact.js';
@@ -20,7 +20,7 @@ async function serve(options = {}) {
     replies: [{ say: 'Hello.' }],
   });
   const server = await serveFrom(
-    await ChatSource.of(async () => openChat(await loadModel(path, { ...OWN_PRODUCTS, threads: 1 }))),
+    await ModelSource.of(async () => toServed(await loadModel(path, { ...OWN_PRODUCTS, threads: 1 }))),
     options,
   );
   onTestFinished(server.close);
@@ -42,6 +42,19 @@ describe.skipIf(!OWN_PRODUCTS)('the server', () => {
     const drafted = accepted + usage.completion_tokens_details.rejected_prediction_tokens;
     expect(await metric('drafted_tokens_total')).toBe(drafted);
     expect(log.at(-1)).toMatchObject({ draftedTokens: drafted, acceptedTokens: accepted });
+  });
+
+  test('reports drafts on the routes that take a text', async () => {
+    const { post, log } = await serve();
+    const { messages: _, ...sampling } = REQUEST;
+    const complete = async (speculate: boolean) =>
+      (await post('completions', { ...sampling, prompt: 'Hi', speculate })).json();
+    const [plain, { choices, usage }] = [await complete(false), await complete(true)];
+    expect(plain.usage.completion_tokens_details).toMatchObject(NONE);
+    expect(choices).toEqual(plain.choices);
+    const acceptedTokens = usage.completion_tokens_details.accepted_prediction_tokens;
+    expect(acceptedTokens).toBeGreaterThan(0);
+    await expect.poll(() => log.at(-1), { timeout: 60_000 }).toMatchObject({ acceptedTokens });
   });
 
   test('counts no token past a stop string', async () => {

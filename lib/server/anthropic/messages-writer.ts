@@ -1,5 +1,6 @@
 import type { ChatEvent, Usage } from '../../chat/index.js';
-import type { Failure } from '../errors.js';
+import { isObject } from '../../checks.js';
+import { Failure } from '../errors.js';
 import { type Frame, newId, type Writer } from '../protocol.js';
 
 /** `text` is a call's input, as JSON. */
@@ -24,18 +25,17 @@ export function errorBody({ status, message }: Failure) {
   return { type: 'error', error: { type, message } };
 }
 
-/** A call that `max_tokens` has cut short has no input. */
-function inputOf(json: string): unknown {
+function isJsonObject(json: string): boolean {
   try {
-    return JSON.parse(json);
+    return isObject(JSON.parse(json));
   } catch {
-    return {};
+    return false;
   }
 }
 
 function contentOf(block: Block) {
   const { type, text } = block;
-  if (type === 'tool_use') return { type, id: block.id, name: block.name, input: inputOf(text) };
+  if (type === 'tool_use') return { type, id: block.id, name: block.name, input: JSON.parse(text || '{}') };
   return type === 'text' ? { type, text } : { type, thinking: text, signature: text && SIGNATURE };
 }
 
@@ -112,7 +112,7 @@ export class MessageWriter implements Writer {
           stop_reason: stop ? 'stop_sequence' : STOP_REASONS[event.reason],
           stop_sequence: stop ?? null,
         };
-        return this.#close();
+        return this.#close(event.reason === 'length');
       }
     }
   }
@@ -137,9 +137,22 @@ export class MessageWriter implements Writer {
     return this.#event('delta', { delta: { type, [field]: text } });
   }
 
-  #close(): Frame[] {
+  /** An input is an object here and not a text, so one that is incomplete cannot be passed on as it is. */
+  #close(isCut = false): Frame[] {
     const last = this.#blocks.at(-1);
     if (!last) return [];
+    if (last.type === 'tool_use' && (isCut || last.text !== '') && !isJsonObject(last.text)) {
+      if (!isCut)
+        throw new Failure(
+          500,
+          'invalid_tool_call',
+          "the model's call has arguments that are not a JSON object",
+        );
+      // The body leaves it out, lest a client run it with no input. A stream has sent what there was.
+      const stopped = this.#event('stop');
+      this.#blocks.pop();
+      return [stopped];
+    }
     const signed = this.#event('delta', { delta: { type: 'signature_delta', signature: SIGNATURE } });
     return [...(last.type === 'thinking' ? [signed] : []), this.#event('stop')];
   }

@@ -1,6 +1,7 @@
 // Reads an Anthropic Messages request.
 import { z } from 'zod';
 import type { Message, Tool } from '../../chat/index.js';
+import { takePrefill, unreadable } from '../conversation.js';
 import { invalid } from '../errors.js';
 import {
   COMMON,
@@ -17,6 +18,7 @@ import {
   STOP_STRINGS,
   stringOrList,
 } from '../fields.js';
+import { hostedIn, toolList } from '../hosted-tools.js';
 import type { Adapter } from '../protocol.js';
 import { MessageWriter } from './messages-writer.js';
 
@@ -31,12 +33,27 @@ const TEXT_BLOCK = fields({
   ...hints('citations', 'parsed_output'),
 });
 const TEXT = stringOrList(oneOf('type', [TEXT_BLOCK]), asBlock).transform(joinParts);
+// The model is shown every tool, deferred or not, so one that a search has found needs only naming.
+const TOOL_REFERENCE = fields({
+  type: z.literal('tool_reference'),
+  tool_name: z.string(),
+  ...CACHED,
+}).transform(({ tool_name }) => ({ text: `The tool ${tool_name} is available.` }));
+const RESULT = stringOrList(
+  oneOf('type', [
+    TEXT_BLOCK,
+    TOOL_REFERENCE,
+    unreadable('image', 'An image'),
+    unreadable('document', 'A file'),
+  ]),
+  asBlock,
+).transform(joinParts);
 const USER_BLOCK = oneOf('type', [
   TEXT_BLOCK,
   fields({
     type: z.literal('tool_result'),
     tool_use_id: z.string(),
-    content: optional(TEXT),
+    content: optional(RESULT),
     is_error: optional(z.boolean()),
     ...CACHED,
     ...hints('status'),
@@ -45,6 +62,8 @@ const USER_BLOCK = oneOf('type', [
 const ASSISTANT_BLOCK = oneOf('type', [
   TEXT_BLOCK,
   fields({ type: z.literal('thinking'), thinking: z.string(), ...CACHED, ...hints('signature') }),
+  // Only Anthropic can read it.
+  fields({ type: z.literal('redacted_thinking'), ...CACHED, ...hints('data') }),
   fields({
     type: z.literal('tool_use'),
     id: z.string(),
@@ -127,7 +146,7 @@ const REQUEST = fields({
   ...COMMON,
   system: optional(TEXT),
   messages: list(MESSAGE).refine((messages) => messages.length > 0, 'expected at least one message'),
-  tools: optional(list(TOOL)),
+  tools: optional(toolList(TOOL)),
   tool_choice: optional(TOOL_CHOICE),
   thinking: optional(THINKING),
   output_config: optional(
@@ -140,18 +159,11 @@ const REQUEST = fields({
   ...hints('cache_control', 'speed', 'inference_geo', 'diagnostics'),
 });
 
-/** A last message from the assistant is the start of the reply, and is taken off the list. */
-function takePrefill(messages: Message[]): string | undefined {
-  const last = messages.at(-1);
-  if (last?.role !== 'assistant') return undefined;
-  if (last.reasoning || last.toolCalls?.length) throw invalid('messages', 'a prefill can have only text');
-  messages.pop();
-  return last.content || undefined;
-}
-
 function read(given: unknown) {
   const body = REQUEST.parse(given);
   const { system, tool_choice: choice, thinking } = body;
+  if (choice?.type === 'tool' && hostedIn(given).some(({ name }) => name === choice.name))
+    throw invalid('tool_choice', 'names a hosted tool, and this server runs none');
   const messages = body.messages.flat();
   if (system) messages.unshift({ role: 'system', content: system });
   const prefill = takePrefill(messages);

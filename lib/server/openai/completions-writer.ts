@@ -1,7 +1,7 @@
 import type { ChatEvent, Usage } from '../../chat/index.js';
 import type { Failure } from '../errors.js';
-import { type Frame, newId, unixTime, type Writer } from '../protocol.js';
-import { errorBody, type Logprob, toLogprob } from './common.js';
+import { type Frame, KEEP_ALIVE, newId, unixTime, type Writer } from '../protocol.js';
+import { errorBody, type Logprob, toLogprob, toUsage } from './common.js';
 
 interface Settings {
   model: string;
@@ -28,22 +28,6 @@ class Choice {
 }
 
 const FINISH_REASONS = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
-
-function toUsage(usage: Usage) {
-  const { promptTokens, cachedTokens, completionTokens, reasoningTokens, draftedTokens, acceptedTokens } =
-    usage;
-  return {
-    prompt_tokens: promptTokens,
-    completion_tokens: completionTokens,
-    total_tokens: promptTokens + completionTokens,
-    prompt_tokens_details: { cached_tokens: cachedTokens },
-    completion_tokens_details: {
-      reasoning_tokens: reasoningTokens,
-      accepted_prediction_tokens: acceptedTokens,
-      rejected_prediction_tokens: draftedTokens - acceptedTokens,
-    },
-  };
-}
 
 export class CompletionWriter implements Writer {
   readonly holdsLogprobs: boolean;
@@ -103,7 +87,7 @@ export class CompletionWriter implements Writer {
   }
 
   keepAlive(): Frame {
-    return ': keep-alive\n\n';
+    return KEEP_ALIVE;
   }
 
   body(usage: Usage): object {

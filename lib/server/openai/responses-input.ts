@@ -1,20 +1,35 @@
 // The items of a Responses request, as messages.
 import { z } from 'zod';
 import type { AssistantMessage, Message, ToolCall } from '../../chat/index.js';
+import { unreadable } from '../conversation.js';
 import { invalid } from '../errors.js';
 import { fields, hints, joinParts, list, oneOf, optional, stringOrList } from '../fields.js';
+import { toArguments } from './free-form.js';
 import { flatName } from './responses-tools.js';
 
+const asPart = (text: string) => ({ type: 'input_text', text });
+const TEXT_PART = fields({
+  type: z.enum(['input_text', 'output_text', 'text', 'reasoning_text', 'summary_text']),
+  text: z.string(),
+  ...hints('annotations', 'logprobs', 'parsed', 'prompt_cache_breakpoint'),
+});
 const PART = oneOf('type', [
-  fields({
-    type: z.enum(['input_text', 'output_text', 'text', 'reasoning_text', 'summary_text']),
-    text: z.string(),
-    ...hints('annotations', 'logprobs', 'parsed', 'prompt_cache_breakpoint'),
-  }),
+  TEXT_PART,
   fields({ type: z.literal('refusal'), refusal: z.string() }),
 ]).transform((part) => ({ text: part.type === 'refusal' ? part.refusal : part.text }));
-const TEXT = stringOrList(PART, (text) => ({ type: 'input_text', text })).transform(joinParts);
+const TEXT = stringOrList(PART, asPart).transform(joinParts);
+const RESULT = stringOrList(
+  oneOf('type', [TEXT_PART, unreadable('input_image', 'An image'), unreadable('input_file', 'A file')]),
+  asPart,
+).transform(joinParts);
 const RECORD = hints('id', 'status');
+const CALL = {
+  call_id: z.string(),
+  name: z.string(),
+  namespace: optional(z.string()),
+  ...RECORD,
+  ...hints('caller'),
+};
 
 /** Only a message, or a reference, may leave its type out. */
 function withType(item: unknown): unknown {
@@ -41,19 +56,17 @@ export const ITEM = z.preprocess(
     }),
     fields({
       type: z.literal('function_call'),
-      call_id: z.string(),
-      name: z.string(),
-      namespace: optional(z.string()),
+      ...CALL,
       arguments: z.string(),
-      ...RECORD,
       ...hints('parsed_arguments'),
     }),
+    fields({ type: z.literal('custom_tool_call'), ...CALL, input: z.string() }),
     fields({
-      type: z.literal('function_call_output'),
+      type: z.enum(['function_call_output', 'custom_tool_call_output']),
       call_id: z.string(),
-      output: TEXT,
+      output: RESULT,
       ...RECORD,
-      ...hints('name', 'namespace'),
+      ...hints('name', 'namespace', 'caller'),
     }),
     fields({ type: z.literal('item_reference'), id: z.string() }),
   ]),
@@ -82,10 +95,11 @@ export function toMessages(items: readonly Item[], recall: (id: string) => unkno
         throw invalid(`input.${index}.encrypted_content`, "another server's reasoning cannot be read");
       if (!reasoning) continue;
       reply = Object.assign(startReply(), { reasoning });
-    } else if (item.type === 'function_call') {
+    } else if (item.type === 'function_call' || item.type === 'custom_tool_call') {
+      const json = item.type === 'function_call' ? item.arguments : toArguments(item.input);
       reply ??= startReply();
-      reply.toolCalls.push({ id: item.call_id, name: flatName(item), arguments: item.arguments });
-    } else if (item.type === 'function_call_output') {
+      reply.toolCalls.push({ id: item.call_id, name: flatName(item), arguments: json });
+    } else if (item.type !== 'message') {
       messages.push({ role: 'tool', content: item.output, toolCallId: item.call_id });
       reply = undefined;
     } else if (item.role === 'assistant') {

@@ -1,7 +1,8 @@
 import type { ChatEvent, Usage } from '../../chat/index.js';
 import type { Failure } from '../errors.js';
-import { type Frame, newId, unixTime, type Writer } from '../protocol.js';
+import { type Frame, KEEP_ALIVE, newId, unixTime, type Writer } from '../protocol.js';
 import { errorBody, type Logprob, toLogprob } from './common.js';
+import { InputReader } from './free-form.js';
 import type { Callee } from './responses-tools.js';
 
 export interface OutputItem {
@@ -9,17 +10,19 @@ export interface OutputItem {
   [field: string]: unknown;
 }
 
-/** The item that is being written. `text` is a call's arguments. */
+/** The item that is being written. `text` is a call's arguments, or its input. */
 type Draft = { id: string; text: string } & (
   | { type: 'reasoning' }
   | { type: 'message'; logprobs: Logprob[] }
   | { type: 'function_call'; call_id: string; callee: Callee }
+  | { type: 'custom_tool_call'; call_id: string; callee: Callee; reader: InputReader }
 );
 
 const TEXT_EVENTS = {
   reasoning: 'reasoning_text',
   message: 'output_text',
   function_call: 'function_call_arguments',
+  custom_tool_call: 'custom_tool_call_input',
 };
 
 function partOf(draft: Draft) {
@@ -28,10 +31,14 @@ function partOf(draft: Draft) {
   return { type: 'output_text', text, annotations: [], logprobs: [...draft.logprobs] };
 }
 
+function callOf({ type, text, callee }: Draft & { callee: Callee }) {
+  return { name: callee.name, [type === 'function_call' ? 'arguments' : 'input']: text };
+}
+
 function itemOf(draft: Draft, status: string): OutputItem {
   const { id, type } = draft;
-  if (type === 'function_call')
-    return { id, type, status, call_id: draft.call_id, ...draft.callee, arguments: draft.text };
+  if ('callee' in draft)
+    return { id, type, status, call_id: draft.call_id, namespace: draft.callee.namespace, ...callOf(draft) };
   const content = status === 'in_progress' ? [] : [partOf(draft)];
   return { id, type, status, content, ...(type === 'message' ? { role: 'assistant' } : { summary: [] }) };
 }
@@ -87,16 +94,19 @@ export class ResponseWriter implements Writer {
             : this.#open({ type: 'reasoning', id: newId('rs_'), text: '' });
         return [...opened, this.#append(event.text)];
       }
-      case 'toolCall':
-        return this.#open({
-          type: 'function_call',
-          id: newId('fc_'),
-          text: '',
-          call_id: event.id,
-          callee: this.#calleeOf(event.name),
-        });
-      case 'toolArguments':
-        return [this.#append(event.text)];
+      case 'toolCall': {
+        const call = { text: '', call_id: event.id, callee: this.#calleeOf(event.name) };
+        return this.#open(
+          call.callee.isFreeForm
+            ? { type: 'custom_tool_call', id: newId('ctc_'), ...call, reader: new InputReader() }
+            : { type: 'function_call', id: newId('fc_'), ...call },
+        );
+      }
+      case 'toolArguments': {
+        const text =
+          this.#draft?.type === 'custom_tool_call' ? this.#draft.reader.push(event.text) : event.text;
+        return text === '' ? [] : [this.#append(text)];
+      }
       case 'logprob':
         this.#logprobs.push(toLogprob(event.logprob));
         return [];
@@ -126,7 +136,7 @@ export class ResponseWriter implements Writer {
    * resets a client's copy of the output, so a comment is sent once an item has begun.
    */
   keepAlive(): Frame {
-    return this.#draft ? ': keep-alive\n\n' : this.#event('in_progress', { response: this.body() });
+    return this.#draft ? KEEP_ALIVE : this.#event('in_progress', { response: this.body() });
   }
 
   body(usage?: Usage): object {
@@ -146,7 +156,7 @@ export class ResponseWriter implements Writer {
 
   /** An event about the draft's arguments, or about its one part. */
   #eventIn(draft: Draft, name: string, fields: object): Frame {
-    const part = draft.type === 'function_call' ? {} : { content_index: 0 };
+    const part = 'callee' in draft ? {} : { content_index: 0 };
     return this.#event(name, { item_id: draft.id, output_index: this.#output.length, ...part, ...fields });
   }
 
@@ -159,7 +169,7 @@ export class ResponseWriter implements Writer {
     this.#draft = draft;
     const item = itemOf(draft, 'in_progress');
     frames.push(this.#event('output_item.added', { output_index: this.#output.length, item }));
-    if (draft.type !== 'function_call')
+    if (!('callee' in draft))
       frames.push(this.#eventIn(draft, 'content_part.added', { part: partOf(draft) }));
     return frames;
   }
@@ -177,13 +187,14 @@ export class ResponseWriter implements Writer {
     const draft = this.#draft;
     if (!draft) return [];
     const done = `${TEXT_EVENTS[draft.type]}.done`;
-    const frames =
-      draft.type === 'function_call'
-        ? [this.#eventIn(draft, done, { name: draft.callee.name, arguments: draft.text })]
-        : [
-            this.#eventIn(draft, done, { text: draft.text, logprobs: partOf(draft).logprobs }),
-            this.#eventIn(draft, 'content_part.done', { part: partOf(draft) }),
-          ];
+    const rest = draft.type === 'custom_tool_call' && status === 'completed' ? draft.reader.end() : '';
+    const frames = rest === '' ? [] : [this.#append(rest)];
+    if ('callee' in draft) frames.push(this.#eventIn(draft, done, callOf(draft)));
+    else
+      frames.push(
+        this.#eventIn(draft, done, { text: draft.text, logprobs: partOf(draft).logprobs }),
+        this.#eventIn(draft, 'content_part.done', { part: partOf(draft) }),
+      );
     const item = itemOf(draft, status);
     frames.push(this.#event('output_item.done', { output_index: this.#output.length, item }));
     this.#output.push(item);

@@ -51,8 +51,8 @@ export async function startForTest(...given: Parameters<typeof startServer>) {
   return server;
 }
 
-export async function metricAt(url: string, name: string) {
-  const lines = (await (await fetch(`${url}/metrics`)).text()).split('\n');
+export async function metricAt(url: string, name: string, headers = {}) {
+  const lines = (await (await fetch(`${url}/metrics`, { headers })).text()).split('\n');
   return Number(lines.find((line) => line.startsWith(`pagewise_${name} `))?.split(' ')[1]);
 }
 

@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { openChat } from '../../../lib/chat/index.js';
-import { ChatSource } from '../../../lib/server/chat-source.js';
+import { ModelSource } from '../../../lib/server/model-source.js';
+import { toServed } from '../../../lib/server/served.js';
 import { createServer, type ServerOptions } from '../../../lib/server/server.js';
 import { scriptedModel } from '../../chat/support/scripted.js';
 import { metricAt } from './process.js';
@@ -20,13 +20,12 @@ export const EACH_ROUTE = Object.keys(ROUTES) as Route[];
 
 /** A server in this process, on a scripted model. */
 export async function openServer(script: Script, options: Partial<ServerOptions> = {}, modelOptions = {}) {
-  const source = await ChatSource.of(async () => openChat(await scriptedModel(script, modelOptions)));
+  const source = await ModelSource.of(async () => toServed(await scriptedModel(script, modelOptions)));
   return serveFrom(source, options);
 }
 
-export async function serveFrom(source: ChatSource, options: Partial<ServerOptions>) {
-  const chat = source.latest;
-  const { model } = chat;
+export async function serveFrom(source: ModelSource, options: Partial<ServerOptions>) {
+  const { model, chat } = source.latest;
   const log: Record<string, unknown>[] = [];
   const write = (line: string) => void log.push(JSON.parse(line));
   const server = createServer({
@@ -39,7 +38,7 @@ export async function serveFrom(source: ChatSource, options: Partial<ServerOptio
   const url = await server.listen({ host: '127.0.0.1', port: 0 });
   void source.supervise(server.log);
   const post = (route: string, body: unknown, { headers, signal }: RequestInit = {}) =>
-    fetch(`${url}/v1/${route}`, {
+    fetch(new URL(route, `${url}/v1/`), {
       method: 'POST',
       headers: { 'content-type': 'application/json', ...headers },
       body: typeof body === 'string' ? body : JSON.stringify(body),
@@ -55,7 +54,7 @@ export async function serveFrom(source: ChatSource, options: Partial<ServerOptio
       const response = await post(route, body, init);
       return { status: response.status, body: await response.json() };
     },
-    metric: (name: string) => metricAt(url, name),
+    metric: (name: string, headers = {}) => metricAt(url, name, headers),
     async close() {
       await server.close();
       await source.close();

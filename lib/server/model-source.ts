@@ -1,9 +1,9 @@
-// The chat that the server answers with, which is opened again if its model dies.
+// The model that the server answers with, which is loaded again if it dies.
 import { setTimeout } from 'node:timers/promises';
 import type { FastifyBaseLogger } from 'fastify';
-import type { Chat } from '../chat/index.js';
 import { PagewiseError } from '../errors.js';
 import { WorkerDiedError } from '../model/thread.js';
+import type { Served } from './served.js';
 
 export interface Backoff {
   /** The waits before each new load. When they are used up, the source fails. */
@@ -14,33 +14,33 @@ export interface Backoff {
 
 const BACKOFF: Backoff = { delaysMs: [250, 500, 1000, 2000, 4000, 8000], healthyMs: 60_000 };
 
-async function closeBoth(chat: Chat): Promise<void> {
-  await chat.model.close();
-  await chat.close();
+async function closeBoth({ model, chat }: Served): Promise<void> {
+  await model.close();
+  await chat?.close();
 }
 
-export class ChatSource {
+export class ModelSource {
   /** Its model may have stopped. */
-  latest: Chat;
+  latest: Served;
   /** False from a model's death until the next has loaded. */
   isUp = true;
-  readonly #open: () => Promise<Chat>;
+  readonly #open: () => Promise<Served>;
   readonly #closing = new AbortController();
-  #ready: Promise<Chat>;
+  #ready: Promise<Served>;
 
   /** `open` loads the model, and its chat. If the first call fails, so does this. */
-  static async of(open: () => Promise<Chat>): Promise<ChatSource> {
-    return new ChatSource(open, await open());
+  static async of(open: () => Promise<Served>): Promise<ModelSource> {
+    return new ModelSource(open, await open());
   }
 
-  private constructor(open: () => Promise<Chat>, first: Chat) {
+  private constructor(open: () => Promise<Served>, first: Served) {
     this.#open = open;
     this.latest = first;
     this.#ready = Promise.resolve(first);
   }
 
   /** Waits for a load that is under way. */
-  ready(): Promise<Chat> {
+  ready(): Promise<Served> {
     return this.#ready;
   }
 
@@ -55,7 +55,7 @@ export class ChatSource {
       if (performance.now() - loadedAt >= healthyMs) delays = [...delaysMs];
       // Its prompts that are being built should fail by the model's death, and not as if the server were closing.
       const dead = this.latest;
-      this.#ready = this.#reload(cause, delays, log).finally(() => dead.close());
+      this.#ready = this.#reload(cause, delays, log).finally(() => dead.chat?.close());
       try {
         this.latest = await this.#ready;
       } catch (error) {
@@ -74,7 +74,7 @@ export class ChatSource {
   }
 
   /** Takes each wait from `delays`. */
-  async #reload(death: Error, delays: number[], log: FastifyBaseLogger): Promise<Chat> {
+  async #reload(death: Error, delays: number[], log: FastifyBaseLogger): Promise<Served> {
     let cause = death;
     for (let delay = delays.shift(); delay !== undefined; delay = delays.shift()) {
       log.error({ retryMs: delay }, `${cause.message}; loading the model again in ${delay / 1000} s`);
