@@ -25,7 +25,8 @@ jobs:
           - { os: windows-2022, targets: host }
     runs-on: ${{ matrix.os }}
     env:
-      MACOSX_DEPLOYMENT_TARGET: "13.3"
+      # The oldest that the prebuilt llama.cpp runs on.
+      MACOSX_DEPLOYMENT_TARGET: "14.0"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

@@ -7,9 +7,12 @@ import { PagewiseError } from '../errors.js';
 /** native/llama/abi.h declares the llama.cpp that this version holds. */
 export const PACKAGE_VERSION = '3.22.3';
 
-const PLATFORMS: Record<string, string> = {
+/** The package for each of Node's platforms. package.json lists the same ones. */
+export const PLATFORMS: Readonly<Record<string, string>> = {
   'darwin-arm64': 'mac-arm64-metal',
   'darwin-x64': 'mac-x64',
+  'linux-arm64': 'linux-arm64',
+  'linux-x64': 'linux-x64',
   'win32-arm64': 'win-arm64',
   'win32-x64': 'win-x64',
 };

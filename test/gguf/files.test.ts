@@ -3,7 +3,7 @@ import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import { join } from 'node:path';
 import { test as anyTest, expect } from 'vitest';
 import { writeGguf } from '../../lib/gguf/convert/writer.js';
-import { findLibraries, PACKAGE_NAME, PACKAGE_VERSION } from '../../lib/gguf/libraries.js';
+import { findLibraries, PACKAGE_NAME, PACKAGE_VERSION, PLATFORMS } from '../../lib/gguf/libraries.js';
 import { expectError } from '../support/errors.js';
 import { temporaryFolder } from '../support/folders.js';
 import { expectSameBits } from '../support/numbers.js';
@@ -120,12 +120,16 @@ anyTest("llama.cpp's package is asked for by name, and another version is refuse
   expectError(() => findLibraries(from), 'UNSUPPORTED', new RegExp(`${wanted}, but .* is version 3.1.0`));
 });
 
-anyTest('package.json has the version that the engine wants', () => {
+anyTest('package.json has the package of every platform, at the version that the engine wants', () => {
   const { optionalDependencies } = JSON.parse(
     readFileSync(new URL('../../package.json', import.meta.url), 'utf8'),
   );
   const versions = Object.entries(optionalDependencies).filter(([name]) =>
     name.startsWith('@node-llama-cpp/'),
   );
-  expect(new Set(versions.map(([, version]) => version))).toEqual(new Set([PACKAGE_VERSION]));
+  expect(versions).toEqual(
+    Object.values(PLATFORMS)
+      .sort()
+      .map((name) => [`@node-llama-cpp/${name}`, PACKAGE_VERSION]),
+  );
 });
