@@ -4,7 +4,7 @@ import { downloadModel } from '../gguf/index.js';
 /** A shell's status for a program that Ctrl-C ended. */
 const INTERRUPTED = 130;
 
-/** The GGUF file that --model names. Ctrl-C removes what has been downloaded so far. */
+/** The GGUF file that --model names. After Ctrl-C, the next run goes on with the download. */
 export async function fileOf({ model, modelsDir }: { model: string; modelsDir?: string }): Promise<string> {
   if (!isName(model)) return model;
   const download = new AbortController();

@@ -31,7 +31,7 @@ async function readStopTokens(folder: string, generation: Fields): Promise<numbe
   );
 }
 
-function samplingOf(generation: Fields): RecommendedSampling {
+export function samplingOf(generation: Fields): RecommendedSampling {
   const suppressed = check.integers(
     generation.pathOf('suppress_tokens'),
     generation.value('suppress_tokens') ?? [],

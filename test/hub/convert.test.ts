@@ -32,6 +32,22 @@ const LLAMA3 = {
 };
 const THIRD_PAIR_KEEPS = ((64 * 1000 ** -0.25) / (2 * Math.PI) - 1) / 3;
 const LLAMA3_SLOWDOWNS = [1, 1, 1 / (THIRD_PAIR_KEEPS + (1 - THIRD_PAIR_KEEPS) / 8), 8, 8, 8, 8, 8];
+const GRANITE = {
+  model_type: 'granite',
+  attention_multiplier: 0.4,
+  embedding_multiplier: 12,
+  residual_multiplier: 0.3,
+  logits_scaling: 4,
+};
+const GRANITE4 = {
+  ...GRANITE,
+  model_type: 'granitemoehybrid',
+  layer_types: ['attention', 'attention'],
+  position_embedding_type: 'rope',
+  num_local_experts: 0,
+  shared_intermediate_size: 56,
+};
+const SMOLLM3 = { model_type: 'smollm3', num_hidden_layers: 5, no_rope_layers: [1, 1, 1, 0, 1] };
 
 // Q8_0 rounds each weight, and llama.cpp each activation, by up to 1/254 of its block's largest, in 15 products.
 test.each([
@@ -46,6 +62,15 @@ test.each([
     1e-5,
   ],
   ['as Mistral', { ...UNQUANTISED, model_type: 'mistral', sliding_window: null }, [], 1e-5],
+  ['as Granite 3', { ...UNQUANTISED, ...GRANITE, attention_bias: true, mlp_bias: true }, [], 1e-5],
+  ['as Granite 4', { ...UNQUANTISED, ...GRANITE4 }, [], 1e-5],
+  [
+    "as Granite 4 with Llama 3's RoPE",
+    { ...UNQUANTISED, ...GRANITE4, rope_scaling: LLAMA3 },
+    LLAMA3_SLOWDOWNS,
+    1e-5,
+  ],
+  ['as SmolLM3', { ...UNQUANTISED, ...SMOLLM3 }, [], 1e-5],
 ])('a Llama %s gives the logits of its checkpoint', async (_, config, slowdowns, tolerance) => {
   const model = checkpoint({ config });
   const engine = await openEngine(await converted(model.files), F32);
@@ -121,6 +146,38 @@ test('a byte-level tokenizer keeps its merges, splitting, special tokens and tem
   expect(tokenizer.info.stopTokens.toSorted()).toEqual([261, 7]);
 });
 
+test.each([
+  [true, [259]],
+  [false, [49, 50]],
+])(
+  "with Llama 3's splitting and ignore_merges %s, a token that no merge makes is %j",
+  async (ignore_merges, ids) => {
+    const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+    const pretokenizers = [
+      // Llama 3 writes the step in the first way, and Granite in the second.
+      {
+        type: 'Split',
+        pattern: { Regex },
+        ...(ignore_merges ? { behavior: 'Isolated' } : { behavior: 'Removed', invert: true }),
+      },
+      { type: 'ByteLevel', use_regex: false },
+    ];
+    const files = withTokenizer({
+      pre_tokenizer: { type: 'Sequence', pretokenizers },
+      model: { ...BYTE_LEVEL.model, merges: ['h e'], ignore_merges },
+    });
+    const { tokenizer } = await openEngine(await converted(files));
+    expect([...tokenizer.encode('12', { parseSpecial: true, addSpecial: true })]).toEqual(ids);
+  },
+);
+
+test('the sampling that a repository recommends is kept', async () => {
+  const recommended = { temperature: 0.5, top_k: 20, top_p: 0.75, suppress_tokens: [7] };
+  const files = checkpoint().files.set('generation_config.json', toJson(recommended));
+  const { tokenizer } = await openEngine(await converted(files));
+  expect(tokenizer.sampling).toEqual({ temperature: 0.5, topK: 20, topP: 0.75, suppressedTokens: [7] });
+});
+
 test("a SentencePiece tokenizer merges in its file's order, and falls back on bytes", async () => {
   const { files } = checkpoint({
     tokenizer: SENTENCE_PIECE,
@@ -144,6 +201,16 @@ anyTest.each([
   [/hidden_act is 'gelu'/, withConfig({ hidden_act: 'gelu' })],
   [/sliding_window is 4096/, withConfig({ model_type: 'mistral' })],
   [/rope_type is 'yarn'/, withConfig({ rope_scaling: { rope_type: 'yarn', factor: 2 } })],
+  [
+    /layer_types\[1\] is 'linear_attention'/,
+    withConfig({ ...GRANITE4, layer_types: ['attention', 'mamba'] }),
+  ],
+  [/num_local_experts is 4/, withConfig({ ...GRANITE4, num_local_experts: 4 })],
+  [/position_embedding_type is 'nope'/, withConfig({ ...GRANITE4, position_embedding_type: 'nope' })],
+  [/logits_scaling must be a positive number/, withConfig({ ...GRANITE, logits_scaling: 0 })],
+  [/no_rope_layers is .*every 4th layer/, withConfig({ ...SMOLLM3, no_rope_layers: [1, 0, 1, 0, 1] })],
+  [/rope_type is 'llama3'/, withConfig({ ...SMOLLM3, rope_scaling: LLAMA3 })],
+  [/mlp_bias is true/, withConfig({ ...SMOLLM3, mlp_bias: true })],
   [/quantization_config is/, withConfig({ quantization_config: { quant_method: 'gptq' } })],
   [/tokenizer.json.added_tokens\[0\].id must be an integer from 0 to 259/, withConfig({ vocab_size: 260 })],
   [/normalizer.type is 'NFC'/, withTokenizer({ normalizer: { type: 'NFC' } })],

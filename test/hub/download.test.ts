@@ -1,26 +1,19 @@
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { isName } from '../../lib/gguf/hub/name.js';
-import { downloadModel } from '../../lib/gguf/index.js';
 import { filesIn } from '../support/folders.js';
 import { checkpoint, converted, toJson, toSafetensors } from './support/checkpoint.js';
+import { contentsBeside, get, named, SPLIT } from './support/files.js';
 import { startHub } from './support/server.js';
 
-const get = (name: string, options = {}) => downloadModel(name, { progress: false, ...options });
-/** Each file holds its own path. */
-const named = (...paths: string[]) => new Map(paths.map((path) => [path, Buffer.from(path)]));
-const contentsBeside = (path: string) =>
-  filesIn(dirname(path))
-    .sort()
-    .map((file) => readFileSync(file, 'utf8'));
-
-const SPLIT = ['BF16/m-BF16-00001-of-00002.gguf', 'BF16/m-BF16-00002-of-00002.gguf'];
 const QUANTS = named(
   'README.md',
+  'MTP/m-Q8_0-MTP.gguf',
+  'MTP/m-Q3_K_M-MTP.gguf',
+  'm-Q5_0-mtp.gguf',
   'mmproj-F16.gguf',
   'imatrix.gguf',
   'm-UD-Q4_K_M.gguf',
@@ -45,6 +38,7 @@ test.each([
   [':Q5_K_XL', ['m-UD-Q5_K_XL.gguf']],
   [':F16', ['m.f16.gguf']],
   [':Q8_0', ['m-Q8_0.gguf']],
+  [':Q5_0', ['m-Q5_0-mtp.gguf']],
   [':BF16', SPLIT],
   [':b-Q2_K.gguf', ['b-Q2_K.gguf']],
   [':IQ1_S', ['é #1?%-IQ1_S.gguf']],
@@ -69,8 +63,22 @@ test.each([
   expect([hub.fetched, readdirSync(hub.home)]).toEqual([[], []]);
 });
 
+test('a drafter is not taken for the model, though its quantisation is preferred', async () => {
+  await startHub(named('MTP/m-Q8_0-MTP.gguf', 'dspark/m-Q8_0.gguf', 'mtp-m-Q8_0.gguf', 'm-Q5_K_M.gguf'));
+  expect(basename(await get('our/model'))).toBe('m-Q5_K_M.gguf');
+});
+
+test.each([
+  ['hf.co/our/model:Q8_0', 'our/model:Q8_0'],
+  ['hf.co/our/model:latest', 'our/model'],
+  ['https://huggingface.co/our/model', 'our/model'],
+])('%s is %s', async (long, short) => {
+  await startHub(QUANTS);
+  expect(await get(long)).toBe(await get(short));
+});
+
 test('a path is not taken for a name', () => {
-  const names = ['our/model', 'our/model:Q4_0', 'our/model.gguf:Q4_0'];
+  const names = ['our/model', 'hf.co/our/model:Q4_0', 'our/model:Q4_0', 'our/model.gguf:Q4_0'];
   expect([...names, 'lib/gguf', 'models/typo.gguf', './our/model', 'a/b/c', 'model'].filter(isName)).toEqual(
     names,
   );
@@ -86,78 +94,10 @@ test('a kept model needs no hub, and one that was deleted comes back', async () 
   await expect(get('our/model:Q8_0')).rejects.toMatchObject({ code: 'DOWNLOAD_FAILED' });
 });
 
-test('HF_TOKEN opens a private repository, and two downloads at once agree', async () => {
-  const hub = await startHub(named('only.gguf'));
-  hub.token = 'hf_stand_in';
-  vi.stubEnv('HF_TOKEN', hub.token);
+test('two downloads at once agree', async () => {
+  await startHub(named('only.gguf'));
   const [first, second] = await Promise.all([get('our/model'), get('our/model')]);
   expect([first, contentsBeside(first)]).toEqual([second, ['only.gguf']]);
-});
-
-test.each([
-  ['is short', (response, bytes) => response.end(bytes.subarray(1)), /got 30 of its 31 bytes/],
-  ['is damaged', (response, bytes) => response.end(bytes.toReversed()), /SHA-256/],
-  ['breaks off', (response) => response.write('a', () => response.destroy()), /failed/],
-  ['is refused', (response) => response.writeHead(503).end(), /503/],
-])('nothing is kept if the last part %s', async (_, fault, message) => {
-  const hub = await startHub(named(...SPLIT));
-  hub.send = (response, bytes, path) => (path === SPLIT[1] ? fault(response, bytes) : response.end(bytes));
-  const failure = get('our/model');
-  await expect(failure).rejects.toMatchObject({
-    code: 'DOWNLOAD_FAILED',
-    message: expect.stringContaining(SPLIT[1]),
-  });
-  await expect(failure).rejects.toThrow(message);
-  expect(filesIn(hub.home)).toEqual([]);
-});
-
-describe('a download that has stalled', () => {
-  async function stall<Started>(start: () => Started) {
-    const hub = await startHub(named(...SPLIT));
-    const { send } = hub;
-    hub.send = (response, bytes, path) => (path === SPLIT[1] ? response.write('a') : response.end(bytes));
-    const started = start();
-    await vi.waitFor(() => expect(hub.fetched).toEqual(SPLIT), { timeout: 60_000 });
-    hub.send = send;
-    return { hub, started };
-  }
-
-  function startChat() {
-    const child = spawn(process.execPath, ['dist/cli.js', 'chat', '--model', 'our/model']);
-    onTestFinished(() => void child.kill('SIGKILL'));
-    return child;
-  }
-
-  test('leaves nothing when it is aborted', async () => {
-    const controller = new AbortController();
-    const { hub, started } = await stall(() => get('our/model', { signal: controller.signal }));
-    controller.abort();
-    await expect(started).rejects.toMatchObject({ code: 'ABORTED' });
-    expect(filesIn(hub.home)).toEqual([]);
-  });
-
-  test('has shown its progress, and leaves nothing on Ctrl-C', async () => {
-    const { hub, started } = await stall(startChat);
-    started.kill('SIGINT');
-    const [stderr, [status]] = await Promise.all([text(started.stderr), once(started, 'exit')]);
-    expect([stderr, status, filesIn(hub.home)]).toEqual([
-      expect.stringMatching(/Downloading \[.*% of 1 MB/),
-      130,
-      [],
-    ]);
-  });
-
-  test('is cleared away by the next one if its process was killed', async () => {
-    const { hub, started } = await stall(startChat);
-    started.kill('SIGKILL');
-    await once(started, 'exit');
-    const path = await get('our/model');
-    expect(contentsBeside(path)).toEqual(SPLIT);
-    expect(readdirSync(join(hub.home, 'pagewise/our/model/gguf'))).toEqual([
-      '@default.ref',
-      basename(dirname(path)),
-    ]);
-  });
 });
 
 describe('a repository with only safetensors', () => {
@@ -174,6 +114,13 @@ describe('a repository with only safetensors', () => {
     expect(filesIn(hub.home).filter((file) => !file.endsWith('.ref'))).toEqual([path]);
     hub.stop();
     expect(await get('our/model:Q8_0')).toBe(path);
+  });
+
+  test('shows the progress of its conversion', async () => {
+    await startHub(checkpoint().files);
+    const script = "(await import('./dist/gguf/index.js')).downloadModel('our/model')";
+    const child = spawn(process.execPath, ['--input-type=module', '-e', script]);
+    expect(await text(child.stderr)).toMatch(/Converting to Q8_0 \[.*\] 100% of 1 MB/);
   });
 
   test('is refused before its weights are fetched, if it is no Llama', async () => {

@@ -36,7 +36,9 @@ function patternsOf(step: Fields): string[] {
   if (type === 'Digits' && step.flag('individual_digits')) return [DIGIT];
   if (type === 'ByteLevel' && !step.flag('add_prefix_space'))
     return step.value('use_regex') === false ? [] : [GPT2];
-  const isolates = type === 'Split' && step.value('behavior') === 'Isolated' && !step.flag('invert');
+  // Removing what does not match is the same as isolating the matches, for a pattern that leaves nothing out.
+  const isolates =
+    type === 'Split' && step.value('behavior') === (step.flag('invert') ? 'Removed' : 'Isolated');
   return isolates && step.section('pattern').has('Regex')
     ? [step.section('pattern').string('Regex')]
     : refuse(step);
@@ -56,7 +58,9 @@ export function byteLevelPreTokenizer(tokenizer: Fields): Metadata {
       `which is none of ${known}; name a GGUF repository`,
     );
   }
-  return { 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': name };
+  // Under 'llama-bpe' a word that is a token skips the merges. 'dbrx' splits alike, and always merges.
+  const merges = name === 'llama-bpe' && !tokenizer.section('model').flag('ignore_merges');
+  return { 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': merges ? 'dbrx' : name };
 }
 
 /**

@@ -104,6 +104,7 @@ export async function readVocabulary(folder: string, config: Fields, size: numbe
     'tokenizer.ggml.eot_token_id': eot,
     'tokenizer.ggml.eom_token_id': eom,
     'tokenizer.ggml.unknown_token_id': named('unk')[0],
+    'tokenizer.ggml.padding_token_id': named('pad')[0],
     'tokenizer.chat_template': await readTemplate(folder, settings),
   };
 }

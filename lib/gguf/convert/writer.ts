@@ -90,20 +90,30 @@ function header(metadata: Metadata, tensors: readonly Tensor[]): Uint8Array {
   return Buffer.concat(parts);
 }
 
+export interface WriteOptions {
+  signal?: AbortSignal;
+  /** Told how many of the tensors' bytes have been made. */
+  report?(done: number, total: number): void;
+}
+
 /** Entries that are `undefined` are left out. */
 export async function writeGguf(
   path: string,
   metadata: Metadata,
   tensors: readonly Tensor[],
-  signal?: AbortSignal,
+  { signal, report }: WriteOptions = {},
 ): Promise<void> {
   const start = header(metadata, tensors);
+  const total = tensors.reduce((sum, tensor) => sum + sizeOf(tensor), 0);
+  let done = 0;
   async function* pieces() {
     yield* [start, padding(start.length)];
     for (const tensor of tensors) {
       let length = 0;
       for await (const piece of tensor.data()) {
         length += piece.length;
+        done += piece.length;
+        report?.(done, total);
         yield piece;
       }
       if (length !== sizeOf(tensor)) {

@@ -6,8 +6,11 @@ import type { ModelName } from './name.js';
 
 /** With no tag, the first of these that the repository has. */
 const PREFERRED = ['Q4_K_M', 'Q8_0', 'Q4_0'];
-/** Projectors, draft models and importance matrices are GGUF files too. */
-const SIDECAR = /mmproj|imatrix|^(mtp|dflash|dspark|eagle3)-/i;
+/**
+ * Projectors, importance matrices and draft models are GGUF files too. A drafter is known by its folder or by
+ * the start of its name: a name that only ends in `-MTP` may be a whole model's, with its drafter inside.
+ */
+const SIDECAR = /(mmproj|imatrix)[^/]*$|(^|\/)(mtp|dflash|dspark|eagle3)(\/|[-_][^/]*$)/i;
 const GGUF = /^(.+?)(?:-(\d{5})-of-(\d{5}))?\.gguf$/;
 
 export interface Choice {
@@ -27,7 +30,7 @@ function candidatesIn(files: readonly HubFile[]): Candidate[] {
   const found = new Map<string, Candidate>();
   for (const file of files.toSorted((a, b) => (a.path < b.path ? -1 : 1))) {
     const [, stem, , parts = '1'] = GGUF.exec(file.path) ?? [];
-    if (stem === undefined || SIDECAR.test(posix.basename(stem))) continue;
+    if (stem === undefined || SIDECAR.test(stem)) continue;
     const key = `${parts} ${stem}`;
     found.set(key, { stem, parts: Number(parts), files: [...(found.get(key)?.files ?? []), file] });
   }

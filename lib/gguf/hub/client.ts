@@ -1,18 +1,11 @@
-// Downloads from Hugging Face, or from whatever HF_ENDPOINT names.
-import { createHash } from 'node:crypto';
-import { writeFile } from 'node:fs/promises';
+// Lists and downloads a repository's files, from Hugging Face or from whatever HF_ENDPOINT names.
 import { basename, join } from 'node:path';
-import {
-  downloadFile,
-  getHFHubCachePath,
-  HUB_URL,
-  HubApiError,
-  type ListFileEntry,
-  listFiles,
-} from '@huggingface/hub';
-import { SingleBar } from 'cli-progress';
+import { getHFHubCachePath, type ListFileEntry, listFiles } from '@huggingface/hub';
 import { show } from '../../checks.js';
 import { PagewiseError } from '../../errors.js';
+import { connect, StatusError } from './connection.js';
+import { withProgress } from './progress.js';
+import { transfer } from './transfer.js';
 
 export type HubFile = ListFileEntry;
 
@@ -27,85 +20,66 @@ export function defaultModelsDir(): string {
   return join(getHFHubCachePath(), '..', 'pagewise');
 }
 
-function hubWith(signal: AbortSignal | undefined) {
-  return {
-    hubUrl: (process.env.HF_ENDPOINT || HUB_URL).replace(/\/+$/, ''),
-    accessToken: process.env.HF_TOKEN || undefined,
-    fetch: ((url, init) => fetch(url, { ...init, signal })) satisfies typeof fetch,
-  };
+/** `fetch` says only that it failed, and keeps the reason in its causes. */
+function reasonOf(error: unknown): string {
+  const { message = String(error), cause } = error as Error;
+  return cause instanceof Error ? `${message}: ${reasonOf(cause)}` : message;
 }
 
 function failure(what: string, cause: unknown): PagewiseError {
-  const { message = String(cause), cause: inner } = cause as Error;
   // The hub answers 401 for a repository that does not exist, as it does for a private one.
-  const denied = cause instanceof HubApiError && [401, 403].includes(cause.statusCode);
-  const hint = denied ? ' (check the name; a private or gated repository needs HF_TOKEN)' : '';
-  // fetch says only that it failed, and keeps the reason in its cause.
-  const reason = inner instanceof Error ? `${message}: ${inner.message}` : message;
-  return new PagewiseError('DOWNLOAD_FAILED', `${what} failed${hint}: ${reason}`, { cause });
+  const denied = cause instanceof StatusError && [401, 403].includes(cause.status);
+  const hint = denied
+    ? ' (check the name; a private or gated repository needs HF_TOKEN or `hf auth login`)'
+    : '';
+  return new PagewiseError('DOWNLOAD_FAILED', `${what} failed${hint}: ${reasonOf(cause)}`, { cause });
 }
 
 export async function filesOf(repo: string, signal?: AbortSignal): Promise<HubFile[]> {
-  const files: HubFile[] = [];
+  const hub = await connect(signal);
+  const pages = { repo, recursive: true, hubUrl: hub.url, fetch: (url: unknown) => hub.get(String(url)) };
   try {
-    for await (const entry of listFiles({ ...hubWith(signal), repo, recursive: true })) {
-      if (entry.type === 'file') files.push(entry);
-    }
+    return await hub.retry(async () => {
+      const files: HubFile[] = [];
+      for await (const entry of listFiles(pages)) if (entry.type === 'file') files.push(entry);
+      return files;
+    });
   } catch (cause) {
     throw failure(`${repo} is not on disk, and asking Hugging Face for it`, cause);
   }
-  return files;
 }
 
-async function save(
+/** Saves each file where `pathOf` says, going on from whatever is there. */
+export async function downloadTo(
   repo: string,
-  file: HubFile,
-  folder: string,
-  count: (bytes: number) => void,
-  signal?: AbortSignal,
-) {
-  const { path, size, oid = '', lfs } = file;
-  const hub = hubWith(signal);
-  // `downloadInfo` comes from the listing, which saves the library one request for each file.
-  const url = `${hub.hubUrl}/${repo}/resolve/main/${path.split('/').map(encodeURIComponent).join('/')}`;
-  const blob = (await downloadFile({ ...hub, repo, path, downloadInfo: { url, size, etag: oid } })) as Blob;
-  const hash = createHash('sha256');
-  let received = 0;
-  async function* chunks() {
-    for await (const chunk of blob.stream()) {
-      hash.update(chunk);
-      count(chunk.length);
-      received += chunk.length;
-      yield chunk;
+  files: readonly HubFile[],
+  pathOf: (file: HubFile) => string,
+  { signal, progress = true }: TransferOptions = {},
+): Promise<void> {
+  const hub = await connect(signal);
+  const total = files.reduce((sum, { size }) => sum + size, 0);
+  await withProgress('Downloading', progress && total > 0, async (report) => {
+    let done = 0;
+    report(done, total);
+    for (const file of files) {
+      const url = `${hub.url}/${repo}/resolve/main/${file.path.split('/').map(encodeURIComponent).join('/')}`;
+      const source = { url, size: file.size, sha256: file.lfs?.oid };
+      await transfer(hub, source, pathOf(file), (length) => report(done + length, total), signal).catch(
+        (cause) => {
+          throw failure(`downloading ${show(file.path)} from ${repo}`, cause);
+        },
+      );
+      done += file.size;
     }
-  }
-  // Not a stream, which can fail before it has opened its file, and then create it while the folder is being removed.
-  await writeFile(join(folder, basename(path)), chunks(), { flush: true });
-  if (received !== size) throw new Error(`got ${received} of its ${size} bytes`);
-  if (lfs && hash.digest('hex') !== lfs.oid) throw new Error('its SHA-256 is not the one that the hub lists');
+  });
 }
 
 /** Saves files side by side in `folder`. */
-export async function download(
+export function download(
   repo: string,
   files: readonly HubFile[],
   folder: string,
-  { signal, progress = true }: TransferOptions = {},
+  options?: TransferOptions,
 ): Promise<void> {
-  const format = 'Downloading [{bar}] {percentage}% of {megabytes} MB, {eta_formatted} left';
-  // Without `linewrap`, the bar would switch the terminal's wrapping off, and a killed process would leave it so.
-  const bar = progress
-    ? new SingleBar({ format, noTTYOutput: true, linewrap: true, etaBuffer: 1000 })
-    : undefined;
-  const total = files.reduce((sum, { size }) => sum + size, 0);
-  bar?.start(total, 0, { megabytes: Math.ceil(total / 1e6) });
-  try {
-    for (const file of files) {
-      await save(repo, file, folder, (bytes) => bar?.increment(bytes), signal).catch((cause) => {
-        throw failure(`downloading ${show(file.path)} from ${repo}`, cause);
-      });
-    }
-  } finally {
-    bar?.stop();
-  }
+  return downloadTo(repo, files, ({ path }) => join(folder, basename(path)), options);
 }

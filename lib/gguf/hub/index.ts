@@ -12,8 +12,9 @@ export interface DownloadOptions {
 }
 
 /**
- * The GGUF file of a Hugging Face repository, named as `owner/name` or `owner/name:Q4_K_M`. It is downloaded,
- * or converted from safetensors, the first time. After that the network is not used.
+ * The GGUF file of a Hugging Face repository, named as `owner/name` or `owner/name:Q4_K_M`. The first time, it
+ * is found in the Hugging Face cache, downloaded, or converted from safetensors. After that the network is not
+ * used.
  */
 export async function downloadModel(name: string, options: DownloadOptions = {}): Promise<string> {
   const {

@@ -6,11 +6,12 @@ export interface ModelName {
   tag: string | undefined;
 }
 
-const NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?::(\w[\w.-]*))?$/;
+const NAME = /^((?:https:\/\/)?(?:hf|huggingface)\.co\/)?(\w[\w.-]*\/\w[\w.-]*)(?::(\w[\w.-]*))?$/;
 
 export function parseName(text: string): ModelName | undefined {
-  const [, repo, tag] = NAME.exec(text) ?? [];
-  return repo === undefined ? undefined : { repo, tag };
+  const [, host, repo, tag] = NAME.exec(text) ?? [];
+  // Ollama, whose names have the host, writes `latest` for no tag.
+  return repo === undefined ? undefined : { repo, tag: host && tag === 'latest' ? undefined : tag };
 }
 
 /**

@@ -77,10 +77,20 @@ const CONFIG = {
   mlp_bias: false,
 };
 
+/** The fields that Llama's relatives add. */
+interface Variations {
+  attention_multiplier?: number;
+  embedding_multiplier?: number;
+  residual_multiplier?: number;
+  logits_scaling?: number;
+  shared_intermediate_size?: number;
+  no_rope_layers?: number[];
+}
+
 export type Weights = Map<string, { shape: number[]; values: Float32Array }>;
 
 /** Multiples of 1/256 up to a half, which f32, f16 and bf16 all hold exactly. */
-function randomWeights(config: typeof CONFIG): Weights {
+function randomWeights(config: typeof CONFIG & Variations): Weights {
   const weights: Weights = new Map();
   let state = 1;
   const next = () => {
@@ -107,8 +117,13 @@ function randomWeights(config: typeof CONFIG): Weights {
     for (const x of 'kv')
       linear(`${at}.self_attn.${x}_proj`, config.num_key_value_heads * dim, width, attention_bias);
     linear(`${at}.self_attn.o_proj`, width, config.num_attention_heads * dim, attention_bias);
-    for (const x of ['gate', 'up']) linear(`${at}.mlp.${x}_proj`, inner, width, mlp_bias);
-    linear(`${at}.mlp.down_proj`, width, inner, mlp_bias);
+    if (config.shared_intermediate_size) {
+      linear(`${at}.shared_mlp.input_linear`, 2 * config.shared_intermediate_size, width, false);
+      linear(`${at}.shared_mlp.output_linear`, width, config.shared_intermediate_size, false);
+    } else {
+      for (const x of ['gate', 'up']) linear(`${at}.mlp.${x}_proj`, inner, width, mlp_bias);
+      linear(`${at}.mlp.down_proj`, width, inner, mlp_bias);
+    }
   }
   add('model.norm.weight', width);
   if (!config.tie_word_embeddings) add('lm_head.weight', config.vocab_size, width);
@@ -139,7 +154,7 @@ export function toSafetensors(weights: Weights, dtype: keyof typeof NARROW = 'BF
 export const toJson = (value: unknown) => Buffer.from(JSON.stringify(value));
 
 export function checkpoint({ config: changes = {}, tokenizer = BYTE_LEVEL as object, settings = {} } = {}) {
-  const config = { ...CONFIG, ...changes };
+  const config: typeof CONFIG & Variations = { ...CONFIG, ...changes };
   const weights = randomWeights(config);
   const files = new Map<string, Buffer>([
     ['config.json', toJson(config)],

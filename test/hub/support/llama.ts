@@ -1,10 +1,10 @@
-// Llama's forward pass in float64, on weights as transformers lays them out.
+// The forward pass of Llama and its relatives in float64, on weights as transformers lays them out.
 import type { checkpoint } from './checkpoint.js';
 
 type Vector = number[];
 
 const dot = (a: Vector, b: ArrayLike<number>) => a.reduce((sum, x, i) => sum + x * b[i], 0);
-const plus = (a: Vector, b: Vector) => a.map((x, i) => x + b[i]);
+const times = (a: Vector, factor = 1) => a.map((x) => x * factor);
 
 /** The last token's logits. Pair `i` of a head turns `slowdowns[i]` times more slowly than plain RoPE's. */
 export function referenceLogits(
@@ -13,6 +13,8 @@ export function referenceLogits(
   slowdowns: number[] = [],
 ): Vector {
   const { head_dim: dim, hidden_size: width } = config;
+  const { attention_multiplier: scale = 1 / Math.sqrt(dim), logits_scaling: divisor = 1 } = config;
+  const plus = (a: Vector, b: Vector) => times(b, config.residual_multiplier).map((x, i) => a[i] + x);
   const linear = (name: string, x: Vector) => {
     const { shape, values } = weights.get(`${name}.weight`);
     const bias = weights.get(`${name}.bias`)?.values;
@@ -37,7 +39,7 @@ export function referenceLogits(
     Array.from({ length: config.num_attention_heads }, (_, head) => {
       const from = Math.floor((head * config.num_key_value_heads) / config.num_attention_heads) * dim;
       const query = q.slice(head * dim, (head + 1) * dim);
-      const shares = keys.map((key) => Math.exp(dot(query, key.slice(from)) / Math.sqrt(dim)));
+      const shares = keys.map((key) => Math.exp(dot(query, key.slice(from)) * scale));
       const total = shares.reduce((a, b) => a + b);
       return query.map(
         (_, i) =>
@@ -48,26 +50,36 @@ export function referenceLogits(
       );
     }).flat();
 
+  const gate = (gates: Vector, up: Vector) => gates.map((x, i) => (x / (1 + Math.exp(-x))) * up[i]);
+  const mlp = (at: string, x: Vector) => {
+    const inner = config.shared_intermediate_size;
+    if (!inner)
+      return linear(
+        `${at}.mlp.down_proj`,
+        gate(linear(`${at}.mlp.gate_proj`, x), linear(`${at}.mlp.up_proj`, x)),
+      );
+    const both = linear(`${at}.shared_mlp.input_linear`, x);
+    return linear(`${at}.shared_mlp.output_linear`, gate(both.slice(0, inner), both.slice(inner)));
+  };
+
   const embeddings = weights.get('model.embed_tokens.weight').values;
-  let states = tokens.map((token) => [...embeddings.subarray(token * width, (token + 1) * width)]);
+  let states = tokens.map((token) =>
+    times([...embeddings.subarray(token * width, (token + 1) * width)], config.embedding_multiplier),
+  );
   for (let layer = 0; layer < config.num_hidden_layers; layer++) {
     const at = `model.layers.${layer}`;
     const project = (x: string) =>
       states.map((state) => linear(`${at}.self_attn.${x}_proj`, norm(`${at}.input_layernorm`, state)));
-    const [q, k, v] = [project('q').map(rotate), project('k').map(rotate), project('v')];
+    const place = config.no_rope_layers?.[layer] === 0 ? (x: Vector) => x : rotate;
+    const [q, k, v] = [project('q').map(place), project('k').map(place), project('v')];
     states = states.map((state, i) => {
       const attended = plus(
         state,
         linear(`${at}.self_attn.o_proj`, attend(q[i], k.slice(0, i + 1), v.slice(0, i + 1))),
       );
-      const input = norm(`${at}.post_attention_layernorm`, attended);
-      const up = linear(`${at}.mlp.up_proj`, input);
-      const gated = linear(`${at}.mlp.gate_proj`, input).map((x, j) => (x / (1 + Math.exp(-x))) * up[j]);
-      return plus(attended, linear(`${at}.mlp.down_proj`, gated));
+      return plus(attended, mlp(at, norm(`${at}.post_attention_layernorm`, attended)));
     });
   }
-  return linear(
-    config.tie_word_embeddings ? 'model.embed_tokens' : 'lm_head',
-    norm('model.norm', states.at(-1)),
-  );
+  const head = config.tie_word_embeddings ? 'model.embed_tokens' : 'lm_head';
+  return times(linear(head, norm('model.norm', states.at(-1))), 1 / divisor);
 }
