@@ -16,7 +16,7 @@ import { readSettings, type Settings, usage } from './serve-options.js';
 import { openStore, warningOfFaults } from './serve-store.js';
 import { TerminalLog } from './terminal-log.js';
 
-const DEFAULT_MODEL = 'HuggingFaceTB/SmolLM2-360M-Instruct';
+const DEFAULT_MODEL = 'ibm-granite/granite-4.0-350m';
 const SIGNALS = ['SIGINT', 'SIGTERM'];
 
 /** The only folder that can be served is an ONNX model's. */
