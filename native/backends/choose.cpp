@@ -34,4 +34,6 @@ Layer chooseLayer(LayerSpec spec, const cpu::Isa& isa, const std::string& label,
   return layerOn(backend, std::move(spec), isa, readDensely, std::move(fallback));
 }
 
+const Backend& stateBackend() { return cpuBackend(); }
+
 }  // namespace pagewise

@@ -14,4 +14,7 @@ struct KvSharing {
 // Checks the spec, and places the layer on its `device`. Errors start with `label`.
 Layer chooseLayer(LayerSpec spec, const cpu::Isa& isa, const std::string& label = "", KvSharing sharing = {});
 
+// The back end that holds recurrent state. Callers use a state in place, so it is the CPU's.
+const Backend& stateBackend();
+
 }  // namespace pagewise

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "backends/choose.h"
-#include "cpu/backend/backend.h"
 #include "error.h"
 
 namespace pagewise {
@@ -30,7 +29,7 @@ void checkSharing(const KvShape& own, const KvShape& source, const std::string& 
 
 }  // namespace
 
-const Backend& ModelLayer::backend() const { return attention ? *attention->backend : cpuBackend(); }
+const Backend& ModelLayer::backend() const { return attention ? *attention->backend : stateBackend(); }
 
 Model::Model(std::vector<LayerRequest> requests, const cpu::Isa& isa) : isa_(&isa) {
   if (requests.empty()) fail(ErrorCode::kRange, "layers must have at least one layer, got none");

@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "cpu/backend/row_tile.h"
-
 namespace pagewise {
 namespace {
 

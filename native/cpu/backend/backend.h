@@ -4,7 +4,7 @@
 
 namespace pagewise {
 
-// It runs every layer, and also holds recurrent state, which callers use in place.
+// It can run every layer.
 const Backend& cpuBackend();
 
 }  // namespace pagewise
