@@ -21,7 +21,6 @@ struct Checkpoint : Queued {
   PageKey tail;  // its tokens after that
   PageTables pages;
   int exactTokens;
-  bool wasResumed = false;
   size_t listedAt = 0;  // its index in PrefixTree::checkpoints()
 
   int position() const;

@@ -56,10 +56,6 @@ std::vector<int> positionsOf(const std::vector<Checkpoint*>& checkpoints) {
 // The lengths of the prompt's prefixes that other conversations have too, in order.
 std::vector<int> sharedPrefixesOf(const Arrival& arrival, const Turn& turn) {
   const TurnHistory::Origin& origin = turn.origin;
-  // Messages start alike, so a match that ends just after a mark stands for that mark.
-  const auto after = std::ranges::upper_bound(turn.marks, arrival.matched);
-  const bool isAtMark = after != turn.marks.begin() && arrival.matched - after[-1] < kPageTokens;
-  const int matched = isAtMark ? after[-1] : arrival.matched;
   std::vector<int> lengths;
   const auto add = [&](int length, int least) {
     length = arrival.prompt.snapBack(length);
@@ -70,9 +66,9 @@ std::vector<int> sharedPrefixesOf(const Arrival& arrival, const Turn& turn) {
   if (arrival.resumedFrom != nullptr && isPrefix(*arrival.resumedFrom)) add(arrival.resumedAt, kPageTokens);
   // Tokens are shared if a new conversation finds them cached, or one whose own pages were evicted.
   if (origin.position == origin.prefixTokens && arrival.matched >= origin.position) {
-    add(matched, origin.prefixTokens + kPageTokens);
+    add(arrival.matched, origin.prefixTokens + kPageTokens);
   } else if (arrival.diverges && arrival.matched < origin.position) {
-    add(matched, (lengths.empty() ? 0 : std::ranges::max(lengths)) + kPageTokens);
+    add(arrival.matched, (lengths.empty() ? 0 : std::ranges::max(lengths)) + kPageTokens);
   }
   std::ranges::sort(lengths);
   return lengths;
@@ -128,7 +124,6 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   }
   if (!model_.needsCheckpoints()) return turn;
 
-  if (arrival.resumedFrom != nullptr) arrival.resumedFrom->wasResumed = true;
   for (const PrefixUse& prefix : turn.prefixes) {
     if (prefix.position > arrival.resumedAt) break;
     Node* const node = arrival.lastPage.ancestorAt(prefix.position / kPageTokens);
@@ -150,14 +145,8 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
   // What a conversation starts with before its first message, such as a document, others may start with too.
   const Places places = placesOf(arrival, turn, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
-    if (places[indexOf(landmark)] == 0) continue;
-    const PrefixUse& use =
-        turn.prefixes.emplace_back(history_.recordPrefix(hashed, places[indexOf(landmark)], landmark));
-    // The turn can count on the prefix's checkpoint if that is kept for as long as its own. Without
-    // marks the prefix is only a guess, and the checkpoints before it are as likely to be of use.
-    if (landmark == Landmark::kSecondLastMark &&
-        history_.returnRate({use.owner, use.time}) >= history_.returnRate({turn.owner(), use.time}))
-      turn.sharedTokens = use.position;
+    if (const int length = places[indexOf(landmark)]; length > 0)
+      turn.prefixes.push_back(history_.recordPrefix(hashed, length, landmark));
   }
 }
 
@@ -179,15 +168,7 @@ void EvictionPolicy::leave(const TurnHistory::Leaving& leaving) {
 bool EvictionPolicy::giveToPrefix(const Turn& turn, Checkpoint& checkpoint) {
   const auto prefix = std::ranges::find(turn.prefixes, checkpoint.position(), &PrefixUse::position);
   if (prefix == turn.prefixes.end()) return false;
-  // It counts on an earlier prefix to outlast it only if that one is used more.
-  int previous = 0;
-  visitBack(checkpoint.node, checkpoint.tail, [&](const Checkpoint& other) {
-    if (&other != &checkpoint && isPrefix(other) && other.priority.owner.kind > prefix->owner.kind)
-      previous = other.position();
-    return previous > 0;
-  });
-  checkpoints_.setPriority(checkpoint,
-                           renewedBy(*prefix, checkpoint, weights_.last(previous, prefix->position)));
+  checkpoints_.setPriority(checkpoint, renewedBy(*prefix, checkpoint, weights_.last(0, prefix->position)));
   return true;
 }
 
@@ -199,7 +180,7 @@ void EvictionPolicy::planWeights(Turn& turn, const Arrival& arrival) {
                        [&](int at) { return at > turn.sharedTokens; });
   Places places = turn.places;
   positions.push_back(places[indexOf(Landmark::kEnd)] = turn.promptTokens + kGuessedReplyTokens);
-  const std::vector<double> weights = weightsAt(positions, own, turn, places, begin);
+  const std::vector<double> weights = weightsAt(positions, turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
     checkpoints_.setPriority(*own[i], {{Owner::kOpen}, history_.now(), weights[i]});
   for (size_t i = own.size(); i + 1 < positions.size(); ++i)
@@ -249,28 +230,22 @@ void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, N
   startAging(turn, lastPage, turn.sharedTokens);
   const auto [begin, own] = ownCheckpoints(turn, text, lastPage, text.size());
   if (own.empty()) return;
-  const std::vector<double> weights = weightsAt(positionsOf(own), own, turn, places, begin);
+  const std::vector<double> weights = weightsAt(positionsOf(own), turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
     checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded});
 }
 
-// The weights of a turn's checkpoints at these positions, all after `begin`. `taken` are the first of them,
-// which exist already; the rest are only planned.
-std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
-                                              std::span<Checkpoint* const> taken, const Turn& turn,
+// The weights of a turn's checkpoints at these positions, all after `begin`.
+std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, const Turn& turn,
                                               const Places& places, int begin) const {
   const Chances chances = history_.chances(turn.origin.landmark, places);
   const int tokens = positions.back() - begin;
-  // An edit of an earlier message is taken to be equally likely at every token. Mostly it replaces the whole
-  // turn that the token is in, so 3/4 of its chance goes to the checkpoint from which that turn resumed.
-  const double edit = chances[indexOf(Landmark::kEarlier)] / tokens;
-
+  // An edit of an earlier message is taken to be equally likely at every token.
+  const double editPerToken = chances[indexOf(Landmark::kEarlier)] / tokens;
   std::vector<Candidate> candidates;
-  for (size_t i = 0, turnStart = 0; i < positions.size(); ++i) {
-    if (i < taken.size() && taken[i]->wasResumed) turnStart = i;
-    const double chance = edit * (positions[std::min(i + 1, positions.size() - 1)] - positions[i]);
-    candidates.push_back({positions[i], chance / 4});
-    candidates[turnStart > 0 ? turnStart : i].chance += 3 * chance / 4;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const int next = positions[std::min(i + 1, positions.size() - 1)];
+    candidates.push_back({positions[i], editPerToken * (next - positions[i])});
   }
   const auto expect = [&](int position, double chance) {
     const auto after = std::ranges::upper_bound(candidates, position, {}, &Candidate::position);
@@ -282,7 +257,6 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions,
     if (places[i] > 0) firstPlace = std::min(firstPlace, places[i]);
   }
   for (const int mark : turn.marks) {
-    expect(mark, edit * tokens / 4 / static_cast<double>(turn.marks.size()));
     // Unless the next prompt appends, later messages can be shifted into place, as far as their windows are
     // kept.
     if (turn.shifts && mark > firstPlace) expect(mark, 1 - chances[indexOf(Landmark::kEnd)]);

@@ -38,7 +38,7 @@ struct Arrival {
   int matched;     // tokens, up to the most that may be reused
   bool diverges;   // cached tokens go on from there, and differ
   int resumedAt;
-  Checkpoint* resumedFrom;
+  const Checkpoint* resumedFrom;
   std::vector<int> planned;  // the positions of its checkpoints to come, in order
   int nearEnd;               // the position of Landmark::kNearEnd
   int checkpointInterval;    // 0 if the model takes none
@@ -105,8 +105,8 @@ class EvictionPolicy {
   void weighPages(const Turn& turn, Node& last, double chanceOfEnd);
   void weighCheckpoints(const Turn& turn, const TokenView& text, Node& lastPage, const Places& places);
   void planWeights(Turn& turn, const Arrival& arrival);
-  std::vector<double> weightsAt(std::span<const int> positions, std::span<Checkpoint* const> taken,
-                                const Turn& turn, const Places& places, int begin) const;
+  std::vector<double> weightsAt(std::span<const int> positions, const Turn& turn, const Places& places,
+                                int begin) const;
 
   const Model& model_;
   const Pools& pools_;

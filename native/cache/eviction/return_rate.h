@@ -1,58 +1,49 @@
-// How soon conversations come back, by their kind and by how long they have been silent.
-//
-// Few conversations of one kind reach the long silences at which eviction is decided. So the kinds share a
-// mixture cure model: each has its own odds that a conversation goes on at all, and those that go on have
-// the same distribution of silences. A kind's own counts correct the model's estimate as they grow.
+// How soon owners of one kind come back, learnt from a histogram of their silences. Ages are in ticks of
+// TurnHistory's clock, and are counted in buckets that widen by half an octave each.
 #pragma once
 
-#include <vector>
-
-#include "cache/eviction/silences.h"
+#include <array>
+#include <cstdint>
 
 namespace pagewise {
 
-class ReturnRates {
+class ReturnRate {
  public:
-  // For each kind, a guess at the odds that a conversation goes on at all, or 0 for about those of the kind
-  // before.
-  ReturnRates(std::initializer_list<double> guessedOdds);
+  static constexpr int kBuckets = 24;
+  // Nothing is learnt of silences past the last bucket.
+  static constexpr std::array<uint64_t, kBuckets + 1> kBucketStarts = {
+      0,   2,   4,   6,   8,   12,   16,   24,   32,   48,   64,   96,  128,
+      192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
 
-  Silences& silences(int kind) { return kinds_[kind].silences; }
-  // Advances the clock, and takes the model one iteration closer to the counts.
+  // Takes a guess at the share of these owners that ever come back.
+  ReturnRate(double guessedShare) : guessedShare_(guessedShare) {}
+
+  // `age` is above 0 for an owner that was of another kind until now.
+  void fellSilent(uint64_t age = 0);
+  // Undoes a `fellSilent`.
+  void withdraw(uint64_t age);
+  // A silent owner has reached this bucket, or with kBuckets has passed the last.
+  void reached(int bucket);
+  void cameBack(uint64_t age);
   void tick();
 
   // The returns expected for each tick that an item of this age is kept, if it is then kept for the length of
   // time that makes this highest. It never rises with age, and is never zero.
-  double at(int kind, uint64_t age);
+  double at(uint64_t age);
 
  private:
-  using ByBucket = std::array<double, Silences::kBuckets>;
+  using ByBucket = std::array<double, kBuckets>;
 
-  struct Kind {
-    double guessedOdds;
-    Silences silences = {};
-    double odds = 1;
-    ByBucket rates{};  // at the start of each bucket
-    bool isStale = true;
-  };
+  void updateRates();
 
-  // The chance that a conversation that is silent in the middle of this bucket has not left for good.
-  double chanceOfGoingOn(const Kind& kind, int bucket) const;
-  void fitSilences();
-  void fitOdds(size_t index);
-  // The weight of a fit beside what it replaces, from 0 to 1.
-  double trust(double returnsToHalf) const;
-  // The chance that a conversation goes on at all, while there are too few returns for the model.
-  double chanceInNewCache(const Kind& kind) const;
-  double returnsPerTick(int kind, int bucket) const;
-  void updateRates(int kind);
-
-  std::vector<Kind> kinds_;
-  // Of the conversations that go on: the returns for each tick waited in a bucket, and the share that is
-  // still silent in its middle.
-  ByBucket hazard_{};
-  ByBucket stillSilent_{};
-  double returnsSeen_ = 0;
+  double guessedShare_;
+  double silences_ = 0;
+  double endedSilences_ = 0;
+  std::array<int, kBuckets> silent_{};
+  ByBucket returns_{};
+  ByBucket ticksWaited_{};
+  ByBucket rates_{};  // at the start of each bucket
+  bool isStale_ = true;
 };
 
 }  // namespace pagewise

@@ -105,7 +105,7 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
 bool TurnHistory::endSilence(uint64_t time) {
   Entry& entry = entryAt(time);
   if (!std::exchange(entry.isSilent, false)) return false;
-  rates_.silences(entry.owner).cameBack(now() - time);
+  rateOf(entry.owner).cameBack(now() - time);
   return true;
 }
 
@@ -158,8 +158,7 @@ TurnHistory::Origin TurnHistory::originAt(const LatestUse& use, int position, in
   origin.inherited[indexOf(Landmark::kStart)] = position;
   if (landmark == Landmark::kEnd)
     origin.inherited[indexOf(Landmark::kFirstToolRound)] = firstToolRoundOf(entry, position);
-  // A point acts as a shared prefix if prompts keep branching off there, or two branches have both gone on.
-  if (landmark == Landmark::kStart && entry.previousLandmark == landmark) origin.prefixTokens = position;
+  // Both branches have now gone on, so what they have in common is a shared prefix.
   if (wasLeft && static_cast<Departure>(entry.owner.kind) == Departure::kOtherMessage)
     origin.prefixTokens = entry.leftAt;
   return origin;
@@ -178,7 +177,7 @@ std::optional<Owner> TurnHistory::leave(const Leaving& leaving) {
   Entry& entry = entryAt(leaving.time);
   if (leaving.position >= entry.places[indexOf(Landmark::kEnd)]) return {};
   const Owner left{Owner::kLeftBranch, static_cast<uint8_t>(leaving.departure)};
-  rates_.silences(left).fellSilent(now() - leaving.time);
+  rateOf(left).fellSilent(now() - leaving.time);
   entry.isSilent = true;
   entry.leftAt = leaving.position;
   return std::exchange(entry.owner, left);
@@ -188,15 +187,7 @@ Priority TurnHistory::current(const Priority& priority, int position) {
   if (!priority.endedTurn || !remembers(priority.lastUse)) return priority;
   const Entry& entry = entryAt(priority.lastUse);
   if (entry.owner.type != Owner::kLeftBranch || position <= entry.leftAt) return priority;
-  if (priority.owner.type == Owner::kLeftBranch)
-    return {entry.owner, priority.lastUse, priority.weight, true};
-  // A prompt that comes back to the branch resumes at one of the places in it. The chances may have
-  // changed since the weight was set, so it rises no further than a page's.
-  const Chances all = chances(entry.previousLandmark, entry.places);
-  double inBranch = all[indexOf(Landmark::kEarlier)];
-  for (int i = 0; i < kPlaces; ++i) inBranch += entry.places[i] > entry.leftAt ? all[i] : 0;
-  return {entry.owner, priority.lastUse, std::max(priority.weight, std::min(1.0, priority.weight / inBranch)),
-          true};
+  return {entry.owner, priority.lastUse, priority.weight, true};
 }
 
 void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promptTokens,
@@ -209,8 +200,7 @@ void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promp
   if (const auto same = places_.find(keyAt(text, end));
       same != places_.end() && same->second.landmark == Landmark::kEnd) {
     Entry& original = entryAt(same->second.time);
-    if (std::exchange(original.isSilent, false))
-      rates_.silences(original.owner).withdraw(now() - same->second.time);
+    if (std::exchange(original.isSilent, false)) rateOf(original.owner).withdraw(now() - same->second.time);
   }
   // Where places coincide, the later landmark counts. One may have become a prefix while the turn was open.
   for (int i = 0; i < kPlaces; ++i) {
@@ -240,7 +230,7 @@ PrefixUse TurnHistory::recordPrefix(HashedTokens& text, int position, Landmark l
 void TurnHistory::add(Entry entry) {
   entries_.push_back(std::move(entry));
   age();
-  rates_.silences(entries_.back().owner).fellSilent();
+  rateOf(entries_.back().owner).fellSilent();
 }
 
 // Makes the newest entry the latest that has this place.
@@ -251,11 +241,11 @@ void TurnHistory::note(const PlaceKey& key, Landmark landmark) {
 
 // Called after each tick of the clock. Moves silent entries into their next bucket, and forgets the oldest.
 void TurnHistory::age() {
-  rates_.tick();
-  for (int bucket = 1; bucket <= Silences::kBuckets; ++bucket) {
-    if (Silences::kBucketStarts[bucket] >= entries_.size()) return;
-    const Entry& entry = entryAt(now() - Silences::kBucketStarts[bucket]);
-    if (entry.isSilent) rates_.silences(entry.owner).reached(bucket);
+  for (ReturnRate& rate : rates_) rate.tick();
+  for (int bucket = 1; bucket <= ReturnRate::kBuckets; ++bucket) {
+    if (ReturnRate::kBucketStarts[bucket] >= entries_.size()) return;
+    const Entry& entry = entryAt(now() - ReturnRate::kBucketStarts[bucket]);
+    if (entry.isSilent) rateOf(entry.owner).reached(bucket);
   }
   ++forgotten_;
   for (const PlaceKey& key : entries_.front().keys) {
@@ -263,6 +253,20 @@ void TurnHistory::age() {
     if (found != places_.end() && found->second.time == forgotten_) places_.erase(found);
   }
   entries_.pop_front();
+}
+
+double TurnHistory::returnRate(const Priority& priority) {
+  // What is open or being saved counts as the likeliest conversation, and does not age.
+  if (priority.owner.type >= Owner::kOpen) return rateOf(likeliestOwner()).at(0);
+  return rateOf(priority.owner).at(now() - priority.lastUse);
+}
+
+Owner TurnHistory::likeliestOwner() {
+  Owner best;
+  for (Owner owner; owner.kind < Owner::kKinds; ++owner.kind) {
+    if (rateOf(owner).at(0) > rateOf(best).at(0)) best = owner;
+  }
+  return best;
 }
 
 Chances TurnHistory::chances(Landmark previousLandmark, const Places& places) const {

@@ -8,7 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "cache/eviction/owner_rates.h"
+#include "cache/eviction/priority.h"
+#include "cache/eviction/return_rate.h"
 #include "cache/node.h"
 
 namespace pagewise {
@@ -96,8 +97,9 @@ class TurnHistory {
   PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark = Landmark::kNone);
 
   Chances chances(Landmark previousLandmark, const Places& places) const;
-  double returnRate(const Priority& priority) { return rates_.at(priority.owner, now() - priority.lastUse); }
-  Owner likeliestOwner() { return rates_.likeliest(); }
+  double returnRate(const Priority& priority);
+  // The kind of conversation with the highest return rate.
+  Owner likeliestOwner();
 
  private:
   // The hash of the whole pages before a place and that of the tokens after them, or what `endingKey` gives.
@@ -129,6 +131,7 @@ class TurnHistory {
   };
 
   bool remembers(uint64_t time) const { return time > forgotten_; }
+  ReturnRate& rateOf(Owner owner) { return rates_[owner.index()]; }
   Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
   static PlaceKey keyAt(HashedTokens& text, int position);
   static PlaceKey endingKey(HashedTokens& text, int position);
@@ -148,7 +151,12 @@ class TurnHistory {
   std::deque<Entry> entries_;
   uint64_t forgotten_ = 0;
   std::map<PlaceKey, LatestUse> places_;
-  OwnerRates rates_;
+  // By Owner::index, from guesses at the share that comes back: what has been used twice mostly does, what
+  // has been used once seldom, and a left branch hardly ever.
+  std::array<ReturnRate, size_t{Owner::kOpen} * Owner::kKinds> rates_ = {
+      0.09,  0.8,  0.8,  0.8,  0.8,   // conversations
+      0.005, 0.05, 0.05, 0.05, 0.05,  // left branches
+      0.09,  0.8,  0.8,  0.8,  0.8};  // prefixes
   // By the previous landmark, then the next.
   std::array<std::array<Tally, kPlaces + 1>, kPlaces + 2> tallies_{};
 };

@@ -98,12 +98,6 @@ struct OneOffs {
   TurnHistory history;
 };
 
-TEST_CASE("a point at which prompts keep branching off is a prefix" * doctest::test_suite("cache")) {
-  OneOffs oneOffs;
-  for (Token own = 0; own < 3; ++own) oneOffs.record(own, oneOffs.arrive(own));
-  CHECK(oneOffs.arrive(3).prefixTokens == OneOffs::kSystem);
-}
-
 TEST_CASE("a turn that ends late does not take over a prefix" * doctest::test_suite("cache")) {
   OneOffs oneOffs;
   const TurnHistory::Origin slow = oneOffs.arrive(0);
@@ -136,57 +130,56 @@ TEST_CASE("a turn that ends late does not make its prefix look old" * doctest::t
   CHECK(priority.owner.index() == Owner::counted(Owner::kPrefix, 5).index());
 }
 
-// At each tick, a conversation of each kind falls silent. The nth comes back after silenceOf(kind, n) ticks,
-// or never if that is 0.
+// At each tick, a conversation falls silent. The nth comes back after silenceOf(n) ticks, or never if that
+// is 0.
 template <class SilenceOf>
-ReturnRates ratesAfter(uint64_t ticks, int kinds, SilenceOf silenceOf) {
-  ReturnRates rates = kinds == 1 ? ReturnRates{0.1} : ReturnRates{0.1, 4};
+ReturnRate rateAfter(uint64_t ticks, SilenceOf silenceOf) {
+  ReturnRate rate(0.09);
   for (uint64_t now = 0; now < ticks; ++now) {
-    rates.tick();
-    for (int kind = 0; kind < kinds; ++kind) {
-      Silences& silences = rates.silences(kind);
-      silences.fellSilent();
-      for (uint64_t age = 1; age <= now; ++age) {
-        const uint64_t silence = silenceOf(kind, now - age);
-        if (silence != 0 && silence < age) continue;
-        const int bucket = Silences::bucketOf(age);
-        if (Silences::kBucketStarts[bucket] == age) silences.reached(bucket);
-        if (silence == age) silences.cameBack(age);
+    rate.tick();
+    rate.fellSilent();
+    for (uint64_t age = 1; age <= now; ++age) {
+      const uint64_t silence = silenceOf(now - age);
+      if (silence != 0 && silence < age) continue;
+      for (int bucket = 1; bucket < ReturnRate::kBuckets; ++bucket) {
+        if (ReturnRate::kBucketStarts[bucket] == age) rate.reached(bucket);
       }
+      if (silence == age) rate.cameBack(age);
     }
   }
-  return rates;
+  return rate;
 }
 
 TEST_CASE("the return rate falls once conversations have stopped coming back" *
           doctest::test_suite("cache")) {
-  const auto everySecondAfter5 = [](int, uint64_t n) { return n % 2 == 0 ? 5 : 0; };
-  ReturnRates rates = ratesAfter(400, 1, everySecondAfter5);
-  CHECK(rates.at(0, 4) == rates.at(0, 0));
+  ReturnRate rate = rateAfter(400, [](uint64_t n) { return n % 2 == 0 ? 5 : 0; });
+  CHECK(rate.at(4) == rate.at(0));
   // The bucket of ages 4 and 5 sees one return in 4 ticks of waiting. So 1 - 0.75² of the conversations are
   // expected back in it, after 4 ticks before it and a mean stay of 1.75 in it.
-  CHECK(rates.at(0, 4) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
-  CHECK(rates.at(0, 6) < rates.at(0, 4) / 20);
-  CHECK(rates.at(0, 40) < rates.at(0, 4) / 100);
-  CHECK(rates.at(0, 2 * Silences::kOldest) < rates.at(0, Silences::kOldest));
+  CHECK(rate.at(4) == doctest::Approx(0.4375 / 5.75).scale(0).epsilon(0.02));
+  CHECK(rate.at(6) < rate.at(4) / 20);
+  CHECK(rate.at(40) < rate.at(4) / 100);
+  constexpr uint64_t kOldest = ReturnRate::kBucketStarts.back();
+  CHECK(rate.at(2 * kOldest) < rate.at(kOldest));
 }
 
 TEST_CASE("a kind that has always come back is awaited for longer than it has ever been silent" *
           doctest::test_suite("cache")) {
-  // Silences of 1 to 16 ticks. In kind 1, one in three leaves, and one in 29 is silent for 40 ticks.
-  ReturnRates rates = ratesAfter(400, 2, [](int kind, uint64_t n) -> uint64_t {
-    if (kind == 1 && n % 3 == 0) return 0;
-    return kind == 1 && n % 29 == 0 ? 40 : 1 + n * 7 % 16;
+  // Silences of 1 to 16 ticks. Of the second kind, one in three leaves, and one in 29 is silent for 40 ticks.
+  ReturnRate always = rateAfter(400, [](uint64_t n) { return 1 + n * 7 % 16; });
+  ReturnRate mostly = rateAfter(400, [](uint64_t n) -> uint64_t {
+    if (n % 3 == 0) return 0;
+    return n % 29 == 0 ? 40 : 1 + n * 7 % 16;
   });
-  CHECK(rates.at(0, 32) > 3 * rates.at(1, 32));
+  CHECK(always.at(32) > 3 * mostly.at(32));
 }
 
 TEST_CASE("a new cache soon waits for a kind that it guessed would not come back" *
           doctest::test_suite("cache")) {
-  // No silence has been as long as 24 ticks in either, so only the kind's odds can tell them apart there.
-  ReturnRates returning = ratesAfter(10, 1, [](int, uint64_t) { return 2; });
-  ReturnRates leaving = ratesAfter(10, 1, [](int, uint64_t) { return 0; });
-  CHECK(returning.at(0, 24) > 3 * leaving.at(0, 24));
+  // No silence has been as long as 24 ticks in either, so only the share that came back tells them apart.
+  ReturnRate returning = rateAfter(10, [](uint64_t) { return 2; });
+  ReturnRate leaving = rateAfter(10, [](uint64_t) { return 0; });
+  CHECK(returning.at(24) > 3 * leaving.at(24));
 }
 
 TEST_CASE("a checkpoint inherits the chance of a later one that is evicted" * doctest::test_suite("cache")) {
