@@ -10,6 +10,7 @@ const BLOCK_BYTES = 4096;
 const STATS_AT_ONCE = 64;
 
 export interface StoredFile {
+  shard: string;
   path: string;
   bytes: number;
   usedAt: number;
@@ -35,12 +36,14 @@ export async function listShards(folder: string): Promise<string[]> {
 }
 
 /** A shard's records and temporary files, a few at a time. */
-export async function* listFiles(shard: string): AsyncGenerator<StoredFile[]> {
-  const names = ((await unlessMissing(readdir(shard))) ?? []).filter((name) => OWN_FILE.test(name));
+export async function* listFiles(folder: string, shard: string): AsyncGenerator<StoredFile[]> {
+  const names = ((await unlessMissing(readdir(join(folder, shard)))) ?? []).filter((name) =>
+    OWN_FILE.test(name),
+  );
   const describe = async (name: string): Promise<StoredFile[]> => {
-    const path = join(shard, name);
+    const path = join(folder, shard, name);
     const found = await unlessMissing(stat(path));
-    return found?.isFile() ? [{ path, bytes: onDisk(found.size), usedAt: found.mtimeMs }] : [];
+    return found?.isFile() ? [{ shard, path, bytes: onDisk(found.size), usedAt: found.mtimeMs }] : [];
   };
   for (let i = 0; i < names.length; i += STATS_AT_ONCE)
     yield (await Promise.all(names.slice(i, i + STATS_AT_ONCE).map(describe))).flat();

@@ -1,9 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { unlink } from 'node:fs/promises';
-import { join } from 'node:path';
 import { Condition, Semaphore } from './concurrency.js';
 import { listFiles, listShards, type StoredFile, unlessMissing } from './disk-shard.js';
-import { bytesOf, DiskUsage } from './disk-usage.js';
 
 // Shares of the cap: trimming starts at the first and stops at the second. It starts below the cap so that
 // writes have room while it runs.
@@ -14,9 +12,10 @@ const LOW_WATER = 0.85;
  * share of the cap.
  */
 const MEASURE_AFTER = 0.1;
-/** A folder with fewer files takes milliseconds to trim, so writes wait for that and the cap is exact. */
-const FOREGROUND_FILES = 1024;
-const SHARDS_PER_CUTOFF = 32;
+// Keys are hashes, so a few shards with this many files between them are a fair sample of the rest. A folder
+// with fewer files takes milliseconds to trim, so writes wait for that and the cap is exact.
+const SAMPLE_SHARDS = 3;
+const SAMPLE_FILES = 1024;
 const DELETES_AT_ONCE = 8;
 /** In the background, a sweep pauses for this many times as long as it has worked, to leave the disk to reads. */
 const PAUSE_PER_WORK = 3;
@@ -24,19 +23,37 @@ const MAX_PAUSE_MS = 100;
 const ABANDONED_AFTER_MS = 10 * 60_000;
 
 const isTemporary = ({ path }: StoredFile): boolean => path.endsWith('.tmp');
+const bytesOf = (files: StoredFile[]): number => files.reduce((sum, { bytes }) => sum + bytes, 0);
+const recordsByAge = (files: StoredFile[]): StoredFile[] =>
+  files.filter((file) => !isTemporary(file)).sort((a, b) => a.usedAt - b.usedAt);
+
+/** The time of use up to which these files have to go, in order to free `bytes`. */
+function cutoffFor(files: StoredFile[], bytes: number): number {
+  let cutoff = Number.NEGATIVE_INFINITY;
+  let freed = 0;
+  for (const file of recordsByAge(files)) {
+    if (freed >= bytes) break;
+    cutoff = file.usedAt;
+    freed += file.bytes;
+  }
+  return cutoff;
+}
 
 /**
- * Keeps a folder within its cap, by deleting the least recently used files. A sweep lists one shard at a time
- * and deletes its files that are older than a cutoff, which is estimated from the shards seen so far. So room
- * is freed from the start of a sweep, however many files there are.
+ * Keeps a folder within its cap, by deleting the least recently used files. A sweep takes its first shards as
+ * a sample of the folder's size and ages, and then lists and trims the others one at a time. So it frees room
+ * from its start, and needs little memory, however many files there are.
  */
 export class DiskTrimmer {
   readonly #folder: string;
   readonly #maxBytes: number;
-  readonly #usage = new DiskUsage();
+  readonly #bytesByShard = new Map<string, number>();
   /** Writes ask for room one at a time. */
   readonly #reservations = new Semaphore(1);
   readonly #changed = new Condition();
+  #usedBytes = 0;
+  /** Whether every shard has been measured or estimated. */
+  #isSizeKnown = false;
   /** The size of the write that is asking for room now. */
   #wantedBytes = 0;
   #writingBytes = 0;
@@ -47,7 +64,6 @@ export class DiskTrimmer {
    */
   #creditBytes = 0;
   #isRunning = false;
-  #isTrimming = false;
   #sweptFiles = 0;
   #failure: { error: unknown } | undefined;
   #workingSince = 0;
@@ -63,7 +79,7 @@ export class DiskTrimmer {
     await this.#reservations.run(1, () => this.#reserve(bytes));
     try {
       await write();
-      this.#usage.add(shard, bytes);
+      this.#add(shard, bytes);
     } finally {
       this.#writingBytes -= bytes;
       this.#changed.notifyAll();
@@ -71,15 +87,20 @@ export class DiskTrimmer {
   }
 
   get #neededBytes(): number {
-    return this.#usage.bytes + this.#writingBytes + this.#wantedBytes;
+    return this.#usedBytes + this.#writingBytes + this.#wantedBytes;
   }
 
   get #isFull(): boolean {
-    return this.#usage.isKnown && this.#neededBytes > HIGH_WATER * this.#maxBytes;
+    return this.#neededBytes > HIGH_WATER * this.#maxBytes;
   }
 
   get #excessBytes(): number {
     return this.#neededBytes - LOW_WATER * this.#maxBytes;
+  }
+
+  #add(shard: string, bytes: number): void {
+    this.#bytesByShard.set(shard, (this.#bytesByShard.get(shard) ?? 0) + bytes);
+    this.#usedBytes += bytes;
   }
 
   async #reserve(bytes: number): Promise<void> {
@@ -114,7 +135,7 @@ export class DiskTrimmer {
   }
 
   #mayWriteDuringSweep(): boolean {
-    if (this.#sweptFiles < FOREGROUND_FILES || !this.#usage.isKnown) return false;
+    if (this.#sweptFiles < SAMPLE_FILES || !this.#isSizeKnown) return false;
     return this.#neededBytes <= this.#maxBytes || this.#creditBytes >= this.#wantedBytes;
   }
 
@@ -123,7 +144,7 @@ export class DiskTrimmer {
     this.#sweptFiles = 0;
     this.#failure = undefined;
     try {
-      // A sweep may free nothing because its cutoff came from old measurements. After two such sweeps, give up.
+      // A sweep frees nothing if the folder fills only near its end, so it takes two such sweeps to give up.
       for (let fruitless = 0; fruitless < 2; ) {
         fruitless = (await this.#sweep()) > 0 ? 0 : fruitless + 1;
         if (!this.#isFull) break;
@@ -134,7 +155,6 @@ export class DiskTrimmer {
       this.#bytesSinceSweep = Number.POSITIVE_INFINITY;
     }
     this.#isRunning = false;
-    this.#isTrimming = false;
     this.#creditBytes = 0;
     this.#changed.notifyAll();
   }
@@ -142,63 +162,70 @@ export class DiskTrimmer {
   /** Resolves to the bytes that it freed. */
   async #sweep(): Promise<number> {
     this.#bytesSinceSweep = 0;
-    const shards = this.#usage.listed(await listShards(this.#folder));
+    const shards = [...new Set([...(await listShards(this.#folder)), ...this.#bytesByShard.keys()])];
+    const shardCount = shards.length;
     // Start at a random shard, so that short-lived processes do not all trim the same ones.
-    const first = randomInt(Math.max(1, shards.length));
+    shards.push(...shards.splice(0, randomInt(Math.max(1, shardCount))));
+    const sample = await this.#takeSample(shards);
+    const sampledShare = 1 - shards.length / shardCount;
     let cutoff: number | undefined;
-    let freed = 0;
-    for (const [index, shard] of [...shards.slice(first), ...shards.slice(0, first)].entries()) {
-      const files = await this.#measure(shard);
-      this.#isTrimming = this.#isFull || (this.#isTrimming && this.#excessBytes > 0);
-      if (index % SHARDS_PER_CUTOFF === 0) cutoff = undefined;
-      if (this.#isTrimming) cutoff ??= this.#usage.cutoffFor(this.#excessBytes);
-      freed += await this.#trim(shard, files, cutoff ?? Number.NEGATIVE_INFINITY);
-      this.#changed.notifyAll();
-    }
+    const trim = (files: StoredFile[]): Promise<number> => {
+      if (this.#isFull) cutoff ??= cutoffFor(sample, sampledShare * this.#excessBytes);
+      return this.#trim(files, cutoff ?? Number.NEGATIVE_INFINITY);
+    };
+    let freed = await trim(sample);
+    for (const shard of shards) freed += await trim(await this.#measure(shard));
     return freed;
   }
 
+  /** Measures the first of `shards` and removes them from it. The rest get an estimate, if they have no size yet. */
+  async #takeSample(shards: string[]): Promise<StoredFile[]> {
+    const sample: StoredFile[][] = [];
+    for (const shard of shards) {
+      sample.push(await this.#measure(shard));
+      if (sample.length >= SAMPLE_SHARDS && sample.flat().length >= SAMPLE_FILES) break;
+    }
+    shards.splice(0, sample.length);
+    // The median, so that one odd shard does not stand for all.
+    const typicalBytes = sample.map(bytesOf).sort((a, b) => a - b)[sample.length >> 1] ?? 0;
+    for (const shard of shards) if (!this.#bytesByShard.has(shard)) this.#add(shard, typicalBytes);
+    this.#isSizeKnown = true;
+    return sample.flat();
+  }
+
   async #measure(shard: string): Promise<StoredFile[]> {
-    const before = this.#usage.bytesIn(shard);
+    // What is written during the listing may not be in it, so only the size from before is replaced.
+    const before = this.#bytesByShard.get(shard) ?? 0;
     const files: StoredFile[] = [];
-    for await (const some of listFiles(join(this.#folder, shard))) {
+    for await (const some of listFiles(this.#folder, shard)) {
       files.push(...some);
       this.#sweptFiles += some.length;
       await this.#pause();
     }
-    this.#usage.measured(shard, files, before);
-    this.#usage.setAges(
-      shard,
-      files.filter((file) => !isTemporary(file)),
-    );
+    this.#add(shard, bytesOf(files) - before);
+    this.#changed.notifyAll();
     return files;
   }
 
-  async #trim(shard: string, files: StoredFile[], cutoff: number): Promise<number> {
-    const abandoned = files.filter(
-      (file) => isTemporary(file) && file.usedAt < Date.now() - ABANDONED_AFTER_MS,
+  async #trim(files: StoredFile[], cutoff: number): Promise<number> {
+    const abandonedBefore = Date.now() - ABANDONED_AFTER_MS;
+    let freed = await this.#delete(
+      files.filter((file) => isTemporary(file) && file.usedAt < abandonedBefore),
     );
-    let freed = await this.#delete(shard, abandoned);
-    const records = files.filter((file) => !isTemporary(file));
-    if (!records.some(({ usedAt }) => usedAt <= cutoff)) return freed;
-    records.sort((a, b) => a.usedAt - b.usedAt);
-    while (this.#excessBytes > 0) {
-      const count = records.slice(0, DELETES_AT_ONCE).filter(({ usedAt }) => usedAt <= cutoff).length;
-      if (count === 0) break;
-      freed += await this.#delete(shard, records.splice(0, count));
+    const old = recordsByAge(files.filter(({ usedAt }) => usedAt <= cutoff));
+    while (old.length > 0 && this.#excessBytes > 0) {
+      freed += await this.#delete(old.splice(0, DELETES_AT_ONCE));
       await this.#pause();
     }
-    this.#usage.setAges(shard, records);
     return freed;
   }
 
-  async #delete(shard: string, files: StoredFile[]): Promise<number> {
+  async #delete(files: StoredFile[]): Promise<number> {
     await Promise.all(files.map(({ path }) => unlessMissing(unlink(path))));
-    const bytes = bytesOf(files);
-    this.#usage.add(shard, -bytes);
-    this.#creditBytes += bytes;
+    for (const { shard, bytes } of files) this.#add(shard, -bytes);
+    this.#creditBytes += bytesOf(files);
     this.#changed.notifyAll();
-    return bytes;
+    return bytesOf(files);
   }
 
   /** Pauses the sweep, unless a write is waiting for it. The timer does not keep the process alive. */
