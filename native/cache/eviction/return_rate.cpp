@@ -12,7 +12,7 @@ constexpr double kRememberedSilences = 512;
 constexpr double kWeightOfGuessedShare = 4;
 // Few silences reach the later buckets. So each bucket starts as if kWeightOfGuessedHazard owners had waited
 // through it, and kGuessedHazard of those that ever come back had done so there.
-constexpr double kWeightOfGuessedHazard = 2;
+constexpr double kWeightOfGuessedHazard = 4;
 constexpr double kGuessedHazard = 0.5;
 
 constexpr auto& kStarts = ReturnRate::kBucketStarts;
