@@ -5,7 +5,7 @@ import { agentTrace, fewestTokens } from '../bench/agent-trace.js';
 import { store, storePrompt } from '../bench/fill.js';
 import { LAYOUTS, TOKEN_BYTES } from '../bench/reuse/layouts.js';
 import { computedByLru } from '../bench/reuse/lru.js';
-import { computedByPagewise } from '../bench/reuse/replay.js';
+import { meanComputed } from '../bench/reuse/many-users.js';
 import { readTrace } from '../bench/reuse/trace.js';
 import { HABITS, manyUsers } from '../bench/reuse/traffic.js';
 import { KvCache } from '../lib/index.js';
@@ -14,13 +14,13 @@ import { randomTokens as text } from './support/numbers.js';
 import { full, PAGE_BYTES, ToyModel } from './support/toy-model.js';
 
 describe.each(LAYOUTS)('on the $name layout', (layout) => {
-  const computed = ({ requests, bytesNeeded }, budget, by = computedByPagewise) =>
-    by(requests, layout, Math.round(budget * bytesNeeded(TOKEN_BYTES, layout.stateBytes)));
+  const computed = (seeds, budget, by?) => meanComputed(seeds, layout, budget, by);
+  const seedsOf = (name, users) => [7, 8, 9].map((seed) => manyUsers(name, HABITS[name], users, seed));
 
   test.each(['appends', 'stripped thinking', 'mixed', 'one-off flood'])(
     '%s needs little spare memory',
     (name) => {
-      const traffic = manyUsers(name, HABITS[name], 8, 7);
+      const traffic = seedsOf(name, 8);
       const fewest = computed(traffic, 100);
       expect(computed(traffic, 1.1)).toBeLessThan(1.5 * fewest);
       expect(computed(traffic, 1.5)).toBeLessThan(1.1 * fewest);
@@ -28,7 +28,7 @@ describe.each(LAYOUTS)('on the $name layout', (layout) => {
   );
 
   test('users who have left give way to those who stay', () => {
-    const traffic = manyUsers('', HABITS['users come and go'], 16, 7);
+    const traffic = seedsOf('users come and go', 16);
     expect(computed(traffic, 1.1)).toBeLessThan(computed(traffic, 1.1, computedByLru));
     expect(computed(traffic, 3)).toBeLessThan(1.02 * computed(traffic, 100));
   });
@@ -104,7 +104,7 @@ describe.each(LAYOUTS)('on the $name layout', (layout) => {
     });
     const path = join(temporaryFolder(), 'trace.jsonl');
     writeFileSync(path, `${lines.join('\r\n')}\r\n`);
-    const trace = readTrace(path);
+    const trace = [readTrace(path)];
     expect(computed(trace, 0.08)).toBeLessThan(computed(trace, 0.08, computedByLru));
   });
 

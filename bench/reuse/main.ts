@@ -15,14 +15,14 @@ const { values: flags } = parseArgs({
   options: {
     only: { type: 'string', default: PARTS.join() },
     users: { type: 'string', default: '24' },
-    seed: { type: 'string', default: '1' },
+    seeds: { type: 'string', default: '10' },
     need: { type: 'string', default: 'peak' },
     trace: { type: 'string' },
   },
 });
 const parts = flags.only.split(',').map((part) => check.oneOf('--only', part, PARTS));
 const users = check.integer('--users', Number(flags.users), 1, 10_000);
-const seed = check.integer('--seed', Number(flags.seed), 1, 40_000);
+const seeds = check.integer('--seeds', Number(flags.seeds), 1, 40_000);
 const need = check.oneOf('--need', flags.need, NEEDS);
 const trace = flags.trace === undefined ? undefined : readTrace(flags.trace);
 
@@ -31,14 +31,18 @@ if (parts.includes('open')) openTable();
 
 const MEASURE = "prompt tokens computed, as a multiple of an unlimited cache's, with LRU's in brackets";
 if (parts.includes('users')) {
-  console.log(`\n${users} users, by multiples of the memory needed: ${MEASURE}\n`);
-  const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed, need));
+  console.log(
+    `\n${users} users, the mean of ${seeds} seeds, by multiples of the memory needed: ${MEASURE}\n`,
+  );
+  const traffics = Object.entries(HABITS).map(([name, habits]) =>
+    Array.from({ length: seeds }, (_, i) => manyUsers(name, habits, users, i + 1, need)),
+  );
   const curves = compareWithLru('reuse-budgets', traffics, '×');
   record('reuse-users', summaryOf(curves, [...TARGETS.keys()]));
   record('reuse-users-curves', toTable(curves));
 }
 if (parts.includes('trace') && trace) {
   console.log(`\n${trace.requests.length} requests, by room in tokens: ${MEASURE}\n`);
-  record('reuse-trace-curves', toTable(compareWithLru('reuse-trace', [trace], 'M')));
+  record('reuse-trace-curves', toTable(compareWithLru('reuse-trace', [[trace]], 'M')));
 }
 if (parts.includes('agent')) agentTable();
