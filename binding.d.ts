@@ -197,6 +197,7 @@ export interface Binding {
 
   createCache(options: NativeCacheOptions): CacheHandle;
   open(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
+  openGuess(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   pin(cache: CacheHandle, prompt: NativePrompt): SequenceHandle;
   fits(cache: CacheHandle, rows: NativeRow[]): boolean;
   makeSpareRoom(cache: CacheHandle, rows: [NativeRow]): boolean;

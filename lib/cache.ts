@@ -169,6 +169,12 @@ export class KvCache implements Disposable {
     return addon.fits(this.#handle, check.list('rows', rows, toRow));
   }
 
+  /** @internal Opens a prompt that has not come yet. It counts neither as reuse nor as a conversation's turn. */
+  static openGuess(cache: KvCache, prompt: Tokens, options: OpenOptions = {}): Sequence {
+    const checked = toPrompt(prompt, options, OPEN_FIELDS, promptScratch);
+    return new Sequence(addon.openGuess(cache.#handle, checked), cache.#owner, checked.scope);
+  }
+
   /** @internal Evicts nothing that is worth more than the rest of the row's prompt, and says whether the row then fits. */
   static makeSpareRoom(cache: KvCache, row: Row): boolean {
     return addon.makeSpareRoom(cache.#handle, [toRow('row', row)]);

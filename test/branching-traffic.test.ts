@@ -24,7 +24,11 @@ describe.each(LAYOUTS)('on the $name layout', ({ layers, stateBytes }) => {
     };
     const chat = (messages, turns) =>
       turns === 0 ? messages : chat(ask([...messages, text(100)]), turns - 1);
-    return { ask, chat };
+    const guess = (messages) => {
+      using sequence = KvCache.openGuess(cache, messages.flat());
+      storePrompt(cache, layers, sequence);
+    };
+    return { ask, chat, guess };
   }
 
   /** The tokens redone in the second half of the rounds, when the cache has seen what this traffic does. */
@@ -101,6 +105,22 @@ describe.each(LAYOUTS)('on the $name layout', ({ layers, stateBytes }) => {
       return chat(messages, 1).redone;
     };
     expect(lateCosts(round)).toEqual(NONE);
+  });
+
+  test('a wrong guess at the next prompt does not cost a conversation its reply', () => {
+    const { chat, guess } = service(12_000, 12);
+    const messages = chat([text(1000)], 3);
+    guess([...messages.slice(0, -1), [...HEADER, ...text(200)]]);
+    for (let i = 0; i < 12; i++) chat([text(1000)], 1);
+    expect(chat(messages, 1).redone).toBe(0);
+  });
+
+  test('a right guess at the next prompt is kept as its conversation is', () => {
+    const { chat, guess } = service(12_000, 12);
+    const rewritten = [...chat([text(1000)], 3).slice(0, -1), [...HEADER, ...text(200)]];
+    guess(rewritten);
+    for (let i = 0; i < 12; i++) chat([text(1000)], 1);
+    expect(chat(rewritten, 1).redone).toBe(0);
   });
 
   test('a message can be edited after its reply has been regenerated', () => {

@@ -13,8 +13,6 @@ function overtakes({ prompt, open }: Request, expected: Expected): boolean {
 }
 
 export class IdleWork {
-  /** What its sequences found in the cache, which no request has reused. */
-  reusedTokens = 0;
   readonly #engine: Engine;
   readonly #most: number;
   readonly #close: (sequence: Sequence) => void;
@@ -67,8 +65,7 @@ export class IdleWork {
     const { cache } = this.#engine;
     if (this.#open?.expected !== expected) {
       this.giveWay();
-      this.#open = { expected, sequence: cache.open(expected.tokens, expected.open) };
-      this.reusedTokens += this.#open.sequence.reuse.reused;
+      this.#open = { expected, sequence: KvCache.openGuess(cache, expected.tokens, expected.open) };
     }
     const { sequence } = this.#open;
     // If the cache has not kept the conversation, it is worth no work either.

@@ -96,11 +96,9 @@ export class Scheduler {
   }
 
   stats(): ModelStats {
-    const stats = this.#cache.stats();
     return {
-      ...stats,
+      ...this.#cache.stats(),
       ...this.#counts,
-      reusedTokens: stats.reusedTokens - this.#idle.reusedTokens,
       running: this.#running.size,
       waiting: this.#jobs.size - this.#running.size,
     };

@@ -32,6 +32,9 @@ Napi::Value open(Call call) {
   return SequenceHandle::wrap(call.Env(), cacheOf(call).open(toPrompt(call[1])));
 }
 Napi::Value pin(Call call) { return SequenceHandle::wrap(call.Env(), cacheOf(call).pin(toPrompt(call[1]))); }
+Napi::Value openGuess(Call call) {
+  return SequenceHandle::wrap(call.Env(), cacheOf(call).openGuess(toPrompt(call[1])));
+}
 
 Napi::Object stats(Call call) {
   const Stats stats = cacheOf(call).stats();
@@ -197,6 +200,7 @@ Prompt toPrompt(const Napi::Value& value) {
 void defineCache(Napi::Object exports) {
   define<createCache>(exports, "createCache");
   define<open>(exports, "open");
+  define<openGuess>(exports, "openGuess");
   define<pin>(exports, "pin");
   define<stats>(exports, "stats");
   define<explain>(exports, "explain");

@@ -54,14 +54,18 @@ CacheCore& Cache::core() const {
 }
 
 std::shared_ptr<Sequence> Cache::open(Prompt prompt) {
-  std::shared_ptr<Sequence> sequence = start(std::move(prompt), false);
+  std::shared_ptr<Sequence> sequence = start(std::move(prompt), Purpose::kTurn);
   core_->reusedTokens += sequence->reuse().reused;
   core_->shiftedTokens += sequence->length() - sequence->reuse().reused;
   sequence->spliceDueRuns();
   return sequence;
 }
 
-std::shared_ptr<Sequence> Cache::pin(Prompt prompt) { return start(std::move(prompt), true); }
+std::shared_ptr<Sequence> Cache::pin(Prompt prompt) { return start(std::move(prompt), Purpose::kPin); }
+
+std::shared_ptr<Sequence> Cache::openGuess(Prompt prompt) {
+  return start(std::move(prompt), Purpose::kGuess);
+}
 
 int Cache::resumable(Prompt prompt) {
   checkAndSort(prompt);
@@ -89,11 +93,11 @@ Match Cache::match(const PrefixTree::Anchor& root, const TokenView& prompt) {
   return shared ? PrefixTree::match(std::move(match.path), prompt) : match;
 }
 
-std::shared_ptr<Sequence> Cache::start(Prompt prompt, bool isPin) {
+std::shared_ptr<Sequence> Cache::start(Prompt prompt, Purpose purpose) {
   CacheCore& core = this->core();
   checkAndSort(prompt);
   const TokenView text{prompt.tokens, prompt.media, core.model.seesAheadInMedia()};
-  const int limit = std::max(0, text.size() - (isPin ? 0 : 1));
+  const int limit = std::max(0, text.size() - (purpose == Purpose::kPin ? 0 : 1));
   const bool shifts = prompt.minRun > 0 && core.model.shiftRefusal().empty();
 
   const PrefixTree::Anchor root = core.tree.root(prompt.scope);
@@ -127,7 +131,7 @@ std::shared_ptr<Sequence> Cache::start(Prompt prompt, bool isPin) {
         .nearEnd = nearEnd,
         .checkpointInterval = checkpointInterval_,
         .shifts = shifts,
-        .isPin = isPin,
+        .purpose = purpose,
     });
     PrefixTree::tryFirst(lookup.lastMatchedPage());
     std::vector<Token> tokens(prompt.tokens.begin(), prompt.tokens.begin() + lookup.length());

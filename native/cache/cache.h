@@ -47,6 +47,8 @@ class Cache : public std::enable_shared_from_this<Cache> {
   std::shared_ptr<Sequence> open(Prompt prompt);
   // Like `open`, but may take the prompt's last token too, and does not count as reuse.
   std::shared_ptr<Sequence> pin(Prompt prompt);
+  // Like `open`, for a prompt that has not come yet. It counts neither as reuse nor as a turn.
+  std::shared_ptr<Sequence> openGuess(Prompt prompt);
   // How many exact tokens `open` would reuse.
   int resumable(Prompt prompt);
   std::vector<Key> keysOf(Prompt prompt) const;
@@ -62,7 +64,7 @@ class Cache : public std::enable_shared_from_this<Cache> {
   CacheCore& core() const;
 
  private:
-  std::shared_ptr<Sequence> start(Prompt prompt, bool isPin);
+  std::shared_ptr<Sequence> start(Prompt prompt, Purpose purpose);
   Match match(const PrefixTree::Anchor& root, const TokenView& prompt);
 
   std::unique_ptr<CacheCore> core_;

@@ -114,7 +114,7 @@ test('spare room is made from what has been left, and not from a prefix that man
   const text = (id: number, length: number) => Array.from({ length }, (_, i) => 1000 * id + i);
   /** Returns how far it got. */
   const compute = (prompt: number[], isSpare = false) => {
-    using sequence = cache.open(prompt);
+    using sequence = isSpare ? KvCache.openGuess(cache, prompt) : cache.open(prompt);
     while (sequence.length < prompt.length) {
       const row = { sequence, tokens: sequence.nextChunk(16) };
       if (isSpare && !KvCache.makeSpareRoom(cache, row)) break;

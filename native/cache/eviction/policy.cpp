@@ -108,19 +108,15 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   Turn turn{.promptTokens = prompt.size(),
             .marks = {arrival.marks.begin(), arrival.marks.end()},
             .shifts = arrival.shifts,
-            .isRecorded = !arrival.isPin};
+            .purpose = arrival.purpose};
   std::ranges::sort(turn.marks);
   turn.marks.erase(std::ranges::unique(turn.marks).begin(), turn.marks.end());
-  if (turn.isRecorded) turn.origin = history_.arrive(hashed, turn.marks);
-  const TurnHistory::Origin& origin = turn.origin;
-  // The rest of the previous turn's branch is left, unless this turn may splice runs from it.
-  if (origin.leaving && !turn.shifts) leave(*origin.leaving);
-  usePrefixes(turn, arrival, hashed);
-
-  const int lastPrefix = turn.prefixes.empty() ? 0 : turn.prefixes.back().position;
-  turn.places = placesOf(arrival, turn, std::max(origin.position, lastPrefix));
-  for (int i = 0; i < kPlaces; ++i) {
-    if (turn.places[i] == 0 && origin.inherited[i] > lastPrefix) turn.places[i] = origin.inherited[i];
+  if (turn.purpose == Purpose::kGuess) {
+    // The guess may be wrong, so it leaves no branch, and what the conversation has keeps its priority.
+    turn.origin = history_.peek(hashed);
+    turn.sharedTokens = turn.origin.position;
+  } else {
+    placeTurn(turn, arrival, hashed);
   }
   if (!model_.needsCheckpoints()) return turn;
 
@@ -134,14 +130,29 @@ Turn EvictionPolicy::opened(const Arrival& arrival) {
   return turn;
 }
 
+// Finds the turn's conversation, prefixes and places.
+void EvictionPolicy::placeTurn(Turn& turn, const Arrival& arrival, HashedTokens& hashed) {
+  if (turn.isRecorded()) turn.origin = history_.arrive(hashed, turn.marks);
+  const TurnHistory::Origin& origin = turn.origin;
+  // The rest of the previous turn's branch is left, unless this turn may splice runs from it.
+  if (origin.leaving && !turn.shifts) leave(*origin.leaving);
+  usePrefixes(turn, arrival, hashed);
+
+  const int lastPrefix = turn.prefixes.empty() ? 0 : turn.prefixes.back().position;
+  turn.places = placesOf(arrival, turn, std::max(origin.position, lastPrefix));
+  for (int i = 0; i < kPlaces; ++i) {
+    if (turn.places[i] == 0 && origin.inherited[i] > lastPrefix) turn.places[i] = origin.inherited[i];
+  }
+}
+
 void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed) {
   for (const int length : sharedPrefixesOf(arrival, turn)) {
-    turn.prefixes.push_back(turn.isRecorded
+    turn.prefixes.push_back(turn.isRecorded()
                                 ? history_.recordPrefix(hashed, length)
                                 : PrefixUse{length, Owner::counted(Owner::kPrefix, 2), history_.now()});
     turn.sharedTokens = length;
   }
-  if (!turn.isRecorded || turn.origin.number > 1 || turn.origin.landmark != Landmark::kNone) return;
+  if (!turn.isRecorded() || turn.origin.number > 1 || turn.origin.landmark != Landmark::kNone) return;
   // What a conversation starts with before its first message, such as a document, others may start with too.
   const Places places = placesOf(arrival, turn, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
@@ -202,7 +213,7 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
   Places places = turn.places;
   if (text.size() > turn.sharedTokens) places[indexOf(Landmark::kEnd)] = text.size();
   for (int& position : places) position = position <= text.size() ? position : 0;
-  if (turn.isRecorded) {
+  if (turn.isRecorded()) {
     HashedTokens hashed(text, lastPage);
     history_.recordTurn(turn.origin, hashed, turn.promptTokens, places);
   }
@@ -215,12 +226,13 @@ void EvictionPolicy::closed(const Turn& turn, const TokenView& text, Node& lastP
 void EvictionPolicy::weighPages(const Turn& turn, Node& last, double chanceOfEnd) {
   auto prefix = turn.prefixes.end();  // the shortest that has the node
   for (Node* node = &last; node->depth > 0; node = node->parent) {
+    if (turn.purpose == Purpose::kGuess && node->end() <= turn.sharedTokens) return;
     while (prefix != turn.prefixes.begin() && node->end() <= std::prev(prefix)->position) --prefix;
     if (prefix != turn.prefixes.end()) {
       leaves_.setPriority(*node, renewedBy(*prefix, *node, 1));
     } else if (!isPrefix(*node)) {
       leaves_.setPriority(*node, {turn.owner(), history_.now(),
-                                  node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded});
+                                  node->begin() < turn.promptTokens ? 1 : chanceOfEnd, turn.isRecorded()});
     }
   }
 }
@@ -232,7 +244,7 @@ void EvictionPolicy::weighCheckpoints(const Turn& turn, const TokenView& text, N
   if (own.empty()) return;
   const std::vector<double> weights = weightsAt(positionsOf(own), turn, places, begin);
   for (size_t i = 0; i < own.size(); ++i)
-    checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded});
+    checkpoints_.setPriority(*own[i], {turn.owner(), history_.now(), weights[i], turn.isRecorded()});
 }
 
 // The weights of a turn's checkpoints at these positions, all after `begin`.

@@ -14,10 +14,17 @@
 
 namespace pagewise {
 
+// Why a sequence was opened. Only a turn goes into the history.
+enum class Purpose : uint8_t {
+  kTurn,
+  kPin,
+  kGuess,  // it computes ahead what a conversation's next prompt will probably start with
+};
+
 // What the policy remembers of an open sequence.
 struct Turn {
   TurnHistory::Origin origin = {};
-  int sharedTokens = 0;  // the length of the prefix that is kept for others too
+  int sharedTokens = 0;  // the checkpoints up to here are kept for others, so it does not weigh them
   int promptTokens = 0;
   Places places{};
   std::vector<PrefixUse> prefixes = {};  // shortest first; the last may be used by this turn alone
@@ -25,12 +32,13 @@ struct Turn {
   // By position, what its checkpoints are expected to weigh when it ends.
   std::vector<std::pair<int, double>> plannedWeights = {};
   bool shifts = false;
-  bool isRecorded = true;  // whether it goes into the history, which a pin does not
+  Purpose purpose = Purpose::kTurn;
 
+  bool isRecorded() const { return purpose == Purpose::kTurn; }
   Owner owner() const { return Owner::counted(Owner::kConversation, origin.number); }
 };
 
-// What `open` or `pin` found.
+// What the cache had of a new sequence's prompt.
 struct Arrival {
   const TokenView& prompt;
   std::span<const int> marks;
@@ -43,7 +51,7 @@ struct Arrival {
   int nearEnd;               // the position of Landmark::kNearEnd
   int checkpointInterval;    // 0 if the model takes none
   bool shifts;
-  bool isPin;
+  Purpose purpose;
 };
 
 // What the policy remembers of a checkpoint while a store has yet to read it.
@@ -98,6 +106,7 @@ class EvictionPolicy {
 
  private:
   double valueOf(const Priority& priority) { return priority.weight * history_.returnRate(priority); }
+  void placeTurn(Turn& turn, const Arrival& arrival, HashedTokens& hashed);
   void usePrefixes(Turn& turn, const Arrival& arrival, HashedTokens& hashed);
   void leave(const TurnHistory::Leaving& leaving);
   void startAging(const Turn& turn, Node& lastPage, int begin);

@@ -58,8 +58,16 @@ TurnHistory::PlaceKey TurnHistory::endingKey(HashedTokens& text, int position) {
 }
 
 TurnHistory::Origin TurnHistory::arrive(HashedTokens& prompt, std::span<const int> marks) {
-  const Origin origin = findByPrefix(prompt);
+  const auto [use, position] = furthestPlace(prompt);
+  const Origin origin = use != nullptr ? originAt(*use, position, prompt.text().size()) : Origin{};
   return origin.number > 1 ? origin : findByEnding(prompt, marks, origin.position).value_or(origin);
+}
+
+TurnHistory::Origin TurnHistory::peek(HashedTokens& prompt) {
+  const auto [use, position] = furthestPlace(prompt);
+  const bool isTurn = use != nullptr && entryAt(use->time).owner.type != Owner::kPrefix;
+  // If the guess is right, the next prompt appends to it.
+  return {.landmark = Landmark::kEnd, .position = position, .number = isTurn ? entryAt(use->time).number : 1};
 }
 
 // After a change to the system prompt no turn's prefix matches, but one of the messages ends as the last turn
@@ -84,9 +92,9 @@ std::optional<TurnHistory::Origin> TurnHistory::findByEnding(HashedTokens& promp
   return {};
 }
 
-// Finds the known place that lies furthest into the prompt. The prompt's last token is always computed, so
-// the search starts before it.
-TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
+// The known place that lies furthest into the prompt, or null, and its position. The prompt's last token is
+// always computed, so the search starts before it.
+std::pair<const TurnHistory::LatestUse*, int> TurnHistory::furthestPlace(HashedTokens& prompt) const {
   const int limit = std::max(0, prompt.text().size() - 1);
   for (int pages = limit / kPageTokens; pages >= 0; --pages) {
     const uint64_t hash = prompt.hashOfPages(pages);
@@ -95,7 +103,7 @@ TurnHistory::Origin TurnHistory::findByPrefix(HashedTokens& prompt) {
     const int begin = pages * kPageTokens;
     for (int position = std::min(limit, begin + kPageTokens - 1); position >= begin; --position) {
       const auto found = places_.find({hash, prompt.text().tail(position).hash(0)});
-      if (found != places_.end()) return originAt(found->second, position, prompt.text().size());
+      if (found != places_.end()) return {&found->second, position};
     }
   }
   return {};

@@ -86,6 +86,8 @@ class TurnHistory {
 
   // Finds the turn that the prompt continues, and counts the return. `marks` are in order.
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
+  // For a guess at the next prompt: the turn that it would continue. Nothing is counted.
+  Origin peek(HashedTokens& prompt);
   // Starts to wait for the rest of that turn as a left branch, if it has a rest. Returns the owner that it
   // had.
   std::optional<Owner> leave(const Leaving& leaving);
@@ -135,7 +137,7 @@ class TurnHistory {
   Entry& entryAt(uint64_t time) { return entries_[time - forgotten_ - 1]; }
   static PlaceKey keyAt(HashedTokens& text, int position);
   static PlaceKey endingKey(HashedTokens& text, int position);
-  Origin findByPrefix(HashedTokens& prompt);
+  std::pair<const LatestUse*, int> furthestPlace(HashedTokens& prompt) const;
   std::optional<Origin> findByEnding(HashedTokens& prompt, std::span<const int> marks, int known);
   const LatestUse* prefixAt(const PlaceKey& key);
   bool endSilence(uint64_t time);
