@@ -10,11 +10,12 @@ const CORE_FOLDERS = ['config', 'store', 'bench'];
 const MAY_IMPORT: Record<string, string[]> = {
   core: [],
   grammar: [],
+  jinja: [],
   schema: ['core', 'grammar'],
   model: ['core', 'grammar'],
   gguf: ['core', 'model'],
   onnx: ['core', 'model'],
-  chat: ['core', 'grammar', 'schema', 'model'],
+  chat: ['core', 'grammar', 'jinja', 'schema', 'model'],
   server: ['core', 'model', 'chat'],
   cli: ['core', 'model', 'gguf', 'onnx', 'chat', 'server'],
 };
