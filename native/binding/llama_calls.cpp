@@ -58,6 +58,21 @@ void closeEngine(Call call) { EngineHandle::unwrap(call[0]).reset(); }
 
 void setThreads(Call call) { engineOf(call).setThreads(toInt(call[1])); }
 
+Napi::Object fromIndexer(Napi::Env env, const Indexer& indexer) {
+  const bool isDsa = indexer.kind == Indexer::Kind::kDsa;
+  auto result = Napi::Object::New(env);
+  result["kind"] = isDsa ? "dsa" : "qsa";
+  result["heads"] = indexer.heads;
+  result["dim"] = indexer.dim;
+  result[isDsa ? "topK" : "topBlocks"] = indexer.kept;
+  if (isDsa) return result;
+  result["blockSize"] = indexer.blockSize;
+  result["normGain"] = fromSpan<float>(env, indexer.normGain);
+  result["normEpsilon"] = indexer.normEpsilon;
+  result["invFreq"] = fromSpan<double>(env, indexer.invFreq);
+  return result;
+}
+
 // Describes a layer in the form of the public API's Layer.
 Napi::Object fromLayer(Napi::Env env, const LayerRequest& request) {
   auto layer = Napi::Object::New(env);
@@ -77,6 +92,8 @@ Napi::Object fromLayer(Napi::Env env, const LayerRequest& request) {
   if (spec.softcap != 0) layer["softcap"] = spec.softcap;
   if (!spec.sinks.empty()) layer["sinks"] = fromSpan<float>(env, spec.sinks);
   if (request.sharesKvWith != kNoLayer) layer["sharesKvWith"] = request.sharesKvWith;
+  if (spec.sparse) layer["sparse"] = true;
+  if (spec.indexer) layer["indexer"] = fromIndexer(env, *spec.indexer);
   if (spec.rope) {
     auto rope = Napi::Object::New(env);
     rope["invFreq"] = fromSpan<double>(env, spec.rope->invFreq);

@@ -61,6 +61,8 @@ class Step {
   std::function<void()> onEnd;
 
   const Model& model() const { return openCore().model; }
+  // All of a row's sequence, up to the end of its new tokens.
+  std::span<const Token> tokensOf(size_t row) const { return rows_.at(row).sequence->contents().tokens; }
   const Reservation& reservation() const { return *reservation_; }
 
  private:

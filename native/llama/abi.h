@@ -14,7 +14,9 @@ constexpr const char* kVersion = "0.9.0-dev";
 struct ggml_backend_buffer;
 struct ggml_backend_device;
 struct ggml_backend_reg;
+struct ggml_context;
 struct ggml_threadpool;
+struct gguf_context;
 struct llama_context;
 struct llama_memory_i;
 struct llama_model;
@@ -28,6 +30,8 @@ enum : int {
   GGML_N_TASKS_MAX = -1,
   GGML_ROPE_TYPE_NORMAL = 0,
   GGML_ROPE_TYPE_NEOX = 2,
+  GGML_ROPE_TYPE_MROPE = 8,
+  GGML_ROPE_TYPE_IMROPE = 40,
   GGML_TENSOR_FLAG_INPUT = 1,
   GGML_TENSOR_FLAG_COMPUTE = 16,
 };
@@ -49,9 +53,13 @@ enum ggml_op : int {
   GGML_OP_GET_ROWS = 40,
   GGML_OP_SET_ROWS = 42,
   GGML_OP_ROPE = 48,
+  GGML_OP_TOP_K = 70,
+  GGML_OP_FILL = 73,
   GGML_OP_FLASH_ATTN_EXT = 74,
   GGML_OP_SSM_CONV = 76,
   GGML_OP_GATED_DELTA_NET = 86,
+  GGML_OP_LIGHTNING_INDEXER = 87,
+  GGML_OP_TOP_K_MASK = 91,
   GGML_OP_CUSTOM = 96,
 };
 
@@ -62,6 +70,7 @@ enum ggml_backend_buffer_usage : int {
   GGML_BACKEND_BUFFER_USAGE_WEIGHTS = 1
 };
 enum ggml_backend_dev_type : int { GGML_BACKEND_DEVICE_TYPE_CPU = 0, GGML_BACKEND_DEVICE_TYPE_ACCEL = 3 };
+enum gguf_type : int { GGUF_TYPE_ARRAY = 9, GGUF_TYPE_UINT64 = 10 };
 enum llama_flash_attn_type : int { LLAMA_FLASH_ATTN_TYPE_ENABLED = 1 };
 enum llama_token_attr : int { LLAMA_TOKEN_ATTR_UNKNOWN = 1, LLAMA_TOKEN_ATTR_CONTROL = 8 };
 enum llama_vocab_type : int { LLAMA_VOCAB_TYPE_NONE = 0 };
@@ -112,6 +121,11 @@ struct ggml_threadpool_params {
   uint32_t poll;
   bool strict_cpu;
   bool paused;
+};
+
+struct gguf_init_params {
+  bool no_alloc;
+  ggml_context** ctx;
 };
 
 struct llama_batch {
@@ -200,6 +214,13 @@ struct llama_context_params {
   F(ggml_op_desc, const char*(const ggml_tensor*)) \
   F(ggml_rope_yarn_corr_dims, void(int, int, float, float, float, float*)) \
   F(ggml_threadpool_params_default, ggml_threadpool_params(int)) \
+  F(gguf_find_key, int64_t(const gguf_context*, const char*)) \
+  F(gguf_free, void(gguf_context*)) \
+  F(gguf_get_arr_data, const void*(const gguf_context*, int64_t)) \
+  F(gguf_get_arr_n, size_t(const gguf_context*, int64_t)) \
+  F(gguf_get_arr_type, gguf_type(const gguf_context*, int64_t)) \
+  F(gguf_get_kv_type, gguf_type(const gguf_context*, int64_t)) \
+  F(gguf_init_from_file, gguf_context*(const char*, gguf_init_params)) \
   F(llama_attach_threadpool, void(llama_context*, ggml_threadpool*, ggml_threadpool*)) \
   F(llama_backend_init, void()) \
   F(llama_context_default_params, llama_context_params()) \

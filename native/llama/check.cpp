@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 
+#include "llama/small_budget.h"
+
 namespace pagewise::llama {
 namespace {
 
@@ -15,7 +17,8 @@ constexpr double kLogitsTolerance = 1e-4;
 // In llama.cpp's products, an expert's rounding depends on how many tokens chose it. So even in a correct
 // graph, one row changes another's logits slightly.
 constexpr double kExpertsTolerance = 0.1;
-constexpr int kTextTokens = 16;
+// Enough for the passes after the first.
+constexpr int kLaterTokens = 13;
 
 using Floats = std::vector<float>;
 
@@ -24,6 +27,7 @@ struct Trial {
   std::vector<Row> rows;
   // What llama.cpp's own graph gave.
   std::vector<Floats> attention = {};
+  std::vector<std::vector<bool>> closeCalls = {};  // by attention node and token; see small_budget.h
   std::vector<Floats> logits = {};
   bool hasExperts = false;
 };
@@ -59,14 +63,22 @@ struct Recorder final : Observer {
   bool visit(Node& node) override {
     runner.hook.replaceArithmetic(node);
     trial.hasExperts |= node.op == GGML_OP_MUL_MAT_ID;
-    return Hook::isAttention(node);
+    return Hook::isAttention(node) || picksKeys(node);
   }
   void computed(Node& node) override {
+    if (picksKeys(node)) {
+      closeCalls = cutToSmallBudget(node);
+      return;
+    }
+    const AttentionSite& site = runner.layout.sites.at(trial.attention.size());
+    trial.closeCalls.push_back(runner.layout.layers[site.layer].attention.isSparse() ? closeCalls
+                                                                                     : std::vector<bool>());
     trial.attention.emplace_back(outputOf(node).begin(), outputOf(node).end());
   }
 
   Runner& runner;
   Trial& trial;
+  std::vector<bool> closeCalls;  // of the latest indexer
 };
 
 struct Comparer final : Observer {
@@ -75,9 +87,14 @@ struct Comparer final : Observer {
   bool visit(Node& node) override { return runner.hook.visit(node) || Hook::isAttention(node); }
   void computed(Node& node) override {
     const AttentionSite& site = runner.layout.sites.at(index);
+    const size_t width = node.ne[0] * node.ne[1];
+    const std::vector<bool>& closeCalls = trial.closeCalls.at(index);
     const Floats& own = trial.attention.at(index++);
-    expectClose(outputOf(node), site.onlyForLogits ? keepingOutputs(own, node.ne[0] * node.ne[1]) : own,
-                kAttentionTolerance, concat("the attention of layer ", site.block));
+    Floats expected = site.onlyForLogits ? keepingOutputs(own, width) : own;
+    for (size_t token = 0; token < std::min(closeCalls.size(), own.size() / width); ++token) {
+      if (closeCalls[token]) std::copy_n(&outputOf(node)[token * width], width, &expected[token * width]);
+    }
+    expectClose(outputOf(node), expected, kAttentionTolerance, concat("the attention of layer ", site.block));
     std::ranges::copy(own, outputOf(node).begin());
   }
 
@@ -88,7 +105,8 @@ struct Comparer final : Observer {
     for (const Row& row : trial.rows) {
       end += row.tokens.size() * width;
       if (end > all.size()) return all;
-      if (row.outputs > 0) std::copy_n(&all[end - width], width, &kept[end - width]);
+      const size_t first = end - row.outputs * width;
+      std::copy(all.data() + first, all.data() + end, kept.data() + first);
     }
     return kept;
   }
@@ -100,7 +118,7 @@ struct Comparer final : Observer {
 
 // Passes of one sequence come first, and then packed ones. Each sequence is prefilled and then continued,
 // which shows whether anything but keys, values and state is carried from pass to pass.
-std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> text) {
+std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> text, int sparseTokens) {
   std::array<int, 2> lengths{};
   const auto next = [&](int sequence, int count, int outputs) {
     const Row row{text.first(count), lengths[sequence], outputs};
@@ -109,7 +127,7 @@ std::vector<Trial> planTrials(const Runner& runner, std::span<const int32_t> tex
     return row;
   };
   std::vector<Trial> trials;
-  trials.push_back({{next(0, 3, 0)}});
+  trials.push_back({{sparseTokens == 0 ? next(0, 3, 0) : next(0, sparseTokens, kSelectingTokens)}});
   if (runner.context.limits().sequences == 1) {
     trials.push_back({{next(0, 2, 1)}});
     return trials;
@@ -163,16 +181,20 @@ void replay(Runner& runner, const Trial& trial, Step& step) {
 
 }  // namespace
 
-std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers) {
-  std::array<int32_t, kTextTokens> text{};
+std::string checkAgainstLlama(Runner& runner, std::vector<LayerRequest> layers) {
+  const int sparseTokens = giveSmallBudgets(layers);
+  if (sparseTokens > runner.context.limits().tokens - kLaterTokens)
+    refuse("its indexer's blocks are too long");
+  const int textTokens = std::max(3, sparseTokens) + kLaterTokens;
+  std::vector<int32_t> text(textTokens);
   for (size_t i = 0; i < text.size(); ++i)
     text[i] = static_cast<int32_t>((997 + 389 * i) % runner.context.vocabSize());
   const bool mixes = runner.context.limits().sequences > 1 && mixesSequences(runner, text);
-  std::vector<Trial> trials = planTrials(runner, text);
+  std::vector<Trial> trials = planTrials(runner, text, sparseTokens);
   runner.context.clear();
   for (Trial& trial : trials) record(runner, trial);
 
-  const double bytes = 2 * Model(layers, cpu::defaultIsa()).bytesFor(kTextTokens, kTextTokens);
+  const double bytes = 2 * Model(layers, cpu::defaultIsa()).bytesFor(textTokens, textTokens);
   const auto cache = std::make_shared<Cache>(CacheOptions{layers, static_cast<size_t>(bytes)});
   const std::array sequences{cache->open({}), cache->open({})};
   for (const Trial& trial : trials) {

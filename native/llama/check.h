@@ -9,6 +9,6 @@ namespace pagewise::llama {
 
 // Throws UNSUPPORTED if the two differ on separate sequences. Returns why sequences must not share a pass, or
 // an empty string if they may. The runner must not have run a hooked pass yet.
-std::string checkAgainstLlama(Runner& runner, const std::vector<LayerRequest>& layers);
+std::string checkAgainstLlama(Runner& runner, std::vector<LayerRequest> layers);
 
 }  // namespace pagewise::llama

@@ -27,7 +27,8 @@ struct Collector final : Observer {
 }  // namespace
 
 Context::Context(llama_model* model, ggml_threadpool* pool, Limits limits)
-    : limits_(limits),
+    : model_(*model),
+      limits_(limits),
       vocabSize_(api().llama_vocab_n_tokens(api().llama_model_get_vocab(model))),
       context_(nullptr, api().llama_free) {
   llama_context_params params = api().llama_context_default_params();

@@ -45,6 +45,7 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
+  const llama_model& model() const { return model_; }
   const Limits& limits() const { return limits_; }
   int vocabSize() const { return vocabSize_; }
 
@@ -79,6 +80,7 @@ class Context {
  private:
   static bool onNode(Node* node, bool isAsking, void* self);
 
+  const llama_model& model_;
   cpu::BorrowedThreads threads_;
   Limits limits_;
   int vocabSize_;

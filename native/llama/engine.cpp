@@ -54,6 +54,7 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
     weights_ = std::make_unique<PackedWeights>(cpu::findIsa(machine.isa),
                                                api().llama_model_size(model_.get()), machine.packableBytes);
   }
+  ngrams_ = Ngrams::read(*model_, path);
   limits.threads = std::clamp(limits.threads, 1, kMostThreads);
   limits.tokens = (std::clamp(limits.tokens, 1, kMostTokens) + kTokensStep - 1) / kTokensStep * kTokensStep;
 
@@ -70,19 +71,23 @@ Engine::Engine(const std::string& path, Context::Limits limits, const Machine& m
 
 void Engine::makeRunners(Context::Limits limits) {
   ggml_threadpool* pool = poolOf(limits.threads);
+  const auto makeRunner = [&](Context::Limits own) {
+    return std::make_unique<Runner>(model_.get(), pool, own, weights_.get(), ngrams_ ? &*ngrams_ : nullptr);
+  };
   // Every model's graph for one sequence is read, even if that runner is then dropped. Some graphs use sparse
   // attention only with one sequence, and must be refused all the same.
-  alone_ = std::make_unique<Runner>(model_.get(), pool, Context::Limits{limits.tokens, 1, limits.threads},
-                                    weights_.get());
-  const size_t layerCount = alone_->layout.layers.size();
+  alone_ = makeRunner({limits.tokens, 1, limits.threads});
+  const std::vector<LayerRequest> layersAlone = alone_->layout.layers;
   const int most = alone_->layout.states.empty() ? static_cast<int>(api().llama_max_parallel_sequences())
                                                  : kMostRecurrentSequences;
   if (!alone_->layout.skipsTokens) alone_.reset();
 
   // readMasks needs a context of at least two sequences.
   limits.sequences = std::clamp(limits.sequences, 2, most);
-  packed_ = std::make_unique<Runner>(model_.get(), pool, limits, weights_.get());
-  if (layers().size() != layerCount) refuse("it has other layers for one sequence than for several");
+  packed_ = makeRunner(limits);
+  const auto isSparse = [](const LayerRequest& layer) { return layer.attention.isSparse(); };
+  if (!std::ranges::equal(layers(), layersAlone, {}, isSparse, isSparse))
+    refuse("it has other layers for one sequence than for several");
   readMasks(packed_->context, api().llama_model_n_swa(model_.get()), packed_->layout);
 }
 

@@ -47,6 +47,7 @@ class Engine {
   std::string inexactBecause_;
   std::shared_ptr<llama_model> model_;
   std::unique_ptr<PackedWeights> weights_;  // null where llama.cpp keeps the products
+  std::optional<Ngrams> ngrams_;
   // By size, since a pool's threads all spin, also those that a pass does not use. ggml pauses a pool that a
   // context has left, and may do so late, so none is freed before the contexts.
   std::map<int, Owned<ggml_threadpool>> pools_;

@@ -15,15 +15,17 @@ Tensor newRows(const Node& rows) {
 
 }  // namespace
 
-Hook::Hook(Context& context, const Layout& layout, PackedWeights* weights)
+Hook::Hook(Context& context, const Layout& layout, PackedWeights* weights, const Ngrams* ngrams)
     : context_(context),
       states_(layout.states),
+      sparse_(context, layout),
+      ngrams_(ngrams),
       matrices_(context, weights),
       target_(weights == nullptr ? nullptr : &weights->target()) {
   for (const AttentionSite& site : layout.sites) {
     const LayerRequest& layer = layout.layers[site.layer];
-    sites_.push_back({this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.kv.valueInKey,
-                      site.onlyForLogits});
+    sites_.push_back(
+        {this, site.layer, layer.sharesKvWith == kNoLayer, layer.attention.isSparse(), site.onlyForLogits});
   }
 }
 
@@ -41,6 +43,8 @@ void Hook::begin(Step& step, std::span<const Row> rows) {
   nextSite_ = 0;
   writes_ = {};
   states_.begin(step, rows.size());
+  sparse_.begin();
+  ngrams_.begin(step, rows);
 }
 
 bool Hook::isAttention(const Node& node) {
@@ -53,7 +57,10 @@ bool Hook::visit(Node& node) {
     if (nextSite_ == sites_.size()) refuse("a pass has more attention nodes than the model has layers");
     if (node.op == GGML_OP_FLASH_ATTN_EXT) rewrite(node, sites_[nextSite_]);
     ++nextSite_;
+  } else {
+    sparse_.visit(node);
   }
+  ngrams_.visit(node);
   if (computes(node)) writes_.see(node);
   states_.visit(node);
   replaceArithmetic(node);
@@ -73,7 +80,7 @@ void Hook::rewrite(Node& node, Site& site) {
   const Node& q = *node.src[kQ];
   // Rows of one length come as slices along the fourth axis.
   if (q.ne[3] > 1 && q.nb[3] != q.ne[1] * q.nb[1]) refuse("a pass has queries that are unevenly spaced");
-  if (site.stores) {
+  if (site.stores && !site.isSparse) {
     Node* keys = writes_.latestTo(*node.src[kK]);
     Node* values = writes_.latestTo(*node.src[kV]);
     if (keys == nullptr || values == nullptr) refuse("a pass does not cache its keys just before it attends");
@@ -93,9 +100,14 @@ void Hook::attend(Node* node, int thread, int threads, void* data) {
 
 // On ggml's first thread, which is the one that called `decode` and owns the cache.
 void Hook::attendOn(const Node& node, const Site& site, int threads) {
+  const LayerSpec& spec = step_->model().attention(site.layer);
   KvInput input;
-  if (site.stores) input.k = newRows(*node.src[kK]);
-  if (site.stores && !site.valueInKey) input.v = newRows(*node.src[kV]);
+  if (site.stores && site.isSparse) {
+    input = sparse_.newRows(spec);
+  } else if (site.stores) {
+    input.k = newRows(*node.src[kK]);
+    if (!spec.kv.valueInKey) input.v = newRows(*node.src[kV]);
+  }
   const Workers workers{&context_.executor(), threads};
   const Node& q = *node.src[kQ];
   const bool hasAllQueries = q.ne[1] * q.ne[3] == tokens_;
@@ -106,7 +118,14 @@ void Hook::attendOn(const Node& node, const Site& site, int threads) {
       .out = {node.data, floatsIn(node), KvType::kF32},
   };
   if (!hasAllQueries) queries.lastTokens = outputs_;
-  step_->attend(site.layer, queries, input, workers);
+  attendWith(site.layer, std::move(queries), input, workers);
+}
+
+void Hook::attendWith(int layer, QueryInput queries, const KvInput& input, const Workers& workers) {
+  const LayerSpec& spec = step_->model().attention(layer);
+  if (spec.isSparse())
+    sparse_.addSelection(spec, queries.lastTokens ? outputTokens_.size() : tokens_, outputTokens_, queries);
+  step_->attend(layer, queries, input, workers);
 }
 
 // The other tokens get zeros, since the graph may go on to compute with them before it drops them.
@@ -122,7 +141,7 @@ void Hook::attendForLogits(const Node& node, int layer, const KvInput& input, co
   }
   const int64_t width = node.ne[0] * node.ne[1];
   std::vector<float> results(outputTokens_.size() * width);
-  step_->attend(layer, {.q = wanted, .out = results, .lastTokens = outputs_}, input, workers);
+  attendWith(layer, {.q = wanted, .out = results, .lastTokens = outputs_}, input, workers);
   auto* out = static_cast<float*>(node.data);
   std::fill_n(out, tokens_ * width, 0.0F);
   for (size_t i = 0; i < outputTokens_.size(); ++i)

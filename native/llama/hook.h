@@ -3,6 +3,8 @@
 
 #include "llama/kv_writes.h"
 #include "llama/matrix_hook.h"
+#include "llama/ngrams.h"
+#include "llama/sparse_hook.h"
 #include "llama/state_hook.h"
 
 namespace pagewise::llama {
@@ -11,7 +13,7 @@ namespace pagewise::llama {
 // nothing that belongs to one pass. A context that has been hooked can no longer run its own graphs.
 class Hook final : public Observer {
  public:
-  Hook(Context& context, const Layout& layout, PackedWeights* weights);
+  Hook(Context& context, const Layout& layout, PackedWeights* weights, const Ngrams* ngrams);
   Hook(const Hook&) = delete;
   Hook& operator=(const Hook&) = delete;
 
@@ -31,7 +33,7 @@ class Hook final : public Observer {
     Hook* hook;
     int layer;
     bool stores;
-    bool valueInKey;
+    bool isSparse;
     bool onlyForLogits;
   };
 
@@ -39,10 +41,13 @@ class Hook final : public Observer {
   void rewrite(Node& node, Site& site);
   void attendOn(const Node& node, const Site& site, int threads);
   void attendForLogits(const Node& node, int layer, const KvInput& input, const Workers& workers);
+  void attendWith(int layer, QueryInput queries, const KvInput& input, const Workers& workers);
 
   Context& context_;
   std::vector<Site> sites_;
   StateHook states_;
+  SparseHook sparse_;
+  NgramHook ngrams_;
   MatrixHook matrices_;
   const cpu::Target* target_;  // null where llama.cpp keeps its arithmetic
 

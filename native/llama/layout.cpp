@@ -5,7 +5,7 @@
 #include <map>
 #include <string_view>
 
-#include "llama/kv_writes.h"
+#include "llama/indexer.h"
 #include "llama/rope.h"
 
 namespace pagewise::llama {
@@ -23,6 +23,13 @@ int numberAfter(std::string_view prefix, std::string_view name) {
 
 class LayoutReader {
  public:
+  LayoutReader(const Context& context, const std::vector<Node*>& graph) : context_(context) {
+    for (const Node* node : graph) {
+      if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
+      if (const auto selection = SelectionNodes::of(*node)) selecting_.add(selection->indexKeys());
+    }
+  }
+
   void read(Node& node) {
     for (const Node* source : node.src) {
       if (source != nullptr && numberAfter("blk.", source->name) >= 0)
@@ -30,11 +37,14 @@ class LayoutReader {
     }
     if (node.op == GGML_OP_FLASH_ATTN_EXT) {
       readAttention(node);
+    } else if (selecting_.follow(node)) {
+      if (KvWrites::isWrite(node)) blockKeys_[&rootOf(node)] = node.src[0];
     } else if (node.op == GGML_OP_ROPE) {
       ropes_.push_back(&node);
       layout_.longestSequence = std::min(layout_.longestSequence, longestSequenceFor(node));
     } else if (KvWrites::isWrite(node)) {
-      if (!unread_.emplace(&rootOf(node), block_).second || owners_.contains(&rootOf(node)))
+      if (!unread_.emplace(&rootOf(node), Write{node.src[0], block_}).second ||
+          owners_.contains(&rootOf(node)))
         refuseLayer("writes to ", rootOf(node).name, " twice in a pass");
     } else {
       readMemoryAccess(node);
@@ -52,8 +62,8 @@ class LayoutReader {
   }
 
   Layout finish() {
-    for (const auto& [tensor, block] : unread_) {
-      block_ = block;
+    for (const auto& [tensor, write] : unread_) {
+      block_ = write.block;
       refuseLayer("caches ", tensor->name, ", which are not the keys or values of its attention");
     }
     for (const StateTensor& state : layout_.states) {
@@ -72,6 +82,11 @@ class LayoutReader {
   }
 
  private:
+  struct Write {
+    const Node* rows;
+    int block;
+  };
+
   template <class... Parts>
   [[noreturn]] void refuseLayer(const Parts&... reason) const {
     refuse("layer ", block_, " ", reason...);
@@ -83,9 +98,9 @@ class LayoutReader {
     const Node& v = *node.src[kV];
     if (!isInMemory(k) || !isInMemory(v))
       refuseLayer("attends over keys that are not simply those of a KV cache");
+    if (selecting_.reaches(q)) refuseLayer("has queries that depend on an indexer's keys");
     if (floatParam(node, 1) != 0) refuseLayer("uses ALiBi, which pagewise does not have");
-    if (q.type != GGML_TYPE_F32 || q.nb[0] != sizeof(float))
-      refuseLayer("has queries that are not rows of f32");
+    if (!hasFloatRows(q)) refuseLayer("has queries that are not rows of f32");
 
     LayerRequest layer;
     LayerSpec& spec = layer.attention;
@@ -105,29 +120,47 @@ class LayoutReader {
       refuseLayer("takes its values from within its keys, but not from their first columns");
 
     const auto index = static_cast<int>(layout_.layers.size());
+    AttentionSite site{index, block_, true};
+    if (const auto selection = SelectionNodes::of(node)) readSelection(*selection, spec, site);
     if (const auto owner = owners_.find(&rootOf(k)); owner != owners_.end()) {
       layer.sharesKvWith = owner->second;
       if (!owners_.contains(&rootOf(v)) || owners_[&rootOf(v)] != owner->second)
         refuseLayer("shares another layer's keys, but not its values");
+      if (spec.indexer) refuseLayer("shares another layer's keys, but has an indexer of its own");
     } else {
-      const Node& keys = claim(k, index);
-      if (!spec.kv.valueInKey) claim(v, index);
+      const Node& keys = claim(k, index, spec);
+      site.keys = &rootOf(k);
+      if (!spec.kv.valueInKey) {
+        claim(v, index, spec);
+        site.values = &rootOf(v);
+      }
       spec.rope = readRope(keys, ropes_, spec.kv.keyDim);
     }
     layout_.skipsTokens |= q.ne[1] < kTrialTokens;
-    layout_.sites.push_back({index, block_, true});
+    layout_.sites.push_back(site);
     layout_.layers.push_back(std::move(layer));
     ropes_.clear();
   }
 
+  // A layer runs an indexer, or takes the selection of the latest one.
+  void readSelection(const SelectionNodes& nodes, LayerSpec& spec, AttentionSite& site) {
+    spec.sparse = std::exchange(latestPicks_, nodes.picks) == nodes.picks;
+    if (spec.sparse) return;
+    site.indexKeys = &nodes.indexKeys();
+    const auto write = unread_.extract(site.indexKeys);
+    if (write.empty()) refuseLayer("selects with the indexer's keys of another layer");
+    spec.indexer = readIndexer(context_, nodes, *write.mapped().rows, blockKeys_[site.indexKeys]);
+    if (!spec.indexer) refuseLayer("has sparse attention whose indexer is neither DSA nor QSA");
+  }
+
   // Makes a layer the owner of one of the cache's tensors, and returns the new rows.
-  const Node& claim(const Node& view, int layer) {
-    const Node* write = writes_.latestTo(view);
-    if (write == nullptr) {
+  const Node& claim(const Node& view, int layer, const LayerSpec& spec) {
+    const auto write = unread_.find(&rootOf(view));
+    if (write == unread_.end() || (!spec.isSparse() && writes_.latestTo(view) == nullptr)) {
       refuseLayer(
           "computes something between caching its keys and attending, such as a sparse or biased mask");
     }
-    const Node& rows = *write->src[0];
+    const Node& rows = *write->second.rows;
     if (rows.type != GGML_TYPE_F32 || rows.ne[0] != view.ne[0] * view.ne[2] || rows.ne[1] != kTrialTokens ||
         view.view_offs != 0) {
       refuseLayer("caches something other than one row of f32 heads for each token in ", rootOf(view).name);
@@ -179,12 +212,16 @@ class LayoutReader {
     bytes += layout_.states.back().rowBytes();
   }
 
+  const Context& context_;
   Layout layout_;
   int block_ = 0;  // the file's layer whose weights were used last
   KvWrites writes_;
-  std::vector<const Node*> ropes_;     // since the last attention
-  std::map<const Node*, int> unread_;  // written tensors that no attention has claimed, with their blocks
+  std::vector<const Node*> ropes_;       // since the last attention
+  std::map<const Node*, Write> unread_;  // written tensors that no attention has claimed
   std::map<const Node*, int> owners_;
+  IndexKeyFlow selecting_;
+  std::map<const Node*, const Node*> blockKeys_;  // by the tensor that they are written to
+  const Node* latestPicks_ = nullptr;
   std::map<int, int> stateLayers_;
   std::map<const Node*, size_t> writtenBytes_;
 };
@@ -194,8 +231,8 @@ class LayoutReader {
 Layout readLayout(Context& context) {
   const std::array<int32_t, kTrialTokens> tokens{};
   context.clear();
-  LayoutReader reader;
   const std::vector<Node*> graph = context.dryRun(std::array{Row{tokens, 0, 1}});
+  LayoutReader reader(context, graph);
   for (Node* node : graph) {
     if (computes(*node)) reader.read(*node);
   }

@@ -12,6 +12,10 @@ struct AttentionSite {
   int block;  // its layer's number in the GGUF file, for messages
   // Nothing is cached after it, so only the tokens that want logits need its output.
   bool onlyForLogits;
+  // The tensors of llama.cpp's memory that it writes, or null.
+  const Node* keys = nullptr;
+  const Node* values = nullptr;
+  const Node* indexKeys = nullptr;
 };
 
 // One of llama.cpp's tensors of recurrent state, with a row for each sequence.

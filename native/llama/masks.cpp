@@ -2,13 +2,14 @@
 
 #include <array>
 
-#include "llama/kv_writes.h"
+#include "llama/selection_nodes.h"
 
 namespace pagewise::llama {
 namespace {
 
 // Beyond any window.
 constexpr int kFarPosition = 1 << 26;
+constexpr int kNotMasked = -1;
 constexpr std::array<int32_t, 5> kAnyTokens{};
 
 // The position of a query, those of all the cached keys, and how many of them each layer's mask lets it see.
@@ -26,6 +27,16 @@ std::vector<int> countVisible(const std::vector<Node*>& graph, int token, const 
     if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
     const int block = layout.sites.at(counts.size()).block;
     const Node* mask = node->src[kMask];
+    if (const auto selection = SelectionNodes::of(*node)) {
+      // QSA has no mask of tokens. The check at load shows which of them it sees.
+      if (selection->poolsKeys()) {
+        counts.push_back(kNotMasked);
+        continue;
+      }
+      mask = selection->mask->src[kBaseMask];
+      if (mask != selection->scores->src[kIndexMask])
+        refuse("layer ", block, " has other masks for its indexer and its attention");
+    }
     if (mask == nullptr || (mask->flags & GGML_TENSOR_FLAG_INPUT) == 0 || mask->type != GGML_TYPE_F16)
       refuse("layer ", block, " computes its mask, as sparse attention does");
     const std::span row(
@@ -80,7 +91,8 @@ void readMasks(Context& context, int span, Layout& layout) {
         const auto sees = [&](int key) {
           return key >= spec.firstVisible(probe.query) && key <= probe.query;
         };
-        return std::ranges::count_if(probe.keys, sees) == probe.visible.at(site);
+        const int visible = probe.visible.at(site);
+        return visible == kNotMasked || std::ranges::count_if(probe.keys, sees) == visible;
       });
     };
     if (!explains(0, 0) && !explains(span, 0) && !explains(0, span))

@@ -23,7 +23,17 @@ Element* rowOf(const Node& node, int64_t i1, int64_t i2 = 0, int64_t i3 = 0) {
                                     i3 * node.nb[3]);
 }
 
+inline bool hasFloatRows(const Node& node) {
+  return node.type == GGML_TYPE_F32 && node.nb[0] == sizeof(float);
+}
+
 inline bool isView(const Node& node) { return node.op >= GGML_OP_RESHAPE && node.op <= GGML_OP_TRANSPOSE; }
+
+// Looks through nodes that leave every element in its place in the row.
+inline const Node& producerOf(const Node& node) {
+  const bool keepsOrder = node.op == GGML_OP_RESHAPE || node.op == GGML_OP_CONT || node.op == GGML_OP_VIEW;
+  return keepsOrder && elementsOf(node) == elementsOf(*node.src[0]) ? producerOf(*node.src[0]) : node;
+}
 
 // Whether ggml does any work for the node.
 inline bool computes(const Node& node) {

@@ -20,8 +20,6 @@ void normalise(Node* node, int thread, int threads, void* target) {
   }
 }
 
-bool hasFloatRows(const Node& node) { return node.type == GGML_TYPE_F32 && node.nb[0] == sizeof(float); }
-
 }  // namespace
 
 void replaceNorm(Node& node, Node* before, const cpu::Target& target) {

@@ -17,16 +17,11 @@ enum RopeParam : uint8_t {
   kBase = 5,
   kScale = 6,
   kExtrapolation = 7,
+  kGain = 8,
   kBetaFast = 9,
   kBetaSlow = 10,
   kOffset = 15,
 };
-
-// Looks through nodes that leave every element in its place in the row.
-const Node& producerOf(const Node& node) {
-  const bool keepsOrder = node.op == GGML_OP_RESHAPE || node.op == GGML_OP_CONT || node.op == GGML_OP_VIEW;
-  return keepsOrder && elementsOf(node) == elementsOf(*node.src[0]) ? producerOf(*node.src[0]) : node;
-}
 
 std::vector<double> frequenciesOf(const Node& rope) {
   const int columns = rope.op_params[kColumns];
@@ -71,6 +66,15 @@ std::optional<Rope> readRope(const Node& keys, std::span<const Node* const> rope
   if (mode != GGML_ROPE_TYPE_NORMAL && mode != GGML_ROPE_TYPE_NEOX) return {};
   if (rope->src[2] != nullptr && rootOf(*rope->src[2]).op != GGML_OP_NONE) return {};
   return Rope{frequenciesOf(*rope), mode == GGML_ROPE_TYPE_NORMAL, offset + rope->op_params[kOffset]};
+}
+
+std::optional<TextRotation> readTextRotation(const Node& rope) {
+  if (rope.op != GGML_OP_ROPE || rope.op_params[kOffset] != 0 || rope.src[2] != nullptr) return {};
+  const int mode = rope.op_params[kMode];
+  if (mode != GGML_ROPE_TYPE_NEOX && mode != GGML_ROPE_TYPE_MROPE && mode != GGML_ROPE_TYPE_IMROPE) return {};
+  const float yarnGain =
+      floatParam(rope, kExtrapolation) == 0 ? 1 : 1 - 0.1F * std::log(floatParam(rope, kScale));
+  return TextRotation{frequenciesOf(rope), floatParam(rope, kGain) * yarnGain};
 }
 
 int longestSequenceFor(const Node& rope) {

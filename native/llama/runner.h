@@ -6,8 +6,9 @@
 namespace pagewise::llama {
 
 struct Runner {
-  Runner(llama_model* model, ggml_threadpool* pool, Context::Limits limits, PackedWeights* weights)
-      : context(model, pool, limits), layout(readLayout(context)), hook(context, layout, weights) {}
+  Runner(llama_model* model, ggml_threadpool* pool, Context::Limits limits, PackedWeights* weights,
+         const Ngrams* ngrams)
+      : context(model, pool, limits), layout(readLayout(context)), hook(context, layout, weights, ngrams) {}
 
   Context context;
   Layout layout;

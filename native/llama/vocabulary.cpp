@@ -3,6 +3,7 @@
 #include "attention/batch.h"
 #include "error.h"
 #include "llama/library.h"
+#include "llama/metadata.h"
 
 namespace pagewise::llama {
 namespace {
@@ -52,9 +53,7 @@ Vocabulary::Info Vocabulary::info() const {
 }
 
 std::optional<std::string> Vocabulary::metadata(const std::string& key) const {
-  char text[64];
-  if (api().llama_model_meta_val_str(model_.get(), key.c_str(), text, sizeof text) < 0) return std::nullopt;
-  return text;
+  return readMetadata(*model_, key);
 }
 
 std::vector<int32_t> Vocabulary::encode(std::string_view text, bool addSpecial, bool parseSpecial) const {

@@ -20,7 +20,7 @@ const all = (text: string, pattern: RegExp) => Array.from(text.matchAll(pattern)
 function statements(header: string) {
   const code = header.replace(/\/\/.*/g, '');
   const numbers = [
-    ...all(code, /\b((?:GGML|LLAMA)_\w+) =/g).flat(),
+    ...all(code, /\b((?:GGML|GGUF|LLAMA)_\w+) =/g).flat(),
     ...all(code, /^enum (\w+)/gm).map(([name]) => `sizeof(enum ${name})`),
   ];
   const types = all(code, /^ {2}F\((\w+),/gm).flat();
@@ -65,7 +65,7 @@ function compare(header: string) {
     using namespace pagewise::llama;
     #define DECLARE(name, ...) std::type_identity_t<__VA_ARGS__> name;
     namespace pagewise::llama { PAGEWISE_LLAMA_FUNCTIONS(DECLARE) PAGEWISE_LLAMA_CPU_FUNCTIONS(DECLARE) }`;
-  const theirs = ['llama.h', 'ggml-cpu.h', 'ggml-impl.h'].map((name) => `#include "${name}"`).join('\n');
+  const theirs = ['llama.h', 'ggml-cpu.h', 'ggml-impl.h', 'gguf.h'].map((name) => `#include "${name}"`).join('\n');
   return { ours: describe(ours, header), theirs: describe(theirs, header) };
 }
 
@@ -115,12 +115,15 @@ test("operators' parameters lie where they are read", () => {
     'params + 5, &freq_base',
     'params + 6, &freq_scale',
     'params + 7, &ext_factor',
+    'params + 8, &attn_factor',
     'params + 9, &beta_fast',
     'params + 10, &beta_slow',
     'ggml_set_op_params_i32(a, 15, n_offs)',
     'params[] = { scale, max_bias, logit_softcap }',
     'result->src[0] = q; result->src[1] = k; result->src[2] = v; result->src[3] = mask;',
     'a->src[4] = sinks',
+    'result->src[0] = q; result->src[1] = k; result->src[2] = weights; result->src[3] = mask;',
+    'src[0] = mask; result->src[1] = top_k; result->src[2] = score; result->src[3] = blocks; result->src[4] = extra;',
   ]) {
     expect(ggml.includes(line.replaceAll(' ', '')), line).toBe(true);
   }
