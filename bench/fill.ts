@@ -11,7 +11,8 @@ export function store(cache: KvCache, layers: readonly Layer[], sequence: Sequen
       const { kvHeads, keyDim, valueDim = keyDim } = layer;
       step.store(index, {
         k: normals(tokens.length * kvHeads * keyDim),
-        v: normals(tokens.length * kvHeads * valueDim),
+        v: layer.valueInKey ? undefined : normals(tokens.length * kvHeads * valueDim),
+        index: layer.indexer && { k: normals(tokens.length * layer.indexer.dim) },
       });
     }
   }

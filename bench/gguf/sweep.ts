@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { isDeepStrictEqual, parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { Child } from './child.js';
+import { withSmallBudget } from './sweep/budget.js';
 import type { Logits } from './sweep/plan.js';
 import type { Reference } from './sweep/reference.js';
 import type { Subject } from './sweep/subject.js';
@@ -69,6 +70,7 @@ async function judge(path: string): Promise<[Verdict, string]> {
     `${worst.toExponential(1)} over ${ours.texts[0]?.tokens.length} tokens`,
     spread > 0 && `llama.cpp's own spread ${spread.toExponential(1)}`,
     ours.reach > 0 && `sees ${ours.reach}`,
+    ours.selects > 0 && `selects ${ours.selects}`,
     ours.unpackedBecause && `unpacked: ${ours.unpackedBecause}`,
     ours.inexactBecause && `inexact: ${ours.inexactBecause}`,
   ];
@@ -85,7 +87,7 @@ const files = readdirSync(folder).filter(
 if (files.length === 0) throw new RangeError(`${folder} has no GGUF file that --only matches`);
 const counts = new Map<Verdict, number>();
 for (const name of files.sort()) {
-  const [verdict, note] = await judge(resolve(folder, name));
+  const [verdict, note] = await withSmallBudget(resolve(folder, name), judge);
   counts.set(verdict, (counts.get(verdict) ?? 0) + 1);
   console.log(`${verdict.padEnd(10)}${name.padEnd(34)}${note.replaceAll('\n', ' ')}`);
   if (verdict !== 'match' && verdict !== 'refused') process.exitCode = 1;

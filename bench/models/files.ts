@@ -3,7 +3,7 @@ import { createReadStream, existsSync, mkdirSync, renameSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { finished } from 'node:stream/promises';
 import type { MixName } from '../gguf/random/mixes.js';
-import { MODELS } from '../gguf/random/shapes.js';
+import { MODELS, type Shapes } from '../gguf/random/shapes.js';
 import { writeRandomModel } from '../gguf/random/write.js';
 
 export const FILES = {
@@ -21,14 +21,18 @@ export const FILES = {
 export type FileName = keyof typeof FILES;
 export const FILE_NAMES = Object.keys(FILES) as FileName[];
 
-/** Returns the file's path. It is read once, so that no engine waits for the disk. */
-export async function prepareFile(folder: string, name: FileName): Promise<string> {
+export function prepareFile(folder: string, name: FileName): Promise<string> {
   const [, model, mix] = FILES[name];
+  return keptFile(folder, model, MODELS[model], mix);
+}
+
+/** Returns the file's path. It is read once, so that no engine waits for the disk. */
+export async function keptFile(folder: string, model: string, shapes: Shapes, mix: MixName): Promise<string> {
   const path = resolve(folder, `${model}-${mix}.gguf`);
   if (!existsSync(path)) {
     mkdirSync(folder, { recursive: true });
     const partial = `${path}.${process.pid}.part`;
-    await writeRandomModel(partial, MODELS[model], mix);
+    await writeRandomModel(partial, shapes, mix);
     renameSync(partial, path);
   }
   await finished(createReadStream(path, { highWaterMark: 2 ** 22 }).resume());

@@ -3,6 +3,7 @@
 /** The flags that give a path. */
 export const PATH_FLAGS = [
   'files',
+  'llama',
   'llama-bench',
   'ik-bench',
   'llama-perplexity',
@@ -80,6 +81,7 @@ export const BENCHMARKS = {
   reuse: { commands: ['reuse/main.ts --only open,users,agent'] },
   trace: { commands: ['reuse/main.ts --only trace --trace <trace>'] },
   sparse: { commands: ['sparse.ts'] },
+  'sparse-models': { commands: ['sparse-models/main.ts [files] [llama]'] },
   store: { commands: ['store.ts'] },
 } satisfies Record<string, Benchmark>;
 

@@ -37,6 +37,7 @@ export function readResults(folder = RESULTS): (id: string) => Recorded[] {
   return (id) =>
     all
       .flatMap(({ tables, ...machine }) => (tables[id] ? { ...machine, ...tables[id] } : []))
+      .reverse()
       .sort((a, b) => b.date.localeCompare(a.date));
 }
 

@@ -65,7 +65,9 @@ function compare(header: string) {
     using namespace pagewise::llama;
     #define DECLARE(name, ...) std::type_identity_t<__VA_ARGS__> name;
     namespace pagewise::llama { PAGEWISE_LLAMA_FUNCTIONS(DECLARE) PAGEWISE_LLAMA_CPU_FUNCTIONS(DECLARE) }`;
-  const theirs = ['llama.h', 'ggml-cpu.h', 'ggml-impl.h', 'gguf.h'].map((name) => `#include "${name}"`).join('\n');
+  const theirs = ['llama.h', 'ggml-cpu.h', 'ggml-impl.h', 'gguf.h']
+    .map((name) => `#include "${name}"`)
+    .join('\n');
   return { ours: describe(ours, header), theirs: describe(theirs, header) };
 }
 

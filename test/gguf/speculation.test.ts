@@ -50,9 +50,9 @@ const CASE = fc.record({
 
 const MODELS = [
   ...FIXTURES.map(({ name, path }) => ({ name, pathOf: async () => path, runs: 25 })),
-  ...(['mla', 'mamba', 'gptOss'] as const).map((name) => ({
+  ...(['mla', 'mamba', 'gptOss', 'glm'] as const).map((name) => ({
     name,
-    pathOf: () => writeRandomModel(name),
+    pathOf: () => writeRandomModel(name, name === 'glm' ? 4 : 2),
     runs: 8,
   })),
 ];
@@ -65,7 +65,7 @@ describe.skipIf(!OWN_PRODUCTS)('with and without speculation', () => {
   test.each(MODELS)('$name gives the same tokens and log-probabilities', async ({ pathOf, runs }) => {
     const path = await pathOf();
     const large = await openEngine(path, OWN_PRODUCTS);
-    const maxBytes = Math.ceil(1.2 * estimateBytes({ layers: large.layers }, 130, 1));
+    const maxBytes = Math.ceil(1.05 * estimateBytes({ layers: large.layers }, 130, 1));
     const small = await openEngine(path, { ...OWN_PRODUCTS, maxBytes });
     const seen = ['oracle', 'own'].map(() => ({ accepted: 0, rejected: 0, preemptions: 0 }));
 

@@ -12,6 +12,8 @@ const q4_k_m: Mix = (name, names) => {
   if (name.includes('token_embd')) return 'q6_k';
   // llama-quantize leaves it as published.
   if (name.includes('per_layer_model_proj')) return 'bf16';
+  // Its rows are shorter than a K-quant's block.
+  if (name.includes('attn_k_b')) return 'q8_0';
   const kind = SENSITIVE.find((pattern) => pattern.test(name));
   if (!kind) return 'q4_k';
   const alike = names.filter((other) => kind.test(other));

@@ -15,14 +15,16 @@ export interface Shapes {
   /** Without the architecture's prefix. */
   settings: Metadata;
   others: Slot[];
+  /** Default true. */
+  hasOutputNorm?: boolean;
   blocks: Slot[][];
 }
 
 export const matrix = (name: string, ...shape: number[]): Slot => ({ name: `${name}.weight`, shape });
-const filled = (name: string, fill: number, ...shape: number[]): Slot => ({ name, shape, fill });
+export const filled = (name: string, fill: number, ...shape: number[]): Slot => ({ name, shape, fill });
 export const norm = (name: string, size: number) => filled(`${name}.weight`, 1, size);
 
-const feedForward = (width: number, hidden: number) => [
+export const feedForward = (width: number, hidden: number) => [
   matrix('ffn_gate', width, hidden),
   matrix('ffn_up', width, hidden),
   matrix('ffn_down', hidden, width),

@@ -19,7 +19,7 @@ interface Extras {
 }
 
 export async function writeRandomModel(path: string, shapes: Shapes, mix: MixName, extras: Extras = {}) {
-  const { architecture, vocab, width, settings, others, blocks } = shapes;
+  const { architecture, vocab, width, settings, others, blocks, hasOutputNorm = true } = shapes;
   const { tokenizer = { 'tokenizer.ggml.model': 'none' }, output } = extras;
   const own = {
     ...settings,
@@ -30,7 +30,7 @@ export async function writeRandomModel(path: string, shapes: Shapes, mix: MixNam
   };
   const slots = [
     matrix('token_embd', width, vocab),
-    norm('output_norm', width),
+    ...(hasOutputNorm ? [norm('output_norm', width)] : []),
     ...others,
     ...blocks.flatMap((block, index) =>
       block.map((slot) => ({ ...slot, name: `blk.${index}.${slot.name}` })),

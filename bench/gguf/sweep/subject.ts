@@ -42,8 +42,22 @@ async function run(engine: Engine, texts: Text[]): Promise<Logits> {
 
 const reachOf = (layer: Layer) => ('stateBytes' in layer ? 0 : (layer.window ?? layer.attentionChunk ?? 0));
 
-/** A fault that the comparison must notice, or it shows nothing: each window sees one key more. */
+function budgetOf(layer: Layer): number {
+  if ('stateBytes' in layer || !layer.indexer) return 0;
+  const { indexer } = layer;
+  return indexer.kind === 'dsa' ? indexer.topK : indexer.topBlocks * indexer.blockSize;
+}
+
+/** A fault that the comparison must notice, or it shows nothing: each window or indexer takes one more. */
 function widened(layer: Layer): Layer {
+  if (!('stateBytes' in layer) && layer.indexer) {
+    const { indexer } = layer;
+    const more =
+      indexer.kind === 'dsa'
+        ? { ...indexer, topK: indexer.topK + 1 }
+        : { ...indexer, topBlocks: indexer.topBlocks + 1 };
+    return { ...layer, indexer: more };
+  }
   if ('stateBytes' in layer || reachOf(layer) === 0) return layer;
   return { ...layer, [layer.window ? 'window' : 'attentionChunk']: reachOf(layer) + 1 };
 }
@@ -86,10 +100,11 @@ const subject = {
     const first = await withEngine({ path, threads: 1, withFault }, async (engine, layers) => {
       const { vocabSize, unpackedBecause, inexactBecause } = engine;
       const reach = Math.max(...layers.map(reachOf));
-      const texts = planTexts(Math.max(leastTokens, reach + 100), vocabSize);
+      const selects = Math.max(...layers.map(budgetOf));
+      const texts = planTexts(Math.max(leastTokens, reach + 100, selects + 100), vocabSize);
       const packed = await run(engine, texts);
       const resumed = await runToEnds(engine, texts);
-      return { texts, packed, resumed, reach, vocabSize, unpackedBecause, inexactBecause };
+      return { texts, packed, resumed, reach, selects, vocabSize, unpackedBecause, inexactBecause };
     });
     const cold = await withEngine({ path, threads: 2, withFault }, (engine) =>
       runToEnds(engine, first.texts),

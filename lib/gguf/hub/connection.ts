@@ -1,5 +1,4 @@
 // Requests to the hub: its token, proxies, and which failures are worth another try.
-import { STATUS_CODES } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry from 'p-retry';
 import { accessToken, endpoint, isOffline, proxyOf } from './environment.js';
@@ -35,8 +34,8 @@ export class StatusError extends Error {
   readonly status: number;
   readonly waitSeconds: number;
 
-  constructor({ status, headers }: Response) {
-    const reason = headers.get('x-error-message') ?? STATUS_CODES[status] ?? 'unknown';
+  constructor({ status, statusText, headers }: Response) {
+    const reason = headers.get('x-error-message') ?? (statusText || 'unknown');
     super(`the answer was ${status} (${reason})`);
     this.status = status;
     const after = headers.get('retry-after') ?? '';

@@ -4,7 +4,13 @@ import { expect } from 'vitest';
 import { relativeError } from '../../support/numbers.js';
 
 /** llama.cpp's own largest error against transformers, over the lengths and its two kernels, with an f16 cache. */
-const LLAMA_CPP_ERRORS = { llama: 9.5e-4, gemma4: 9.6e-3, qwen35: 1.7e-4 };
+const LLAMA_CPP_ERRORS = {
+  llama: 9.5e-4,
+  gemma4: 9.6e-3,
+  qwen35: 1.7e-4,
+  qwen4exp: 2e-4,
+  deepseek32: 1.2e-2,
+};
 
 export function fixture(name: keyof typeof LLAMA_CPP_ERRORS) {
   const file = (base: string) =>
@@ -25,4 +31,5 @@ export function fixture(name: keyof typeof LLAMA_CPP_ERRORS) {
   };
 }
 
-export const FIXTURES = [fixture('llama'), fixture('gemma4'), fixture('qwen35')];
+export const SPARSE_FIXTURES = [fixture('qwen4exp'), fixture('deepseek32')];
+export const FIXTURES = [fixture('llama'), fixture('gemma4'), fixture('qwen35'), ...SPARSE_FIXTURES];

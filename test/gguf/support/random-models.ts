@@ -61,6 +61,33 @@ const wideFeedForward = (suffix: string, ...experts: number[]): Shapes =>
     ['gate', 'up', 'down'].map((name) => [`ffn_${name}${suffix}.weight`, [256, 256, ...experts]]),
   );
 
+const MLA = {
+  architecture: 'deepseek2',
+  settings: {
+    ...EXPERTS,
+    expert_shared_count: 1,
+    leading_dense_block_count: 99,
+    'attention.head_count_kv': 1,
+    'attention.q_lora_rank': 0,
+    'attention.kv_lora_rank': 32,
+    'attention.key_length': 40,
+    'attention.value_length': 32,
+    'attention.key_length_mla': 24,
+    'attention.value_length_mla': 16,
+    'rope.dimension_count': 8,
+  },
+  block: {
+    ...NORMS,
+    ...FEED_FORWARD,
+    'attn_q.weight': [WIDTH, 4 * 24],
+    'attn_kv_a_mqa.weight': [WIDTH, 40],
+    'attn_kv_a_norm.weight': [32],
+    'attn_k_b.weight': [16, 32, 4],
+    'attn_v_b.weight': [32, 16, 4],
+    'attn_output.weight': [WIDTH, WIDTH],
+  },
+};
+
 export const RECIPES = {
   llama: { architecture: 'llama', block: DECODER },
   llama3: { architecture: 'llama', block: DECODER, others: { 'rope_freqs.weight': [8] } },
@@ -98,30 +125,28 @@ export const RECIPES = {
     },
     others: { 'output.weight': [WIDTH, VOCAB] },
   },
-  mla: {
-    architecture: 'deepseek2',
+  mla: MLA,
+  // Layer 0 has an indexer, whose selection layer 1 takes too. Then come two more such layers.
+  glm: {
+    architecture: 'glm-dsa',
     settings: {
-      ...EXPERTS,
-      expert_shared_count: 1,
-      leading_dense_block_count: 99,
-      'attention.head_count_kv': 1,
-      'attention.q_lora_rank': 0,
-      'attention.kv_lora_rank': 32,
-      'attention.key_length': 40,
-      'attention.value_length': 32,
-      'attention.key_length_mla': 24,
-      'attention.value_length_mla': 16,
-      'rope.dimension_count': 8,
+      ...MLA.settings,
+      'attention.q_lora_rank': 32,
+      'attention.indexer.head_count': 16,
+      'attention.indexer.key_length': 64,
+      'attention.indexer.top_k': 24,
+      'attention.indexer.types': Uint32Array.of(1, 0, 1, 0),
     },
     block: {
-      ...NORMS,
-      ...FEED_FORWARD,
-      'attn_q.weight': [WIDTH, 4 * 24],
-      'attn_kv_a_mqa.weight': [WIDTH, 40],
-      'attn_kv_a_norm.weight': [32],
-      'attn_k_b.weight': [16, 32, 4],
-      'attn_v_b.weight': [32, 16, 4],
-      'attn_output.weight': [WIDTH, WIDTH],
+      ...Object.fromEntries(Object.entries(MLA.block).filter(([name]) => name !== 'attn_q.weight')),
+      'attn_q_a.weight': [WIDTH, 32],
+      'attn_q_a_norm.weight': [32],
+      'attn_q_b.weight': [32, 4 * 24],
+      'indexer.attn_q_b.weight': [32, 16 * 64],
+      'indexer.attn_k.weight': [WIDTH, 64],
+      'indexer.k_norm.weight': [64],
+      'indexer.k_norm.bias': [64],
+      'indexer.proj.weight': [WIDTH, 16],
     },
   },
   mamba: {
