@@ -33,9 +33,10 @@ const [passes, depth] = [count('--passes', values.passes), count('--depth', valu
 const threads = count('--threads', values.threads);
 const tasks = [];
 for (const name of choices('--models', values.models, NAMES)) {
-  const { title, shapes } = SPARSE_MODELS[name];
+  const { title, shapes, longer } = SPARSE_MODELS[name];
   const path = await keptFile(values.files, name, shapes, 'q4_k_m');
-  tasks.push({ title, task: { path, threads, depth, prompt: PROMPT, reply: REPLY } });
+  const longerPath = longer && (await keptFile(values.files, `${name}-longer`, longer, 'q4_k_m'));
+  tasks.push({ title, longerPath, task: { path, threads, depth, prompt: PROMPT, reply: REPLY } });
 }
 
 const peer = join(values.files, 'sparse-peer');
@@ -70,9 +71,13 @@ const printRates = startRecording(
   ],
   `Tokens a second on a prompt of ${PROMPT} and a reply of ${REPLY} after ${depth.toLocaleString('en-US')} tokens, the best of ${passes} runs.`,
 );
-for (const { title, task } of tasks) {
+for (const { title, task, longerPath } of tasks) {
   const pairs: [theirs: Run, ours: Run][] = [];
-  while (pairs.length < passes) pairs.push([runPeer(task), await runOurs(task)]);
+  while (pairs.length < passes) {
+    const [theirs, ours] = [runPeer(task), await runOurs(task)];
+    if (longerPath) ours.prefill = (await runOurs({ ...task, path: longerPath, reply: 1 })).prefill;
+    pairs.push([theirs, ours]);
+  }
   const cells = (['prefill', 'decode'] as const).flatMap((rate) => {
     const best = (side: 0 | 1) => Math.max(...pairs.map((pair) => pair[side][rate]));
     return [best(0), best(1), [best(1) / best(0), 2, verdict(best(1) >= 2 * best(0))]];

@@ -7,8 +7,8 @@ const BUDGET = { 'attention.indexer.key_length': INDEX_DIM, 'attention.indexer.t
 
 type LatentSizes = Record<'width' | 'heads' | 'queryRank' | 'keyDim' | 'valueDim' | 'indexHeads', number>;
 
-/** Two layers of MLA under DSA. Each has a dense feed-forward as wide as a token's nine experts together. */
-function dsa(architecture: string, sizes: LatentSizes): Shapes {
+/** Layers of MLA under DSA. Each has a dense feed-forward as wide as a token's nine experts together. */
+function dsa(architecture: string, sizes: LatentSizes, layers: number): Shapes {
   const { width, heads, queryRank, keyDim, valueDim, indexHeads } = sizes;
   const [latent, rotated, hidden] = [512, 64, 9 * 2048];
   const block = [
@@ -37,7 +37,7 @@ function dsa(architecture: string, sizes: LatentSizes): Shapes {
       ...BUDGET,
       context_length: 163_840,
       feed_forward_length: hidden,
-      leading_dense_block_count: 2,
+      leading_dense_block_count: layers,
       expert_count: 256,
       expert_used_count: 8,
       expert_shared_count: 1,
@@ -55,11 +55,11 @@ function dsa(architecture: string, sizes: LatentSizes): Shapes {
       'rope.dimension_count': rotated,
     },
     others: [],
-    blocks: [block, block],
+    blocks: Array(layers).fill(block),
   };
 }
 
-/** Three recurrent layers and one of QSA, as the model repeats them. Its width and its experts are assumed. */
+/** Three recurrent layers and one of QSA, as in the model. Its width and its experts are assumed. */
 function qwen4exp(): Shapes {
   const [width, heads, kvHeads, dim, indexHeads] = [2560, 24, 2, 256, 4];
   const [streams, rank, experts, hidden] = [4, 256, 64, 768];
@@ -116,7 +116,8 @@ function qwen4exp(): Shapes {
       'attention.key_length': dim,
       'attention.value_length': dim,
       'attention.indexer.head_count': indexHeads,
-      'attention.compress_ratios': Int32Array.of(0, 0, 0, 4),
+      'attention.compress_ratios': Int32Array.of(0, 0, 4, 0),
+      'attention.recurrent_layers': [true, true, false, true],
       'rope.dimension_count': dim / 4,
       'rope.dimension_sections': Int32Array.of(11, 11, 10, 0),
       'rope.freq_base': { f32: 1e7 },
@@ -128,7 +129,7 @@ function qwen4exp(): Shapes {
     },
     others: mixer('output_hc', 'down', rank),
     hasOutputNorm: false,
-    blocks: [deltaRule, deltaRule, deltaRule, attention].map((mixing) => [
+    blocks: [deltaRule, deltaRule, attention, deltaRule].map((mixing) => [
       ...['hc_attn', 'hc_ffn'].flatMap((name) => mixer(name, 'down_inject', rank + streams)),
       ...mixing,
       ...mixture,
@@ -136,28 +137,38 @@ function qwen4exp(): Shapes {
   };
 }
 
+interface SparseModel {
+  title: string;
+  shapes: Shapes;
+  /**
+   * For pagewise's prefill. It skips the last layer's attention for a prompt's tokens, which would flatter it on so
+   * few layers. So it gets one layer more than llama.cpp.
+   */
+  longer?: Shapes;
+}
+
+const ofDsa = (title: string, architecture: string, sizes: LatentSizes): SparseModel => ({
+  title,
+  shapes: dsa(architecture, sizes, 2),
+  longer: dsa(architecture, sizes, 3),
+});
+
 export const SPARSE_MODELS = {
-  qwen4exp: { title: 'Qwen3.8-Flash-Next', shapes: qwen4exp() },
-  deepseek32: {
-    title: 'DeepSeek V3.2',
-    shapes: dsa('deepseek32', {
-      width: 7168,
-      heads: 128,
-      queryRank: 1536,
-      keyDim: 192,
-      valueDim: 128,
-      indexHeads: 64,
-    }),
-  },
-  'glm-dsa': {
-    title: 'GLM-5',
-    shapes: dsa('glm-dsa', {
-      width: 6144,
-      heads: 64,
-      queryRank: 2048,
-      keyDim: 256,
-      valueDim: 256,
-      indexHeads: 32,
-    }),
-  },
+  qwen4exp: { title: 'Qwen3.8-Flash-Next', shapes: qwen4exp() } as SparseModel,
+  deepseek32: ofDsa('DeepSeek V3.2', 'deepseek32', {
+    width: 7168,
+    heads: 128,
+    queryRank: 1536,
+    keyDim: 192,
+    valueDim: 128,
+    indexHeads: 64,
+  }),
+  'glm-dsa': ofDsa('GLM-5', 'glm-dsa', {
+    width: 6144,
+    heads: 64,
+    queryRank: 2048,
+    keyDim: 256,
+    valueDim: 256,
+    indexHeads: 32,
+  }),
 };

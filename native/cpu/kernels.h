@@ -155,6 +155,10 @@ struct SmallOperators {
   void (*transpose)(const float* from, size_t fromStride, float* to, size_t toStride);
   // to[token][channel] = Σ from[channel][token + tap] * taps[channel][tap], added in order and not fused.
   void (*convolve)(const float* from, size_t fromStride, const float* taps, float* to, size_t toStride);
+  // to = scale * Σ values[row] * sigmoid(gates[row]), over rows of `count` that follow each other.
+  void (*mixGated)(const float* values, const float* gates, int rows, int count, float scale, float* to);
+  // to = values * scale + base
+  void (*addScaled)(const float* values, float scale, const float* base, int count, float* to);
 };
 
 using Encoder = void (*)(const float* values, const RowFormat& format, EncodedRow& row);

@@ -1,5 +1,6 @@
 #include "llama/hook.h"
 
+#include "llama/hyper_connections.h"
 #include "llama/norms.h"
 #include "llama/recurrent_operators.h"
 
@@ -72,6 +73,7 @@ void Hook::replaceArithmetic(Node& node) {
   matrices_.visit(node);
   if (!computes(node)) return;
   replaceRecurrent(node, *target_);
+  replaceHyperConnection(node, *target_);
   replaceNorm(node, std::exchange(computedLast_, &node), *target_);
 }
 

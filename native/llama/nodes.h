@@ -57,6 +57,10 @@ inline bool isWeights(const Node& node) {
 
 inline void skip(Node& node) { node.flags &= ~GGML_TENSOR_FLAG_COMPUTE; }
 
+// A replaced node's own parameters give way to the custom operator's, which end before this one.
+constexpr int kKeptParam = 8;
+static_assert(sizeof(ggml_custom_op_params) <= kKeptParam * sizeof(int32_t));
+
 // Every one of ggml's threads will call `function` in place of the node's operator.
 inline void replace(Node& node, ggml_custom_op_t function, void* data) {
   const ggml_custom_op_params params{function, GGML_N_TASKS_MAX, data};

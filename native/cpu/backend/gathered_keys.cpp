@@ -28,7 +28,7 @@ cpu::Gather gatherOf(const RowList& list, int page, int firstColumn, int endColu
 GatheredKeys::GatheredKeys(const cpu::Target& target, cpu::Block& block, int count)
     : target_(target), block_(block) {
   struct alignas(64) Panels {
-    float values[kPageTokens * kMaxHeadDim];
+    float values[cpu::kBlockKeys * kMaxHeadDim];
   };
   thread_local const auto panels = std::make_unique<Panels>();
   panels_ = panels->values;
@@ -36,15 +36,18 @@ GatheredKeys::GatheredKeys(const cpu::Target& target, cpu::Block& block, int cou
   std::fill_n(Scratch::ofThread().visible, block.rows, cpu::KeyRange{0, count});
 }
 
+// A register tile needs all of a block's pages to keep the multipliers busy.
 void GatheredKeys::score(KvType type, const RowList& keys) {
-  for (int page = 0; page < pagesFor(keys.count); ++page) {
-    target_.sparse.gather[static_cast<int>(type)](gatherOf(keys, page, 0, block_.keyDim, panels_));
-    target_.sparse.transpose(panels_, stripsFor(block_.keyDim));
-    block_.firstPage = page;
-    block_.endPage = page + 1;
-    block_.pages[page] = block_.ahead[page] = reinterpret_cast<const std::byte*>(panels_);
-    target_.keys[kF32].score(block_);
+  const int strips = stripsFor(block_.keyDim);
+  block_.firstPage = 0;
+  block_.endPage = pagesFor(keys.count);
+  for (int page = 0; page < block_.endPage; ++page) {
+    float* panel = panels_ + page * strips * kPageTokens * cpu::kPanelLanes;
+    target_.sparse.gather[static_cast<int>(type)](gatherOf(keys, page, 0, block_.keyDim, panel));
+    target_.sparse.transpose(panel, strips);
+    block_.pages[page] = block_.ahead[page] = reinterpret_cast<const std::byte*>(panel);
   }
+  target_.keys[kF32].score(block_);
 }
 
 void GatheredKeys::accumulate(KvType type, const RowList& values) {

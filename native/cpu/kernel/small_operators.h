@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernel/delta_rule.h"
+#include "cpu/kernel/softmax.h"
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
@@ -57,6 +58,24 @@ inline void convolveSquare(const float* from, size_t fromStride, const float* ta
   });
 }
 
-constexpr SmallOperators kSmallOperators{deltaRule, normalise, transposeSquare, convolveSquare};
+// The sigmoid is (1 + tanh(x / 2)) / 2.
+inline void mixGated(const float* values, const float* gates, int rows, int count, float scale, float* to) {
+  for (int i = 0; i < count; i += kLanes) {
+    Floats sum = splat(0);
+    for (int at = i; at < rows * count; at += count) {
+      const Floats twice = add(splat(1), tanh2(mul(loadFloats(gates + at), splat(kLog2E))));
+      sum = mulAdd(loadFloats(values + at), twice, sum);
+    }
+    store(to + i, mul(sum, splat(scale / 2)));
+  }
+}
+
+inline void addScaled(const float* values, float scale, const float* base, int count, float* to) {
+  for (int i = 0; i < count; i += kLanes)
+    store(to + i, mulAdd(loadFloats(values + i), splat(scale), loadFloats(base + i)));
+}
+
+constexpr SmallOperators kSmallOperators{deltaRule,      normalise, transposeSquare,
+                                         convolveSquare, mixGated,  addScaled};
 
 }  // namespace pagewise::cpu::PAGEWISE_TARGET

@@ -5,6 +5,8 @@
 
 namespace pagewise::cpu::PAGEWISE_TARGET {
 
+constexpr float kLog2E = 1.44269504F;
+
 // x = whole + fraction, with the fraction in [-1/2, 1/2]. `exponent` is the whole part in a float's exponent
 // field.
 struct Reduced {
@@ -67,7 +69,6 @@ PAGEWISE_INLINE Floats tanh2(Floats x) {
 }
 
 inline void capScores(float* scores, KeyRange keys, float cap) {
-  constexpr float kLog2E = 1.44269504F;
   const Floats toArgument = splat(2 * kLog2E / cap);
   for (int key = keys.begin / kLanes * kLanes; key < keys.end; key += kLanes) {
     store(scores + key, mul(tanh2(mul(loadFloats(scores + key), toArgument)), splat(cap)));

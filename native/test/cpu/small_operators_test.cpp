@@ -25,6 +25,29 @@ TEST_CASE("an RMS norm matches float64, in place and with or without weights") {
   });
 }
 
+TEST_CASE("streams are mixed and added to as in float64, also with gates that saturate") {
+  constexpr int kRows = 3;
+  constexpr int kCount = 48;
+  const Floats values = normals(size_t{kRows} * kCount, 1);
+  Floats gates = normals(values.size(), 2);
+  gates[0] = 1e30F;
+  gates[1] = -1e30F;
+  forEachIsa([&](const cpu::Isa& isa) {
+    if (isa.target.operators.mixGated == nullptr) return;
+    Floats mixed(kCount);
+    Floats added(kCount);
+    isa.target.operators.mixGated(values.data(), gates.data(), kRows, kCount, 0.25F, mixed.data());
+    isa.target.operators.addScaled(values.data(), 0.3F, &values[kCount], kCount, added.data());
+    for (size_t i = 0; i < kCount; ++i) {
+      double sum = 0;
+      for (size_t at = i; at < values.size(); at += kCount)
+        sum += values[at] / (1 + std::exp(-double{gates[at]}));
+      REQUIRE_LT(std::abs(mixed[i] - sum / 4), 5e-7);
+      REQUIRE_LT(std::abs(added[i] - (values[i] * double{0.3F} + values[kCount + i])), 5e-7);
+    }
+  });
+}
+
 TEST_CASE("a square is transposed and convolved with the bits of scalar code") {
   constexpr size_t kFromStride = 21;
   constexpr size_t kToStride = 35;
