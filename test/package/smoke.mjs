@@ -5,16 +5,18 @@ import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
-import { attentionSync, capabilities, KvCache, PagewiseError } from 'pagewise';
-import { downloadModel } from 'pagewise/gguf';
-import { loadModel } from 'pagewise/onnx';
+import { attentionSync, capabilities, KvCache } from 'pagewise';
 import { DiskStore } from 'pagewise/store';
 
 const require = createRequire(import.meta.url);
-assert.equal(require('pagewise').PagewiseError, PagewiseError);
-assert.equal(require('pagewise/store').DiskStore, DiskStore);
-assert.equal(require('pagewise/onnx').loadModel, loadModel);
-assert.equal(require('pagewise/gguf').downloadModel, downloadModel);
+for (const path of Object.keys(require('pagewise/package.json').exports)) {
+  if (path.endsWith('.json')) continue;
+  const name = `pagewise${path.slice(1)}`;
+  const required = require(name);
+  const imported = Object.entries(await import(name));
+  assert.ok(imported.length > 0, name);
+  for (const [key, value] of imported) assert.equal(required[key], value, `${key} of ${name}`);
+}
 
 const [TOKENS, HEADS, DIM] = [300, 3, 64];
 const layer = { queryHeads: HEADS, kvHeads: 1, keyDim: DIM };
