@@ -11,7 +11,7 @@ export interface RecommendedSampling {
   suppressedTokens?: readonly number[];
 }
 
-type Setting = Exclude<keyof RecommendedSampling, 'suppressedTokens'>;
+export type Setting = Exclude<keyof RecommendedSampling, 'suppressedTokens'>;
 
 export const RANGES: Record<Setting, [min: number, max: number]> = {
   temperature: [0, 1000],

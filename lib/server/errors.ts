@@ -4,6 +4,7 @@ import { PagewiseError } from '../errors.js';
 import type { ModelInfo } from '../model/index.js';
 import { WorkerDiedError } from '../model/thread.js';
 import { MAX_FAULTS } from './fields.js';
+import type { Remedies } from './remedies.js';
 
 /** An error for the client, which each protocol writes in its own form. */
 export class Failure extends Error {
@@ -34,14 +35,18 @@ const BY_CODE: Partial<Record<string, [status: number, code: string]>> = {
 };
 
 /** Rethrows an argument error from `Chat` as a 400. A `TypeError` from anywhere else is the server's own bug. */
-export function rethrowAsClientError(error: unknown, { contextLength }: ModelInfo): never {
+export function rethrowAsClientError(
+  error: unknown,
+  { contextLength }: ModelInfo,
+  remedies: Remedies,
+): never {
   if (error instanceof PromptTooLongError) {
     // Clients shorten a conversation when they see these words: Anthropic's the first half, and OpenAI's the second.
     const { tokens, limit } = error;
     const message = `prompt is too long: ${tokens} tokens > ${limit} maximum. It exceeds the context window: this model's maximum context length is ${limit} tokens.`;
     const remedy =
       limit < contextLength
-        ? ` That is all that the cache holds, of the model's ${contextLength}; raise --cache-mib.`
+        ? ` That is all that the cache holds, of the model's ${contextLength}; raise ${remedies.cacheSize}.`
         : '';
     throw new Failure(400, 'context_length_exceeded', message + remedy);
   }
@@ -52,7 +57,15 @@ export function rethrowAsClientError(error: unknown, { contextLength }: ModelInf
   throw new Failure(400, 'invalid_request', message);
 }
 
-export function toFailure(error: unknown): Failure {
+/** For the refusals of Fastify and of the application's hooks. */
+const BY_STATUS: Partial<Record<number, string>> = {
+  401: 'invalid_api_key',
+  403: 'forbidden',
+  429: 'rate_limit_exceeded',
+};
+
+/** A hook may give its error's status with `reply.code`, which is then `statusSoFar`. */
+export function toFailure(error: unknown, remedies: Remedies, statusSoFar: number): Failure {
   if (error instanceof Failure) return error;
   if (error instanceof ZodError) {
     const faults = error.issues
@@ -65,17 +78,13 @@ export function toFailure(error: unknown): Failure {
       faults[0]?.param,
     );
   }
-  if (error instanceof WorkerDiedError)
-    return new Failure(
-      503,
-      'model_unavailable',
-      'the model stopped and is being started again; try once more',
-    );
-  const { message, statusCode = 500 } = error as Error & { statusCode?: number };
+  if (error instanceof WorkerDiedError) return new Failure(503, 'model_unavailable', remedies.deadModel);
+  const { message, statusCode: status = statusSoFar } = Object(error) as Error & { statusCode?: number };
   const known = error instanceof PagewiseError ? BY_CODE[error.code] : undefined;
-  if (known) return new Failure(...known, message.replace(/\bmaxBytes\b/, '--cache-mib'));
-  if (statusCode === 413) return new Failure(413, 'request_too_large', `${message}; see --max-body-kib`);
-  if (statusCode === 415) return new Failure(415, 'invalid_request', 'content-type must be application/json');
-  if (statusCode < 500) return new Failure(statusCode, 'invalid_request', message);
-  return new Failure(500, 'internal_error', 'the server failed; its log says why');
+  if (known) return new Failure(...known, message.replace(/\bmaxBytes\b/, remedies.cacheSize));
+  if (status === 413) return new Failure(413, 'request_too_large', `${message}; see ${remedies.bodySize}`);
+  if (status === 415) return new Failure(415, 'invalid_request', 'content-type must be application/json');
+  if (status >= 400 && status < 500)
+    return new Failure(status, BY_STATUS[status] ?? 'invalid_request', message);
+  return new Failure(Math.max(status, 500), 'internal_error', 'the server failed; its log says why');
 }

@@ -1,44 +1,28 @@
 // One request, from its body to its last event, in any protocol.
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { withSampling } from '../chat/defaults.js';
-import type { ModelInfo, RecommendedSampling } from '../model/index.js';
-import type { Access } from './access.js';
+import type { ModelInfo } from '../model/index.js';
+import { readCountTokens } from './anthropic/messages.js';
 import { rethrowAsClientError } from './errors.js';
 import { sendEvents } from './event-stream.js';
 import { hostedTypesIn } from './hosted-tools.js';
+import type { InFlight } from './in-flight.js';
 import type { Metrics } from './metrics.js';
-import type { ModelSource } from './model-source.js';
+import type { Settings } from './options.js';
 import type { Adapter, AdapterContext, Exchange, Frame, ReplyStream } from './protocol.js';
 import { recordOf } from './request-log.js';
+import { scopesOf } from './scopes.js';
 import { chatOf, type Served } from './served.js';
 import { streamText } from './text/stream.js';
 
-export interface Services {
-  source: ModelSource;
-  access: Access;
+export interface Services extends Settings {
   metrics: Metrics;
-  /** What replies call the model. */
-  name: string;
-  sampling: RecommendedSampling;
-  shift: boolean;
-  speculate: boolean;
-  keepAliveMs: number;
-  stalledMs: number;
-  /** The streams that have had no token yet. */
-  prefilling: Set<ReplyStream>;
+  inFlight: InFlight;
 }
 
 const OUTCOMES = { stop: 'stop', length: 'length', toolCalls: 'tool_calls' };
 /** The most log-probabilities, of sampled tokens and their alternatives, that one response holds at once. */
 const MAX_HELD_LOGPROBS = 2 ** 18;
-
-/** Aborted when the client leaves, or has its answer. */
-export function signalOf(reply: FastifyReply): AbortSignal {
-  const gone = new AbortController();
-  if (reply.raw.destroyed) gone.abort();
-  reply.raw.once('close', () => gone.abort());
-  return gone.signal;
-}
 
 function recordStart(metrics: Metrics, { usage, reuse }: ReplyStream): void {
   if (reuse) metrics.lookups.inc({ reason: reuse.reason });
@@ -60,13 +44,19 @@ function roomForLogprobs({ request, writer }: Exchange): number {
 }
 
 /** For a reply that ended by its length: which of the server's own limits that was, if any. */
-function explainCut(info: ModelInfo, asked: Exchange['request'], promptTokens: number, logprobsRoom: number) {
+function explainCut(
+  info: ModelInfo,
+  asked: Exchange['request'],
+  promptTokens: number,
+  logprobsRoom: number,
+  cacheSize: string,
+) {
   const roomIn = (length: number) => length - promptTokens / countPrompts(asked) + 1;
   const wanted = Math.min(asked.maxTokens ?? Infinity, roomIn(info.contextLength));
   if (logprobsRoom < Math.min(wanted, roomIn(info.cacheLength)))
     return `the reply was cut, since a response holds at most ${MAX_HELD_LOGPROBS} log-probabilities`;
   if (roomIn(info.cacheLength) < wanted)
-    return `the reply was cut, since the cache holds only ${info.cacheLength} tokens; raise --cache-mib`;
+    return `the reply was cut, since the cache holds only ${info.cacheLength} tokens; raise ${cacheSize}`;
   return undefined;
 }
 
@@ -76,15 +66,15 @@ export async function answer(
   request: FastifyRequest,
   reply: FastifyReply,
 ) {
-  const { source, access, metrics, name, keepAliveMs, stalledMs, prefilling } = services;
-  const record = recordOf(request);
-  const signal = signalOf(reply);
+  const { source, metrics, inFlight, name, keepAliveMs, stalledMs, prefilling, remedies } = services;
+  const record = recordOf(reply, services);
+  const signal = inFlight.signalOf(reply);
   record.outcome = 'client_gone';
 
+  const scopeOf = await scopesOf(services.userOf, request);
   const served = await source.ready();
   const { model } = served;
   const complete: AdapterContext['complete'] = (asked) => withSampling(asked, model, services.sampling);
-  const scopeOf = access.scopesOf(request);
   const exchange = await adapter(request.body, { model: name, scopeOf, complete, signal });
   record.leftOutTools = hostedTypesIn(request.body);
   const { request: asked, streamed, writer } = exchange;
@@ -98,7 +88,7 @@ export async function answer(
     shift: services.shift ? {} : undefined,
     speculate: services.speculate && asked.speculate,
     signal,
-  }).catch((error) => rethrowAsClientError(error, model.info));
+  }).catch((error) => rethrowAsClientError(error, model.info, remedies));
   record.stream = stream;
   if (!signal.aborted) prefilling.add(stream);
   signal.addEventListener('abort', () => prefilling.delete(stream));
@@ -117,7 +107,13 @@ export async function answer(
       cachedTokens = usage.cachedTokens;
       if (event.type === 'finish') outcome = OUTCOMES[event.reason];
       if (event.type === 'finish' && event.reason === 'length')
-        record.cutBecause = explainCut(model.info, asked, usage.promptTokens, logprobsRoom);
+        record.cutBecause = explainCut(
+          model.info,
+          asked,
+          usage.promptTokens,
+          logprobsRoom,
+          remedies.cacheSize,
+        );
       yield writer.write(event, usage);
     }
     record.outcome = outcome;
@@ -133,8 +129,19 @@ export async function answer(
       yield* batches();
     } catch (error) {
       // A response that closes early throws its own error into this generator.
-      if (!signal.aborted) yield writer.fail(record.fail(error));
+      if (!signal.aborted || inFlight.isClosed) yield writer.fail(record.fail(inFlight.explain(error)));
     }
   }
   return sendEvents(reply, orFailure(), { afterMs: keepAliveMs, frame: () => writer.keepAlive() }, stalledMs);
+}
+
+export async function countTokens(services: Services, request: FastifyRequest, reply: FastifyReply) {
+  const signal = services.inFlight.signalOf(reply);
+  const scopeOf = await scopesOf(services.userOf, request);
+  const asked = readCountTokens(request.body);
+  const chat = chatOf(await services.source.ready());
+  const count = await chat
+    .countTokens({ ...asked, scope: scopeOf(asked.scope), signal })
+    .catch((error) => rethrowAsClientError(error, chat.model.info, services.remedies));
+  return { input_tokens: count };
 }

@@ -1,4 +1,4 @@
-import { Counter, collectDefaultMetrics, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import type { ModelStats } from '../model/index.js';
 
 const GAUGES: [Exclude<keyof ModelStats, 'store'>, name: string, help: string][] = [
@@ -16,10 +16,21 @@ const COUNTERS: typeof GAUGES = [
   ['preemptions', 'preemptions_total', 'Times that a running request had to make room.'],
 ];
 
-export function createMetrics(stats: () => ModelStats) {
-  const registry = new Registry();
-  const metric = (name: string, help: string) => ({ name: `pagewise_${name}`, help, registers: [registry] });
-  collectDefaultMetrics({ register: registry });
+const PREFIX = 'pagewise_';
+const REQUESTS = 'requests_total';
+
+/** It goes by the registry, so that an application can also count the requests that reach none of the routes. */
+export function countRequest(registry: Registry | undefined, outcome: string): void {
+  (registry?.getSingleMetric(PREFIX + REQUESTS) as Counter | undefined)?.inc({ outcome });
+}
+
+export function createMetrics(stats: () => ModelStats, registry = new Registry()) {
+  const names: string[] = [];
+  const metric = (name: string, help: string) => {
+    names.push(PREFIX + name);
+    return { name: PREFIX + name, help, registers: [registry] };
+  };
+  new Counter({ ...metric(REQUESTS, 'Ended requests.'), labelNames: ['outcome'] });
   for (const [field, name, help] of GAUGES) {
     new Gauge({
       ...metric(name, help),
@@ -47,8 +58,9 @@ export function createMetrics(stats: () => ModelStats) {
     },
   });
   return {
-    registry,
-    requests: new Counter({ ...metric('requests_total', 'Ended requests.'), labelNames: ['outcome'] }),
+    unregister() {
+      for (const name of names) registry.removeSingleMetric(name);
+    },
     lookups: new Counter({ ...metric('cache_lookups_total', 'Prompts looked up.'), labelNames: ['reason'] }),
     promptTokens: new Counter(metric('prompt_tokens_total', 'Tokens in prompts.')),
     cachedTokens: new Counter(metric('prompt_cached_tokens_total', 'Tokens in prompts that the cache had.')),

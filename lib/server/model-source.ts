@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import type { FastifyBaseLogger } from 'fastify';
 import { PagewiseError } from '../errors.js';
 import { WorkerDiedError } from '../model/thread.js';
-import type { Served } from './served.js';
+import type { Served, Source } from './served.js';
 
 export interface Backoff {
   /** The waits before each new load. When they are used up, the source fails. */
@@ -19,8 +19,7 @@ async function closeBoth({ model, chat }: Served): Promise<void> {
   await chat?.close();
 }
 
-export class ModelSource {
-  /** Its model may have stopped. */
+export class ModelSource implements Source {
   latest: Served;
   /** False from a model's death until the next has loaded. */
   isUp = true;
@@ -39,7 +38,6 @@ export class ModelSource {
     this.#ready = Promise.resolve(first);
   }
 
-  /** Waits for a load that is under way. */
   ready(): Promise<Served> {
     return this.#ready;
   }

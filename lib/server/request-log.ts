@@ -1,10 +1,12 @@
 // One line for each request, written when its response closes, and so exactly once.
-import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyReply } from 'fastify';
+import type { Registry } from 'prom-client';
 import type { Reuse } from '../index.js';
 import { WorkerDiedError } from '../model/thread.js';
 import { type Failure, toFailure } from './errors.js';
-import type { Metrics } from './metrics.js';
+import { countRequest } from './metrics.js';
 import type { ReplyStream } from './protocol.js';
+import type { Remedies } from './remedies.js';
 
 /** Monitors ask for these all the time, so they get a line only if they fail. */
 const POLLED = ['/health', '/metrics'];
@@ -15,7 +17,7 @@ export interface RequestFacts extends Partial<Reuse> {
   method: string;
   path: string;
   status: number;
-  /** A finish reason, `client_gone` or an error's code; `ok` for a route that generates nothing. */
+  /** A finish reason, `client_gone` or an error's code; else `ok`, or `refused` if a hook answered with an error. */
   outcome: string;
   ms: number;
   promptTokens?: number;
@@ -35,6 +37,11 @@ function perSecond(tokens: number, ms: number): number | undefined {
   return tokens > 0 && ms > 0 ? Math.round((10_000 * tokens) / ms) / 10 : undefined;
 }
 
+export interface Reporting {
+  remedies: Remedies;
+  registry: Registry | undefined;
+}
+
 /** What is known of a request so far. */
 export class RequestRecord {
   outcome: string | undefined;
@@ -46,6 +53,11 @@ export class RequestRecord {
   #firstTokenAt: number | undefined;
   #failure: Failure | undefined;
   #cause: unknown;
+  readonly #reporting: Reporting;
+
+  constructor(reporting: Reporting) {
+    this.#reporting = reporting;
+  }
 
   /** Returns the seconds that it took. */
   markFirstToken(): number {
@@ -53,17 +65,20 @@ export class RequestRecord {
     return (this.#firstTokenAt - this.#startedAt) / 1000;
   }
 
-  fail(error: unknown): Failure {
-    this.#failure = toFailure(error);
+  fail(error: unknown, statusSoFar = 200): Failure {
+    this.#failure = toFailure(error, this.#reporting.remedies, statusSoFar);
     this.outcome = this.#failure.code;
-    if (this.#failure.status === 500 || error instanceof WorkerDiedError) this.#cause = error;
+    if (this.#failure.status === 500 || this.outcome === 'internal_error' || error instanceof WorkerDiedError)
+      this.#cause = error;
     return this.#failure;
   }
 
-  write(request: FastifyRequest, reply: FastifyReply, metrics: Metrics): void {
-    if (this.outcome) metrics.requests.inc({ outcome: this.outcome });
+  write(reply: FastifyReply): void {
+    const { request } = reply;
+    if (this.outcome) countRequest(this.#reporting.registry, this.outcome);
     if (!this.#failure && POLLED.includes(request.routeOptions.url ?? '')) return;
-    const outcome = this.outcome ?? (reply.raw.writableFinished ? 'ok' : 'client_gone');
+    const answered = reply.statusCode < 400 ? 'ok' : 'refused';
+    const outcome = this.outcome ?? (reply.raw.writableEnded ? answered : 'client_gone');
     const miss = this.stream?.miss;
     const facts: RequestFacts = {
       method: request.method,
@@ -104,10 +119,14 @@ export class RequestRecord {
   }
 }
 
-const records = new WeakMap<FastifyRequest, RequestRecord>();
+const records = new WeakMap<FastifyReply, RequestRecord>();
 
-export function recordOf(request: FastifyRequest): RequestRecord {
-  const record = records.get(request) ?? new RequestRecord();
-  records.set(request, record);
+/** The first call starts the request's clock, and has its line written. */
+export function recordOf(reply: FastifyReply, reporting: Reporting): RequestRecord {
+  const known = records.get(reply);
+  if (known) return known;
+  const record = new RequestRecord(reporting);
+  records.set(reply, record);
+  reply.raw.once('close', () => record.write(reply));
   return record;
 }

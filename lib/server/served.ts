@@ -9,6 +9,26 @@ export interface Served {
   chat: Chat | undefined;
 }
 
+/** Where the routes get their model. */
+export interface Source {
+  /** Its model may have stopped. */
+  readonly latest: Served;
+  /** Waits for a load that is under way. */
+  ready(): Promise<Served>;
+}
+
+export function sourceOf(current: () => Chat): Source {
+  return {
+    get latest() {
+      const chat = current();
+      return { model: chat.model, chat };
+    },
+    async ready() {
+      return this.latest;
+    },
+  };
+}
+
 /** `template` replaces the model's own. If this fails, it closes the model. */
 export async function toServed(model: Model, template?: string): Promise<Served> {
   if (model.tokenizer && !(template ?? model.tokenizer.info.chatTemplate)) return { model, chat: undefined };

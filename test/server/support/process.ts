@@ -8,11 +8,13 @@ import { onTestFinished } from 'vitest';
 const inProject = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 const SERVE = [inProject('dist/cli.js'), 'serve'];
 
-/** Starts `pagewise serve` on a free port. It rejects with what the server printed if that exits first. */
-export async function startServer(args: string[], env = {}) {
-  const child = spawn(process.execPath, [...SERVE, '--port', '0', '--threads', '1', ...args], {
-    env: { ...process.env, ...env },
-  });
+/** Starts `pagewise serve` on a free port. */
+export const startServer = (args: string[], env = {}) =>
+  startListener([...SERVE, '--port', '0', '--threads', '1', ...args], env);
+
+/** Runs Node until Fastify logs its address. It rejects with what the program printed if that exits first. */
+export async function startListener(args: string[], env = {}) {
+  const child = spawn(process.execPath, args, { env: { ...process.env, ...env } });
   const exited = once(child, 'close');
   const log: Record<string, string>[] = [];
   let stderr = '';
