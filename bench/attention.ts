@@ -1,13 +1,13 @@
 // `pagewise bench`, with one more flag: --peers times other libraries beside it (see peers/peer.ts).
 
+import type { BenchFlags } from '../lib/bench/options.js';
 import { timeView } from '../lib/bench/run.js';
-import { benchCommand } from '../lib/cli/bench.js';
+import { benchCommand } from '../lib/cli/bench-command.js';
+import { run } from '../lib/cli/run.js';
 import { compare } from './peers/compare.js';
 import { recordView } from './views.js';
 
-const args = process.argv.slice(2);
-const view = args.includes('--view') ? `${args[args.indexOf('--view') + 1]}` : 'standard';
-await benchCommand(
-  args.filter((arg) => arg !== '--peers'),
-  args.includes('--peers') ? compare : async (options) => recordView(view, await timeView(options)),
+const command = benchCommand<BenchFlags & { peers?: true }>(async (options, { peers, view = 'standard' }) =>
+  peers ? compare(options) : recordView(view, await timeView(options)),
 );
+await run(command.option('--peers', 'time other libraries beside it'));

@@ -22,7 +22,7 @@ const MAY_IMPORT: Record<string, string[]> = {
 /** Modules from outside lib/ that only one part may import. */
 const ONLY_IN: [RegExp, string][] = [
   [/^(fastify|node:http[s2]?)$/, 'server'],
-  [/^node:(readline|tty)/, 'cli'],
+  [/^(commander$|node:(readline|tty))/, 'cli'],
   [/^onnx/, 'onnx'],
 ];
 
@@ -61,7 +61,7 @@ test('each part of lib/ imports only the parts below it', () => {
 
 test.each([
   ['cache.ts', "import type { Model } from './model/index.js';"],
-  ['bench/run.ts', "import { runCommand } from '../cli/command.js';"],
+  ['bench/run.ts', "import { run } from '../cli/run.js';"],
   ['store/valkey.ts', "import { Valkey } from 'iovalkey';"],
   ['model/model.ts', "const engine = await import('../gguf/engine.js');"],
   ['gguf/index.ts', "export * from '../onnx/index.js';"],

@@ -1,28 +1,22 @@
-import { parseArgs } from 'node:util';
+// What the flags of `pagewise bench` ask for, on this machine.
 import * as check from '../checks.js';
-import { KV_TYPES } from '../layer-types.js';
 import { capabilities, type Isa } from '../machine.js';
 import { VIEWS, type View } from './views.js';
 import { shape, type Types, typesOf } from './workloads.js';
 
-export const USAGE = `usage: pagewise bench [options]
-
-Times attention on this machine, beside its FMA peak and memory bandwidth.
-
-  --view NAME       standard (default); types; pairs, of K and V types; shapes,
-                    of heads; long, at 8000 and 80,000 keys; bf16, which sets
-                    bf16 beside f16 on Gemma 2 2B's shape; or cores, a model of
-                    1, 2, 16, 64 and 128 cores
-  --workload NAMES  only these workloads of the view, such as prefill-2k,decode-8k
-  --shape SHAPE     in place of a view: queryHeads/kvHeads/keyDim[/valueDim]
-  --tokens N        with --shape: new tokens (default 1)
-  --past N          with --shape: tokens before them (default 4096)
-  --types LIST      KV types, or K+V pairs, such as f16,q8_0+q5_1
-  --threads N       default: one for each physical performance core
-  --cores LIST      model the view or shape on these numbers of cores, such as 8,32
-  --isa NAME        default: the best that this CPU can run
-  --passes N        default 5
-  --json            print JSON in place of a table`;
+export interface BenchFlags {
+  view?: string;
+  workload?: string;
+  shape?: string;
+  tokens?: number;
+  past?: number;
+  types?: Types[];
+  threads?: number;
+  cores?: number[];
+  isa?: string;
+  passes: number;
+  json?: true;
+}
 
 export interface BenchOptions {
   view: View;
@@ -31,33 +25,13 @@ export interface BenchOptions {
   cores: number[] | undefined;
   passes: number;
   json: boolean;
-  help: boolean;
 }
 
-const text = { type: 'string' } as const;
-const flag = { type: 'boolean', default: false } as const;
-
-function count(name: string, value: string, min: number, max?: number): number {
-  return check.integer(name, /^\d+$/.test(value) ? Number(value) : value, min, max);
-}
-
-function toTypes(pair: string): Types {
-  const [keyType, ...rest] = pair.split('+');
-  const typeOf = (name: unknown) => check.oneOf('--types', name, KV_TYPES);
-  return typesOf(typeOf(keyType), typeOf(rest.length > 0 ? rest.join('+') : keyType));
-}
-
-function customView(sizes: string, tokens = '1', past = '4096'): View {
+function customView(sizes: string, tokens = 1, past = 4096): View {
   if (!/^\d+(\/\d+){2,3}$/.test(sizes))
     throw check.wrongValue('--shape', 'like 32/8/128 or 16/16/192/128', sizes);
   const layer = shape(...(sizes.split('/').map(Number) as Parameters<typeof shape>));
-  const workload = {
-    name: sizes,
-    layer,
-    tokens: count('--tokens', tokens, 1, 2 ** 16),
-    past: count('--past', past, 0, 2 ** 24),
-  };
-  return [[[workload], [typesOf('f16')]]];
+  return [[[{ name: sizes, layer, tokens, past }], [typesOf('f16')]]];
 }
 
 function namedView(name = 'standard', workloads?: string): View {
@@ -67,47 +41,25 @@ function namedView(name = 'standard', workloads?: string): View {
   return view.map(([entry, types]) => [entry.filter((workload) => wanted.includes(workload.name)), types]);
 }
 
-function coreCounts(list: string | undefined): number[] | undefined {
-  const counts = list?.split(',').map((cores) => count('--cores', cores, 1, 1024));
-  return counts && [...new Set([1, ...counts])].sort((a, b) => a - b);
-}
-
-export function parseOptions(args: string[]): BenchOptions {
-  const { values } = parseArgs({
-    args,
-    options: {
-      view: text,
-      workload: text,
-      shape: text,
-      tokens: text,
-      past: text,
-      types: text,
-      threads: text,
-      cores: text,
-      isa: text,
-      passes: text,
-      json: flag,
-      help: flag,
-    },
-  });
-  if (values.shape === undefined ? (values.tokens ?? values.past) : (values.view ?? values.workload)) {
+export function toOptions(flags: BenchFlags): BenchOptions {
+  if (
+    (flags.shape === undefined ? (flags.tokens ?? flags.past) : (flags.view ?? flags.workload)) !== undefined
+  )
     throw new RangeError('--tokens and --past go with --shape, and --view and --workload without it');
-  }
   const view =
-    values.shape === undefined
-      ? namedView(values.view, values.workload)
-      : customView(values.shape, values.tokens, values.past);
-  const types = values.types?.split(',').map(toTypes);
+    flags.shape === undefined
+      ? namedView(flags.view, flags.workload)
+      : customView(flags.shape, flags.tokens, flags.past);
   const { threads, cores, isa, isas } = capabilities();
+  const modelled = flags.cores ?? (flags.view === 'cores' ? [2, 16, 64, 128] : undefined);
   return {
-    view: view.map(([workloads, usual]) => [workloads, types ?? usual]),
+    view: view.map(([workloads, usual]) => [workloads, flags.types ?? usual]),
     machine: {
-      threads: count('--threads', values.threads ?? `${cores}`, 1, threads),
-      isa: check.oneOf('--isa', values.isa ?? isa, isas),
+      threads: check.integer('--threads', flags.threads ?? cores, 1, threads),
+      isa: check.oneOf('--isa', flags.isa ?? isa, isas),
     },
-    cores: coreCounts(values.cores ?? (values.view === 'cores' ? '2,16,64,128' : undefined)),
-    passes: count('--passes', values.passes ?? '5', 1),
-    json: values.json,
-    help: values.help,
+    cores: modelled && [...new Set([1, ...modelled])].sort((a, b) => a - b),
+    passes: flags.passes,
+    json: flags.json ?? false,
   };
 }

@@ -98,7 +98,3 @@ export async function timeView(options: BenchOptions) {
   if (options.json) console.log(JSON.stringify({ machine, results }, null, 2));
   return { machine, results };
 }
-
-export async function runBench(options: BenchOptions): Promise<void> {
-  await timeView(options);
-}

@@ -4,9 +4,14 @@ import { withSampling } from '../chat/defaults.js';
 import { openChat } from '../chat/index.js';
 import { loadModel } from '../gguf/index.js';
 import { Conversation, type Turn } from './chat-conversation.js';
-import { parseOptions, USAGE } from './chat-options.js';
 import { readChatTemplate } from './chat-template.js';
 import { fileOf } from './model-file.js';
+import { loadOptionsOf, type ModelFlags, samplingOf } from './model-flags.js';
+
+export interface ChatFlags extends ModelFlags {
+  system?: string;
+  maxTokens: number;
+}
 
 const PROMPT = '> ';
 
@@ -55,25 +60,21 @@ async function answerTyped(answer: Answer): Promise<void> {
   print('\n');
 }
 
-export async function chat(args: string[]): Promise<void> {
-  const options = parseOptions(args);
-  if (options.help) return console.log(USAGE);
-  const template = await readChatTemplate(options.templateFile);
-  const model = await loadModel(await fileOf(options), options.load);
+/** With no messages, it reads them from the input. */
+export async function chat(messages: string[], flags: ChatFlags): Promise<void> {
+  const template = await readChatTemplate(flags.chatTemplate);
+  const model = await loadModel(await fileOf(flags), { ...loadOptionsOf(flags), maxSequences: 1 });
   try {
-    const conversation = new Conversation(await openChat(model, { template }), options.system);
-    const reply = withSampling(
-      { maxTokens: options.maxTokens, speculate: options.speculate },
-      model,
-      options.sampling,
-    );
+    const conversation = new Conversation(await openChat(model, { template }), flags.system);
+    const { maxTokens, speculate } = flags;
+    const reply = withSampling({ maxTokens, speculate }, model, samplingOf(flags));
     const answer: Answer = async (message, signal) => {
       const turn = await conversation.say(message, { ...reply, signal, onText: print });
       print(`\n${describe(turn)}\n\n`);
     };
-    const given = options.messages.length > 0;
+    const given = messages.length > 0;
     if (!given && process.stdin.isTTY) return await answerTyped(answer);
-    for await (const message of given ? options.messages : createInterface({ input: process.stdin })) {
+    for await (const message of given ? messages : createInterface({ input: process.stdin })) {
       if (message.trim() === '') continue;
       print(`${PROMPT}${message}\n`);
       await answer(message);

@@ -2,7 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import { Valkey } from 'iovalkey';
 import { DiskStore, type Store, ValkeyStore } from '../store/index.js';
-import type { Settings } from './serve-options.js';
+
+export interface StoreFlags {
+  storeDir?: string;
+  storeMib: number;
+  storeUrl?: string;
+}
 
 /** A nearly full disk takes some small records, so one of those ends a fault only after this long. */
 const CALM_MS = 30_000;
@@ -48,10 +53,10 @@ async function probe(store: Store, name: string, ready?: Promise<void>): Promise
 }
 
 /** `close` is for when the model and the server have closed. */
-export async function openStore(settings: Settings): Promise<{ store?: Store; close(): void }> {
-  const { 'store-dir': path, 'store-url': url } = settings;
+export async function openStore(flags: StoreFlags): Promise<{ store?: Store; close(): void }> {
+  const { storeDir: path, storeUrl: url } = flags;
   if (path !== undefined) {
-    const store = new DiskStore(path, { maxBytes: settings['store-mib'] * 2 ** 20 });
+    const store = new DiskStore(path, { maxBytes: flags.storeMib * 2 ** 20 });
     return { store: await probe(store, `--store-dir ${JSON.stringify(path)}`), close: () => {} };
   }
   if (url === undefined) return { close: () => {} };

@@ -13,12 +13,22 @@ import { createServer } from '../server/server.js';
 import type { Store } from '../store/index.js';
 import { readChatTemplate } from './chat-template.js';
 import { fileOf } from './model-file.js';
-import { toSampling } from './sampling-flags.js';
-import { readSettings, type Settings, usage } from './serve-options.js';
-import { openStore, warningOfFaults } from './serve-store.js';
+import { loadOptionsOf, type ModelFlags, samplingOf } from './model-flags.js';
+import { openStore, type StoreFlags, warningOfFaults } from './serve-store.js';
 import { TerminalLog } from './terminal-log.js';
 
-const DEFAULT_MODEL = 'ibm-granite/granite-4.0-350m';
+export interface ServeFlags extends ModelFlags, StoreFlags {
+  host: string;
+  port: number;
+  apiKey?: string[];
+  allowHost?: string[];
+  corsOrigin?: string[];
+  maxSequences: number;
+  maxQueue: number;
+  maxBodyKib: number;
+  shift?: true;
+}
+
 const SIGNALS = ['SIGINT', 'SIGTERM'];
 const NO_TEMPLATE = 'no chat template, so only /v1/completions and /infill (see --chat-template)';
 
@@ -36,7 +46,7 @@ function checkFolder(folder: string): string {
 }
 
 /** A GGUF file, or an ONNX model's folder. */
-async function obtain(model: string, modelsDir: string): Promise<string> {
+async function obtain({ model, modelsDir }: ModelFlags): Promise<string> {
   if (existsSync(model)) {
     if (statSync(model).isDirectory()) return checkFolder(model);
     return basename(model) === 'model.onnx' ? dirname(model) : model;
@@ -47,17 +57,11 @@ async function obtain(model: string, modelsDir: string): Promise<string> {
   );
 }
 
-function openModel(path: string, isFolder: boolean, settings: Settings, store?: Store): Promise<Model> {
-  const { 'kv-type': type = defaultKvType(), 'cache-mib': cacheMib } = settings;
-  const options = {
-    store,
-    maxBytes: cacheMib === undefined ? ('auto' as const) : cacheMib * 2 ** 20,
-    keyType: type,
-    valueType: type,
-    threads: settings.threads,
-    maxSequences: settings['max-sequences'],
-    maxQueue: settings['max-queue'],
-  };
+function openModel(path: string, isFolder: boolean, flags: ServeFlags, store?: Store): Promise<Model> {
+  const { maxSequences, maxQueue } = flags;
+  // The library's default for an ONNX model is f16.
+  const type = defaultKvType();
+  const options = { keyType: type, valueType: type, ...loadOptionsOf(flags), store, maxSequences, maxQueue };
   return isFolder ? loadOnnx(path, { ...options, tokenizer: path }) : loadGguf(path, options);
 }
 
@@ -73,34 +77,33 @@ function describe({ model, chat }: Served) {
 }
 
 /** Serves until SIGINT or SIGTERM. Then requests in progress fail, and the store is flushed. */
-async function serve(settings: Settings): Promise<void> {
+export async function serve(flags: ServeFlags): Promise<void> {
   process.env.ORT_DISABLE_TELEMETRY ??= '1';
-  const { model = DEFAULT_MODEL, host, port } = settings;
-  const sampling = toSampling(settings);
-  const template = await readChatTemplate(settings['chat-template']);
-  const opened = await openStore(settings);
+  const { model, host, port } = flags;
+  const template = await readChatTemplate(flags.chatTemplate);
+  const opened = await openStore(flags);
   const closers: (() => unknown)[] = [];
   try {
-    const path = await obtain(model, settings['models-dir']);
+    const path = await obtain(flags);
     const isFolder = statSync(path).isDirectory();
     let log: { warn(message: string): void } = console;
     const store = opened.store && warningOfFaults(opened.store, (message) => log.warn(message));
     const source = await ModelSource.of(async () =>
-      toServed(await openModel(path, isFolder, settings, store), template),
+      toServed(await openModel(path, isFolder, flags, store), template),
     );
     closers.push(() => source.close());
     const terminal = process.stdout.isTTY ? new TerminalLog(process.stdout) : undefined;
     const server = createServer({
       source,
       name: existsSync(model) ? basename(resolve(path)) : model,
-      maxBodyBytes: settings['max-body-kib'] * 1024,
-      apiKeys: settings['api-key'],
-      allowedHosts: [host, ...(settings['allow-host'] ?? [])],
-      corsOrigins: settings['cors-origin'],
-      sampling,
+      maxBodyBytes: flags.maxBodyKib * 1024,
+      apiKeys: flags.apiKey,
+      allowedHosts: [host, ...(flags.allowHost ?? [])],
+      corsOrigins: flags.corsOrigin,
+      sampling: samplingOf(flags),
       store,
-      shift: settings.shift,
-      speculate: !settings['no-speculate'],
+      shift: flags.shift,
+      speculate: flags.speculate,
       log: terminal,
       prefilling: terminal?.prefilling,
     });
@@ -119,12 +122,4 @@ async function serve(settings: Settings): Promise<void> {
   } finally {
     for (const close of [...closers, opened.close]) await close();
   }
-}
-
-export async function serveCommand(args: string[]): Promise<void> {
-  const settings = readSettings(args);
-  if (settings) return serve(settings);
-  console.log(
-    usage(`usage: pagewise serve [options]\n\nServes ${DEFAULT_MODEL}, or the model that --model names.`),
-  );
 }

@@ -2,7 +2,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { withSampling } from '../../lib/chat/defaults.js';
-import { toSampling } from '../../lib/cli/sampling-flags.js';
 import { loadModel } from '../../lib/gguf/index.js';
 import { writeScriptedGguf } from '../chat/support/scripted-gguf.js';
 import { test as ggufTest } from '../gguf/support/engine.js';
@@ -43,9 +42,7 @@ test('each setting comes from the first that has it', () => {
   const model = {
     info: { vocabSize: 10, sampling: { temperature: 0.6, topK: 20, topP: 0.5, suppressedTokens: [3, 99] } },
   } as never;
-  expect(
-    withSampling({ temperature: 0, topP: undefined }, model, toSampling({ temperature: '1', 'top-k': '0' })),
-  ).toEqual({
+  expect(withSampling({ temperature: 0, topP: undefined }, model, { temperature: 1, topK: 0 })).toEqual({
     temperature: 0,
     topK: 0,
     topP: 0.5,

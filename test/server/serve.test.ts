@@ -52,7 +52,13 @@ test.each([
   [['--chat-template', 'no/such.jinja'], /--chat-template "no\/such.jinja" cannot be used: ENOENT/],
   [['--chat-template', 'LICENSE'], /--chat-template "LICENSE" cannot be used: it has no Jinja/],
   [['--top-p', '2'], /--top-p must be from 0 to 1/],
-  [['--cors-origin', 'example.test'], /--cors-origin: expected \* or an origin/],
+  [['--cors-origin', 'example.test'], /--cors-origin must be \* or an origin/],
+  [['--allow-host', 'box.test:80'], /--allow-host must be \* or a name with no port/],
+  [['--api-key', '--shift'], /--api-key needs a value/],
+  [['--store-url', 'http://user:secret@box.test'], /--store-url must be like redis:\/\/host:port\n$/],
+  [['--store-dir', 'a', '--store-url', 'redis://box.test'], /--store-url.*cannot be used with.*--store-dir/],
+  [['--kv-type', 'q8_0+f8'], /--kv-type must be one of .*got 'f8'/],
+  [['--kv-type', 'f16+f16+f16'], /--kv-type must be one type, or two/],
 ])('wrong flags are refused: %j', (args, message) => expect(startServer(args)).rejects.toThrow(message));
 
 test.each([
@@ -199,6 +205,58 @@ ggufTest(
     expect(chat.stdout).toMatch(/Hello\.\n\[reused 0 of 8 tokens/);
   },
 );
+
+ggufTest(
+  '--kv-type takes a type for keys and one for values, and a pair of equal types is that type',
+  async () => {
+    const folder = temporaryFolder();
+    const model = await writeScriptedGguf(join(folder, 'model.gguf'), { replies: [{ say: 'Hello.' }] });
+    const flags = (type: string) => ['--model', model, '--kv-type', type, '--cache-mib', '1'];
+    const serve = async (type: string) => {
+      const server = await startForTest([...flags(type), '--store-dir', join(folder, 'store')]);
+      const { usage, output_text } = await server.client.responses.create({ input: LETTERS.join(' ') });
+      expect([output_text, await server.stop()]).toEqual(['Hello.', 0]);
+      return { length: Number(server.log[0].cacheLength), hit: usage.input_tokens_details.cached_tokens > 0 };
+    };
+    const runs = [];
+    for (const type of ['q8_0', 'q8_0+q5_1', 'q5_1+q8_0', 'q8_0+q8_0']) runs.push(await serve(type));
+    expect(runs.map(({ hit }) => hit)).toEqual([false, false, false, true]);
+    const [single, pair] = runs;
+    expect(pair.length).toBeGreaterThan(single.length);
+
+    const chat = (input: string) =>
+      spawnSync(process.execPath, ['dist/cli.js', 'chat', '--threads=1', ...flags('q8_0+q5_1')], {
+        input,
+        encoding: 'utf8',
+      });
+    expect(chat('Hi').stdout).toContain('Hello.');
+    expect(chat('x'.repeat(pair.length)).stderr).toContain(`cache holds ${pair.length}`);
+  },
+);
+
+ggufTest("flags may be repeated, and keys that are given replace the environment's", async () => {
+  const path = await writeScriptedGguf(join(temporaryFolder(), 'model.gguf'), {
+    replies: [{ say: 'Hello.' }],
+  });
+  const { url } = await startForTest(
+    [
+      '--model',
+      path,
+      '--api-key',
+      'one',
+      '--api-key=two',
+      '--cors-origin',
+      'http://App.test/',
+      '--no-speculate',
+    ],
+    { PAGEWISE_API_KEY: 'three' },
+  );
+  const get = (key: string) =>
+    fetch(`${url}/v1/models`, { headers: { 'x-api-key': key, origin: 'http://app.test' } });
+  const responses = await Promise.all(['one', 'two', 'three'].map(get));
+  expect(responses.map(({ status }) => status)).toEqual([200, 200, 401]);
+  expect(responses[0].headers.get('access-control-allow-origin')).toBe('http://app.test');
+});
 
 test.each(['chat', 'text'])('--shift reuses text that has moved, in a %s', async (kind) => {
   const { client } = await startForTest(['--model', onnxFolder(), '--shift']);
