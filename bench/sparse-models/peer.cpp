@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "llama/nodes.h"
 
