@@ -23,7 +23,17 @@ Element* rowOf(const Node& node, int64_t i1, int64_t i2 = 0, int64_t i3 = 0) {
                                     i3 * node.nb[3]);
 }
 
+inline bool hasFloatRows(const Node& node) {
+  return node.type == GGML_TYPE_F32 && node.nb[0] == sizeof(float);
+}
+
 inline bool isView(const Node& node) { return node.op >= GGML_OP_RESHAPE && node.op <= GGML_OP_TRANSPOSE; }
+
+// Looks through nodes that leave every element in its place in the row.
+inline const Node& producerOf(const Node& node) {
+  const bool keepsOrder = node.op == GGML_OP_RESHAPE || node.op == GGML_OP_CONT || node.op == GGML_OP_VIEW;
+  return keepsOrder && elementsOf(node) == elementsOf(*node.src[0]) ? producerOf(*node.src[0]) : node;
+}
 
 // Whether ggml does any work for the node.
 inline bool computes(const Node& node) {
@@ -46,6 +56,10 @@ inline bool isWeights(const Node& node) {
 }
 
 inline void skip(Node& node) { node.flags &= ~GGML_TENSOR_FLAG_COMPUTE; }
+
+// A replaced node's own parameters give way to the custom operator's, which end before this one.
+constexpr int kKeptParam = 8;
+static_assert(sizeof(ggml_custom_op_params) <= kKeptParam * sizeof(int32_t));
 
 // Every one of ggml's threads will call `function` in place of the node's operator.
 inline void replace(Node& node, ggml_custom_op_t function, void* data) {
