@@ -11,7 +11,10 @@ import type { TemplateMessage } from './pieces.js';
 import { callsOf } from './request.js';
 import type { AssistantMessage, Message, ToolCall } from './types.js';
 
-/** Before a call's name, it carries the text that the template would drop or misplace. A message cannot forge it. */
+/**
+ * Marks where to put back a reply's text that the template would drop or misplace. It goes before a call's name, and a
+ * message cannot forge it.
+ */
 const CARRIER = `${BREAK}\uFDD3`;
 const CARRIED = new RegExp(`${CARRIER}(\\d+)\uFDD3`, 'g');
 
@@ -157,7 +160,7 @@ export class Arranger {
 
     let carrier = '';
     if (name === 'harmony') {
-      // Its template has one place for whatever comes before a call.
+      // gpt-oss's template takes either reasoning or text before a call, so both go into the reasoning.
       Object.assign(fields, { content: '', thinking: joined(reasoning, message.content) });
     } else if (calls?.open && message.content.trim() && !this.#habits.writesTextFirst) {
       carrier = `${CARRIER}${carried.push(message.content) - 1}\uFDD3`;

@@ -144,7 +144,7 @@ export class Chat implements AsyncDisposable {
   }
 
   async #expectNext(request: PromptRequest, reply: AssistantMessage, computed: Int32Array, limit: number) {
-    // Whatever is wrong with that prompt, its own request will hear of it.
+    // Errors are ignored here: if that request does come, building its prompt will report them.
     const next = await this.#thread.build(nextRequest(request, reply), { limit }).catch(() => undefined);
     const expected = next && rewritten(computed, next, request.messages.length, request.scope);
     if (expected) this.model.expect(expected);

@@ -42,7 +42,7 @@ export function measureJson(text: string): { nesting: number; values: number } {
     if (code === QUOTE) inString = !inString;
     else if (inString) at += Number(code === BACKSLASH);
     else if (code === COMMA) values++;
-    // The bit tells a brace from a square bracket.
+    // A brace and a square bracket differ only in bit 0x20, so each test matches both.
     else if ((code | 0x20) === 0x7d) depth--;
     else if ((code | 0x20) === 0x7b) {
       values++;

@@ -15,9 +15,12 @@ export interface TemplateMessage {
 /** Only the first piece needs the tools. */
 export type RenderPiece = (messages: TemplateMessage[], isFirst: boolean) => string;
 
-/** A step ends with the last message before one of the assistant's. */
+/** The steps in a piece. A step is the messages from one of the assistant's up to just before its next. */
 const PIECE_STEPS = 32;
-/** A piece is rendered with so many more on each side. Its neighbour must write the nearest of them alike. */
+/**
+ * A piece is rendered with this many more steps on each side. Neighbouring pieces must agree on the text of the
+ * nearest.
+ */
 const MARGIN_STEPS = 2;
 
 /** The shortest tool loop that is cut, with tools as a template gets them. */

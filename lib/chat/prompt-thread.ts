@@ -35,7 +35,7 @@ export interface PromptCallerCalls {
 
 export interface BuildOptions {
   limit: number;
-  /** What holds no more than `limit` tokens, if not the model's context. */
+  /** What sets the limit, for the error's message. Default: the model's context. */
   limitName?: string;
   signal?: AbortSignal;
 }

@@ -48,7 +48,7 @@ class RenderPool {
   readonly #threads = new Set<Thread>();
   /** The one that was used last is at the end, so that the others can stay idle. */
   #idle: Thread[] = [];
-  /** Each is told of a free thread, or of why none could be started. */
+  /** The steps that wait for a thread. Each is called with one, or with the error that kept one from starting. */
   readonly #waiting = new Set<(thread: Thread | Error) => void>();
   #isStarting = false;
 

@@ -3,7 +3,7 @@
 import { BREAK } from './markers.js';
 
 export const SENTINEL = `${BREAK}\uFDD2`;
-/** Its group is the message's index. */
+/** Matches a sentinel, and captures its message's index. */
 export const SENTINELS = new RegExp(`${SENTINEL}(\\d+)\uFDD2`, 'g');
 
 export const sentinel = (index: number) => `${SENTINEL}${index}\uFDD2`;

@@ -11,7 +11,7 @@ import type { Tool } from './types.js';
 
 /** The overhead of one entry: its key, an array's header and its place in the LRU's tables. */
 const ENTRY_BYTES = 400;
-/** A reply takes two. Without this, a server's short replies would fill the memory slowly, for days. */
+/** A reply takes two entries. With only a limit on bytes, short replies would make a server's memory grow for days. */
 const MAX_ENTRIES = 2 ** 14;
 
 export function keyOf(...texts: string[]): string {

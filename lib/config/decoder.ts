@@ -1,4 +1,4 @@
-// Makes a family from a table row that says how it differs from Llama.
+// Makes a model family from a table entry that says how it differs from Llama.
 import type { AttentionLayer, RecurrentLayer } from '../layer-types.js';
 import type { Fields } from './fields.js';
 import {

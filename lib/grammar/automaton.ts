@@ -22,11 +22,11 @@ export const DEAD = 1;
 
 /** The most work between two calls of `renew`. A step is about the work of visiting one item. */
 const MAX_STEPS = 400_000;
-/** What is known is forgotten after this much work, which bounds its memory. */
+/** The positions and the table are cleared after this many steps, which bounds their memory. */
 const STEPS_KEPT = 100_000;
-/** For a row of the table. It also keeps the count of positions within the table's 16 bits. */
+/** The steps charged for each new position. This also keeps the number of positions within the table's 16 bits. */
 const POSITION_STEPS = 12;
-/** For a mere comparison. */
+/** The steps charged for one comparison. */
 const GLANCE = 1 / 32;
 
 interface Position {

@@ -29,9 +29,12 @@ export const IN_LIST = 2 ** 16;
 export const SKIP = 1;
 /** Adds one to the count of this call of the rule, which must not pass the argument. */
 export const COUNT = 2;
-/** Reads a text of the rule in the argument. So do the kinds below name a rule. */
+/** Reads a text of the rule that the argument names. The argument of the kinds below is a rule too. */
 export const CALL = 3;
-/** The same, but only a text that this call has not yet read by such an edge. The callee has none of them. */
+/**
+ * Like `CALL`, but refuses a text that the calling rule has already read by such an edge, as for the items of a set.
+ * The called rule must not have such edges itself.
+ */
 export const CALL_NEW = 4;
 /** Reads nothing, and is open only while `CALL_NEW` has a text left. */
 export const IF_NEW = 5;

@@ -10,7 +10,7 @@ export interface ForwardRow {
   draft?: Draft;
 }
 
-/** A row's last tokens, which may not stay. */
+/** Guessed tokens at the end of a row, which are committed only if `verify` accepts them. */
 export interface Draft {
   length: number;
   /**

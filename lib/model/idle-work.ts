@@ -3,7 +3,7 @@ import { KvCache, type Sequence } from '../index.js';
 import type { Engine } from './engine.js';
 import type { Expected, Request } from './protocol.js';
 
-/** A request that arrives waits for one such pass. */
+/** Passes are this short because a request that arrives must wait for the current one. */
 const PASS_TOKENS = 16;
 
 /** Whether the request is the one that was expected, or near enough to make it stale. */
@@ -68,7 +68,7 @@ export class IdleWork {
       this.#open = { expected, sequence: KvCache.openGuess(cache, expected.tokens, expected.open) };
     }
     const { sequence } = this.#open;
-    // If the cache has not kept the conversation, it is worth no work either.
+    // A conversation that has been evicted is not worth computing again on a guess.
     if (sequence.reuse.matched < expected.divergesAt) return false;
     const row = { sequence, tokens: sequence.nextChunk(PASS_TOKENS) };
     if (!KvCache.makeSpareRoom(cache, row)) return false;

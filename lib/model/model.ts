@@ -279,7 +279,7 @@ function storeCalls(store: Store): Omit<CallerCalls, 'report'> {
   return {
     get: (key) => store.get(key),
     has: (key) => store.has(key),
-    // What these two resolve to may not be plain data.
+    // The results of these two are dropped, since they may not be cloneable to another thread.
     set: async (key, record) => void (await store.set(key, record)),
     delete: async (key) => void (await store.delete(key)),
   };

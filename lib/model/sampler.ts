@@ -25,7 +25,7 @@ export interface Logprobs {
 
 export interface Constraint {
   allows(token: number): boolean;
-  /** The same for all tokens: token `t` is bit `t % 32` of word `t >> 5`. */
+  /** `allows` for the whole vocabulary: token `t` is bit `t % 32` of word `t >> 5`. */
   mask(): Int32Array;
 }
 

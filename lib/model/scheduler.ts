@@ -76,7 +76,8 @@ export class Scheduler {
     this.#batches = new Batches(engine, drafting, limits.chunkTokens);
     this.#store = new StoreWork(engine.cache, {
       nextInLine: (jobs) => {
-        // Those that rest between turns do not count, since there may always be some.
+        // Jobs that have run before and wait for another slot are left out, or they could keep new ones from ever being
+        // prefetched.
         const prefetched = this.#waiting.filter((job) => job.openedLength === 0);
         return this.#turns.ordered([...prefetched, ...jobs]).slice(0, limits.maxSequences);
       },
@@ -89,7 +90,7 @@ export class Scheduler {
       saved: () => void this.flushStore(),
     });
     this.#idle = new IdleWork(engine, limits.maxSequences, (sequence) => {
-      // Its pages are not held for the store, or a request might have to wait for them.
+      // Not `saveAndClose`, which would hold the pages until they are saved and so could make a request wait.
       sequence.close();
       void this.flushStore();
     });
@@ -169,7 +170,7 @@ export class Scheduler {
     return this.#waiting.length + this.#running.size > 0;
   }
 
-  /** A job that is being prefetched leaves the model neither busy nor idle. */
+  /** Idle work runs only if every job is paused. So it also waits for a job whose prompt is being prefetched. */
   get #hasIdleWork(): boolean {
     return this.#idle.hasWork && this.#jobs.size === this.#paused.size;
   }
@@ -268,7 +269,10 @@ export class Scheduler {
     return shared;
   }
 
-  /** Turns are taken only while the cache can keep all who have had one, or they would be computed again. */
+  /**
+   * A running job that should give its slot to `job`. There is none unless the cache can keep the tokens of every job
+   * that has given up its slot, since those would otherwise be computed again.
+   */
   #endOfTurn(job: Job, shared: number): Job | undefined {
     const leaving = this.#admissionPaused ? undefined : this.#turns.pastItsTurn(job);
     if (!leaving) return undefined;
@@ -322,8 +326,8 @@ export class Scheduler {
         if (!second) return this.#fail(first.job, error);
       }
     }
-    // One row at a time: either the engine cannot batch, or the batch failed and only the request at fault
-    // should.
+    // Rows run one at a time if the engine cannot batch, and after a batch has failed, so that only the request at
+    // fault fails.
     for (const row of rows) await this.#pass([row]);
   }
 

@@ -21,7 +21,7 @@ export class StoreWork {
   readonly #cache: KvCache;
   readonly #queue: Queue;
   readonly #hasStore: boolean;
-  /** Each with whether its prefetch has started. */
+  /** The jobs that need a prefetch, and whether it has started. */
   readonly #prefetching = new Map<Job, boolean>();
   readonly #saving = new Set<Promise<void>>();
 

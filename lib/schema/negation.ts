@@ -19,14 +19,17 @@ import { namedKeys, requiredKeys, type Shape, takesAnyKey } from './shape.js';
 export interface Failures {
   /** Each list is one way. */
   ways: Rule[][];
-  /** Whether there is one way, which costs the shape no value that would have been written. */
+  /** Whether there is a single way, and it rules out none of the values that the shape would write. */
   isFree?: boolean;
 }
 
 const ALREADY: Failures = { ways: [[]], isFree: true };
 const NEVER: Failures = { ways: [] };
 
-/** The rule is no combination of others, and its outline allows the shape's type. `path` asks for the failure. */
+/**
+ * The ways to fail a rule, which must be a single keyword whose outline allows the shape's type. `path` names the
+ * keyword that requires the failure.
+ */
 export function failuresOf(shape: Shape, rule: Rule, path: string, logic: Logic): Failures {
   const { type, values, low, high } = shape;
   if (rule.kind === 'types' || rule.kind === 'unenforceable' || ('type' in rule && rule.type !== type))

@@ -45,7 +45,7 @@ function isAnchored(regex: Regex | undefined): boolean {
   return regex?.kind === 'sequence' ? isAnchored(regex.items[0]) : regex === START;
 }
 
-/** The debts with one more, or undefined if that cannot be paid. */
+/** Adds a pending look-ahead to `debts`. Returns undefined if that look-ahead has already failed. */
 function owing(debts: readonly Debt[], debt: Debt): readonly Debt[] | undefined {
   if (debt.state.verdict !== undefined) return debt.state.verdict === debt.isNegated ? undefined : debts;
   if (debts.some((other) => debtKey(other) === debtKey(debt))) return debts;

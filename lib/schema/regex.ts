@@ -144,7 +144,7 @@ export class RegexReader {
   }
 
   #property(name: string): CharSet {
-    // Paid even if it is known, so that a refusal does not depend on earlier requests.
+    // The budget is charged even if the property is cached, so that a refusal does not depend on earlier requests.
     if (!this.#paidFor.has(name)) this.#budget.spend(PROPERTY_STEPS);
     this.#paidFor.add(name);
     return memo(properties, name, () => lookUpProperty(name));

@@ -6,7 +6,7 @@ import { rivalsAmong } from './rivals.js';
 import { keyOfTerm, type Rule, type Scalar, type Term, TYPES, type Type, typeOfScalar } from './rules.js';
 import { requiredKeys, type Shape } from './shape.js';
 
-/** Where choices multiply. One `anyOf` may have any number of branches. */
+/** The most shapes that several choices may multiply into. A single `anyOf` may have any number of branches. */
 const MAX_SHAPES = 512;
 const TOO_MANY = `it makes more than the limit of ${MAX_SHAPES} combinations`;
 const FEW_VALUES: Partial<Record<Type, Set<Scalar>>> = {
@@ -27,7 +27,7 @@ const EVERYTHING = TYPES.map(
 );
 
 export interface Policy {
-  /** Throws, or else the keyword is left out. */
+  /** Called for a keyword that cannot be enforced. If it returns instead of throwing, the keyword is left out. */
   refuse(rule: Rule, reason: string): void;
   /** If false, `oneOf` is read as `anyOf`, and `not` is left out. */
   negates: boolean;
@@ -149,7 +149,10 @@ export class Shapes {
     return { ...shape, rivals: [...shape.rivals, ...rivals.map((rival): [Rule, Rule] => [rival, cause])] };
   }
 
-  /** Rivals wait until all else is known of a shape, since it then mostly fails them already. */
+  /**
+   * Makes the shape fail its rivals. This comes last, since a shape that has all its other rules usually fails them
+   * already.
+   */
   #settle(shape: Shape): Shape[] {
     let shapes: Shape[] = [{ ...shape, rivals: [] }];
     for (const [rival, cause] of shape.rivals)
@@ -161,7 +164,7 @@ export class Shapes {
     const logic = this.#logic;
     const term = logic.termOf([rule]);
     if (!logic.outlineOf(term).types.includes(shape.type)) return { shapes: [shape], isFree: true };
-    // Looked for first, since one free way makes all the others needless.
+    // Plain rules are tried first: if one can be failed without losing a value, no other way is needed.
     const plain = term.filter((part) => !isChoice(part) && part.kind !== 'not');
     const failures = plain.map((part) => failuresOf(shape, part, cause.path, logic));
     const take = ({ ways }: Failures) => ways.flatMap((way) => this.#narrow(shape, way));

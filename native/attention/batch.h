@@ -57,7 +57,8 @@ struct Workers {
     return static_cast<int>(std::clamp<size_t>(bytes / kBytesPerTask, 1, threads));
   }
 
-  // The tasks to cut them into. Small ones pay where the threads have come anyway, for a layer's tiles.
+  // How many tasks to cut this many bytes into. Tasks may be small here, since they share a parallel region
+  // with a layer's tiles, for which the threads are woken anyway.
   size_t tasksFor(size_t bytes) const {
     const size_t small =
         threads == 1 ? 1 : std::min<size_t>(bytes / (kBytesPerTask / 8), size_t{2} * threads);

@@ -31,7 +31,8 @@ OneShot::OneShot(Layer layer, bool causal, const QueryInput& queries, const KvIn
   memory_ = layer_.backend->allocate(table_.size() * layer_.pageBytes());
   const Run all{table_.data(), 0, keys};
   writeKv({&layer_, pages(), {&all, 1}, input}, workers);
-  // Where nothing is causal, positions do not matter and the start may be negative.
+  // With more queries than keys the start is negative. That is allowed only without a causal mask, where
+  // positions do not matter.
   run_ = {table_.data(), keys - run_.count, run_.count};
 }
 

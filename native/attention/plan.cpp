@@ -11,7 +11,7 @@ namespace {
 constexpr double kWorkPerThread = 100'000;
 // A run of up to this many rows gains from sharing a tile with other runs on the same prefix.
 constexpr int kMostSharingRows = 48;
-// The share of a thread's keys that one tile may take, when tiles are cut along the keys.
+// When tiles are cut along the keys, one tile takes at most this share of the keys that fall to a thread.
 constexpr double kMergedShare = 0.75;
 constexpr double kMostTaper = 0.5;
 
@@ -74,7 +74,7 @@ class Planner {
     return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, static_cast<double>(limits_.threads)));
   }
 
-  // For one KV head.
+  // The multiply-adds of these tokens against these keys, for one KV head.
   double workOf(int tokens, cpu::KeyRange keys) const {
     return 1.0 * tokens * layer_.groupSize() * (keys.end - keys.begin) *
            (layer_.kv.keyDim + layer_.kv.valueDim);
@@ -155,7 +155,7 @@ class Planner {
     }
   }
 
-  // Returns the parts that the band leaves for each of its tokens.
+  // Cuts the band into tiles. Returns how many partial results those leave for each of its tokens.
   int addBand(const Band& band) {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const double rowWork = workOf(1, band.keys) / layer_.groupSize();
@@ -190,8 +190,8 @@ class Planner {
     return parts;
   }
 
-  // Every part costs a write and a read, so one tile takes the leading segments and merges them itself. The
-  // other segments make ever smaller tiles, which let the threads finish together.
+  // Every partial result must be written out and read back, so one tile takes the leading segments and merges
+  // them itself. The other segments make ever smaller tiles, which let the threads finish together.
   int addSplitTiles(Band band, TileSize size) {
     const int64_t rows = int64_t{band.tokens} * layer_.groupSize();
     const int64_t tiles = ((rows - 1) / size.rows + 1) * ((layer_.kv.kvHeads - 1) / size.heads + 1);

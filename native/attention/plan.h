@@ -42,7 +42,8 @@ struct Plan {
   // The leading tiles that neither read the runs' own keys nor write output, and so need not wait for the KV
   // write.
   size_t earlyTiles = 0;
-  // Otherwise the later tiles are so little work that the caller runs them, once its helpers have left.
+  // Whether `laterTiles` are worth sharing among threads. If not, the calling thread runs them alone at the
+  // end.
   bool sharesLaterTiles = false;
 };
 

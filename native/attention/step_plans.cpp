@@ -51,7 +51,8 @@ std::shared_ptr<const StepPlans::Entry> StepPlans::get(const Layer& layer, std::
   for (const Run& run : entry->runs) entry->tokens += run.count;
   if (entry->tokens > 0 && !layer.isSparse()) {
     entry->plan = layer.backend->plan(layer, entry->runs, true, threads);
-    // Tokens that do not attend are written too, and the plan knows nothing of them.
+    // The plan has only the tokens that attend, so it cannot tell which tiles read the step's other new keys.
+    // All tiles must therefore wait for the write.
     if (lastTokens) entry->plan->earlyTiles = 0;
   }
   (found == entries_.end() ? entries_.emplace_back() : *found) = entry;

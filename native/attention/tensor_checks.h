@@ -22,7 +22,8 @@ void checkSize(const char* name, const Tensor& tensor, size_t tokens, int heads,
 // The tokens that a tensor with no head stride holds. Throws unless they are whole, and at least one.
 int tokensIn(const char* name, const Tensor& tensor, int heads, int dim);
 
-// Throws a type error unless an input is there exactly when the layer `needs` it, as one that `condition`.
+// Throws a type error if the layer `needs` an input that is missing, or does not need one that is there.
+// `kind` and `condition` are words for the message.
 void checkPresence(const char* name, bool isThere, bool needs, const char* kind, const char* condition);
 
 // Throws unless exactly the tensors that the layer stores are there, with `tokens` tokens each.

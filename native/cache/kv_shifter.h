@@ -22,8 +22,8 @@ class KvShifter {
   KvShifter(CacheCore& core, PageTables& target, PageTables source, const Move& move)
       : core_(core), target_(target), source_(std::move(source)), move_(move) {}
 
-  // Whether a copy of this many tokens cannot fit beside their live source. Then the source has to go in any
-  // case, so it is evicted before anything else is.
+  // Whether the cache is too full to hold both this many tokens and their copy. The source pages must then be
+  // evicted anyway, so they go before any other cached page.
   static bool mustConsume(const CacheCore& core, int tokens) {
     return core.model.hasFull() && !core.evictor.canMakeRoom(pagesFor(tokens) * core.pools[0].pageBytes());
   }

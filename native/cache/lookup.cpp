@@ -62,7 +62,8 @@ void Lookup::allowShifted() {
     point_ = point;
   }
   if (exactTokens() == kAllExact) return;
-  // The counts are those of the exact part, and the reason says why the shifted part ends.
+  // With shifting, `matched` and `reused` count only exact tokens, while the reason says why the shifted ones
+  // end.
   const int matched = reuse_.reused == exactTokens() ? reuse_.matched : exactTokens();
   reuse_ = {matched, exactTokens()};
   evictedTokens_ = 0;

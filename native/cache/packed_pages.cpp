@@ -8,7 +8,8 @@
 namespace pagewise {
 namespace {
 
-// Calls visit(layer, its share of the page, position, its offset in a packed token). A page has one thread.
+// Calls visit(layer, its share of the page, position, its offset in a packed token). Pages are visited in
+// parallel, each by one thread.
 template <class Visit>
 void forEachToken(const CacheCore& core, int group, const PageId* table, Span tokens, bool writes,
                   Visit visit) {

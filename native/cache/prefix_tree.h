@@ -71,7 +71,7 @@ class PrefixTree {
   // The child that starts with `pageKey`, made or lengthened if need be. A lengthened one loses its pages.
   Node* insert(Node& parent, const PageKey& pageKey, int exactTokens);
   void setPage(Node& node, int group, PageId page);
-  // Gives up the reference, and with it any nodes that then hold nothing.
+  // Drops the node's page of this group, and removes any nodes that then hold nothing.
   void dropPage(Node& node, int group);
   void removeLeaf(Node& node);
 

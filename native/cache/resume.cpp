@@ -35,7 +35,8 @@ int ResumeRule::latestFor(int group, int begin, int length) const {
 
 int ResumeRule::latestRunEnd(int begin, int limit) const {
   int length = limit;
-  // The last groups are the quickest to ask, and the likeliest to refuse.
+  // State and narrow windows come last among the groups. They are asked first, since they are quick to check
+  // and most often lower the length.
   const int groups = pools_.size();
   for (int group = groups - 1, agreed = 0; agreed < groups; group = (group + groups - 1) % groups) {
     const int accepted = latestFor(group, begin, length);

@@ -148,7 +148,7 @@ void Step::store(int layer, const KvInput& input, const Workers& workers) {
   done_[layer] = true;
 }
 
-// Checks all but the inputs' values.
+// Checks the call and the sizes of its inputs. Their values are checked later, in parallel.
 Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput& input, bool mustCopy,
                              const Workers& workers) {
   const Layer& target = pendingLayer(layer);

@@ -46,7 +46,8 @@ class Step {
   // The same on the caller's threads, in place of the cache's.
   void store(int layer, const KvInput& input, const Workers& workers);
   void attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers);
-  // Only the outputs are used after this returns. Once `done` has been called, the owner must call `retire`.
+  // The inputs may be freed once this returns, but not the outputs. After `done`, the step's thread must call
+  // `retire`.
   void attendLater(int layer, const QueryInput& queries, const KvInput& input, Done done);
   void retire(int layer, bool failed);
   StateView state(int layer, int row);

@@ -15,10 +15,10 @@ class Transfer {
   using Buffers = std::vector<std::span<const std::byte>>;  // whole units, one buffer after another
 
   static size_t unitBytes(const Model& model, int group);
-  // A store has no tree for a ResumeRule to walk, so these two give it the rule. This is the earliest token
-  // of a group that resuming at `length` reads.
+  // These two state ResumeRule for a store, which has no prefix tree. The first gives the earliest token of a
+  // group that is needed to resume at `length`.
   static int firstNeeded(const Model& model, int group, int length);
-  // This is the latest length up to `available` at which `open` could resume, if it had every group's data.
+  // The latest length up to `available` at which `open` could resume, if it had every group's data.
   static int resumeLimit(Prompt prompt, int available);
 
   Transfer(std::shared_ptr<Cache> cache, Scope scope, std::vector<Key> keys);
@@ -47,7 +47,7 @@ class Transfer {
   Match follow(int length) const;
   bool holds(const Match& match, int group, Span tokens) const;
   Checkpoint* checkpointAt(int position) const;
-  // The bytes of full layers that the path takes before this page, beside those that are live anyway.
+  // The bytes of the path's full-layer pages before this one, not counting those that are live.
   std::optional<size_t> bytesBefore(const Match& match, int page) const;
   void anchorAt(int length);
   void deriveKeys(const Match& match, const std::vector<PageId>& made, Span tokens) const;

@@ -83,7 +83,7 @@ const before = (text: string, part: string) => text.slice(0, Math.max(0, text.in
 const after = (text: string, part: string) =>
   text.includes(part) ? text.slice(text.indexOf(part) + part.length) : '';
 
-/** In whole pieces. */
+/** What two texts have in common at that side, in whole pieces as `piecesOf` cuts them. */
 function shared(a: string, b: string, side: 'start' | 'end'): string {
   const [ours, theirs] = [a, b].map((text) =>
     side === 'start' ? piecesOf(text) : piecesOf(text).reverse(),

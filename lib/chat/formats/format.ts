@@ -27,7 +27,7 @@ export interface Output {
   arguments(text: string): void;
   /** The latest call's JSON is whole. */
   argumentsEnded(): void;
-  /** So is all its markup. */
+  /** The latest call has ended, with its closing tags. */
   called(): void;
 }
 

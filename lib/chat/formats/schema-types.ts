@@ -3,7 +3,7 @@ import { isObject } from '../../checks.js';
 import { TYPES } from '../../schema/rules.js';
 import type { JsonSchema } from '../types.js';
 
-/** Of references and choices. Past it, a value may have any type. */
+/** How deeply references and choices are followed. Past that, a value may have any type. */
 const MAX_DEPTH = 32;
 const NAMES = new Set<unknown>([...TYPES, 'integer']);
 

@@ -59,7 +59,7 @@ export function taggedFormat({ name, thought, calls, stops, tokens }: Descriptio
     );
   }
 
-  /** What plays the text's calls to an output, if it is nothing but whole calls of the tools. */
+  /** If the text is only whole calls of the tools, returns steps that report those calls to an output. */
   function onlyCalls(text: string, reader: CallReader): ((output: Output) => void)[] | undefined {
     const input = Object.assign(new Reader(), { ahead: text, ended: true });
     const steps: ((output: Output) => void)[] = [];

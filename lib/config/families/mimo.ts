@@ -4,7 +4,7 @@ import { readRope, ropeByLayerType } from '../rope.js';
 
 const ROTARY_SHARE = 0.334;
 
-/** transformers has fixed what these published fields describe, so they must agree with it. */
+/** transformers hard-codes what these published fields describe, so a config must agree with it. */
 function checkFixedFields(config: Fields, index: number, sliding: boolean, rope: Fields): void {
   config.assume(sliding ? 'swa_rope_theta' : 'rope_theta', rope.value('rope_theta'));
   config.assume('partial_rotary_factor', rope.value('partial_rotary_factor'));
@@ -59,7 +59,7 @@ export const mimoV2Flash: Family = {
     return {
       ...layer,
       kvHeads,
-      // This spelling comes first, and does not count the query.
+      // This field takes precedence, and its window does not count the query's own token.
       ...(config.has('sliding_window_size') && { window: config.count('sliding_window_size') + 1 }),
       sinks: weight(index, 'sinks', layer.queryHeads),
     };

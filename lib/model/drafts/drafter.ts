@@ -1,7 +1,10 @@
 // One request's drafts: the guesses of its most promising source, and how likely each is to hold.
 import type { Guess, Kind, Source } from './source.js';
 
-/** A kind's prior counts as this many guesses, and its record fades over about this many. */
+/**
+ * A kind of guess starts at its prior chance, with the weight of `PRIOR_GUESSES` observed ones. The chance then follows
+ * a moving average over about `REMEMBERED_GUESSES`.
+ */
 const PRIOR_GUESSES = 6;
 const REMEMBERED_GUESSES = 64;
 
@@ -24,7 +27,9 @@ export class Drafter {
     this.#stopTokens = stopTokens;
   }
 
-  /** The reply judges a guess whether or not it was drafted, so learning takes no pass. */
+  /**
+   * Compares the reply's next token with each source's guess, drafted or not, so the chances are learnt without a pass.
+   */
   append(token: number): void {
     for (const [source, guesses] of this.#pending) {
       source.append(token);

@@ -19,7 +19,7 @@ export class Speculation implements Drafting {
   readonly #grammars: Grammars;
   readonly #graphs: Graphs;
   readonly #costs = new PassCosts();
-  /** With how many of the job's tokens each has seen. */
+  /** Each job's drafter, and how many of the job's tokens it has seen. */
   readonly #drafters = new WeakMap<Job, { drafter: Drafter; seen: number }>();
 
   constructor(engine: Engine, grammars: Grammars, hasState: boolean) {

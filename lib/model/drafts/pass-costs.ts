@@ -1,11 +1,13 @@
 // What a decoding pass costs on this machine, learnt from the passes themselves. Each graph reads the weights once,
 // and each token adds its arithmetic.
 
-/** A token's time as a share of a whole pass of one, until passes have shown it. It counts as so many tokens. */
+/** The first estimate of one more token's time, as a share of a one-token pass, and its weight in measured tokens. */
 const PRIOR = { share: 0.2, tokens: 4 };
-/** Under 1, so that after a spell of noise the surest drafts are still tried, and mend the estimate. */
+/**
+ * Bounds on that share. Below 1 the surest drafts are still tried, so an estimate that noise has raised can recover.
+ */
 const SHARES = { least: 0.02, most: 0.7 };
-/** What is left of the evidence after each new piece. */
+/** Each new measurement multiplies the weight of the earlier ones by this. */
 const KEPT = 0.95;
 
 export interface Shape {

@@ -20,8 +20,8 @@ void visitBack(Node* node, const PageKey& tail, Visit visit) {
 
 bool isPrefix(const Queued& item) { return item.priority.owner.type == Owner::kPrefix; }
 
-// Turns end in any order, and one prefix may lie within another. So an item keeps its later time and higher
-// kind.
+// The priority of a prefix's item after this use. Turns end in any order, and one prefix may lie within
+// another, so the use never makes the item older or lowers its kind.
 Priority renewedBy(const PrefixUse& use, const Queued& item, double weight) {
   if (!isPrefix(item)) return {use.owner, use.time, weight};
   const Priority& old = item.priority;
@@ -153,7 +153,7 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
     turn.sharedTokens = length;
   }
   if (!turn.isRecorded() || turn.origin.number > 1 || turn.origin.landmark != Landmark::kNone) return;
-  // What a conversation starts with before its first message, such as a document, others may start with too.
+  // What a first turn has before its last message, such as a document, may become a prefix of others too.
   const Places places = placesOf(arrival, turn, turn.sharedTokens + kPageTokens - 1);
   for (const Landmark landmark : {Landmark::kSecondLastMark, Landmark::kLastInterval}) {
     if (const int length = places[indexOf(landmark)]; length > 0)
@@ -161,7 +161,8 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
   }
 }
 
-// The turn's pages up to the point of leaving are anchored by the next turn, which renews their priority.
+// Gives a left branch's queued items their new owner. Those before the point of leaving are skipped, since
+// the next turn holds them and will set their priority.
 void EvictionPolicy::leave(const TurnHistory::Leaving& leaving) {
   const std::optional<Owner> owner = history_.leave(leaving);
   if (!owner) return;
@@ -274,9 +275,9 @@ std::vector<double> EvictionPolicy::weightsAt(std::span<const int> positions, co
     if (turn.shifts && mark > firstPlace) expect(mark, 1 - chances[indexOf(Landmark::kEnd)]);
   }
 
-  // A conversation that takes much of the cache is better shortened than dropped whole. So evenly spaced
-  // checkpoints along it get some chance too. There are only as many as can each weigh more than a page, so
-  // that they are evicted after the conversation's end.
+  // A conversation that takes much of the cache is better shortened than dropped whole, which needs
+  // checkpoints along it. So `cut`, a guess at the chance of that, is spread over evenly spaced positions.
+  // They are few enough for each to outweigh the conversation's last checkpoint, which is then evicted first.
   const double cut = weights_.pageBytes(tokens) / static_cast<double>(pools_.budget().maxBytes) / 2;
   const auto parts =
       static_cast<int>(std::sqrt(cut * weights_.pageBytes(tokens) / weights_.checkpointBytes()));
@@ -303,7 +304,7 @@ void EvictionPolicy::startAging(const Turn& turn, Node& lastPage, int begin) {
 std::optional<Save> EvictionPolicy::saveQueued(Checkpoint& checkpoint, bool isHeld) {
   const Priority before = checkpoint.priority;
   if (before.owner.isSharedPrefix() || before.owner.type >= Owner::kOpen) return {};
-  // Evicting one whose pages a sequence holds would free nothing.
+  // If a sequence holds its pages, evicting it would free nothing, so it goes last of all.
   checkpoints_.setPriority(checkpoint, {{Owner::kSave}, history_.now(), isHeld ? HUGE_VAL : kWeightOfSave});
   return Save{before, checkpoint.serial};
 }

@@ -44,7 +44,7 @@ enum class Departure : uint8_t {
 struct Priority {
   Owner owner = {};
   uint64_t lastUse = 0;  // on TurnHistory's clock
-  // The tokens that it saves for each byte if its owner comes back, as a multiple of what a page saves.
+  // The tokens of computing that it saves per byte if its owner comes back. A page of full layers weighs 1.
   double weight = 1;
   bool endedTurn = false;  // whether `lastUse` is the time of its own turn's entry in the history
 };

@@ -109,7 +109,7 @@ std::pair<const TurnHistory::LatestUse*, int> TurnHistory::furthestPlace(HashedT
   return {};
 }
 
-// Counts a return, unless the entry has had one.
+// Counts that the entry's owner has come back. Returns false if it had come back before.
 bool TurnHistory::endSilence(uint64_t time) {
   Entry& entry = entryAt(time);
   if (!std::exchange(entry.isSilent, false)) return false;
@@ -117,7 +117,8 @@ bool TurnHistory::endSilence(uint64_t time) {
   return true;
 }
 
-// Shortens the chain as it goes, so that the amortised time is logarithmic.
+// The latest turn of this turn's conversation. It shortens the chain of `nextTurn` as it goes, so that the
+// amortised time is logarithmic.
 uint64_t TurnHistory::latestTurnAfter(uint64_t time) {
   while (entryAt(time).nextTurn != 0) {
     uint64_t& next = entryAt(time).nextTurn;
@@ -127,7 +128,8 @@ uint64_t TurnHistory::latestTurnAfter(uint64_t time) {
   return time;
 }
 
-// A prompt that goes back to an earlier turn leaves the latest one.
+// The origin of a prompt that continues the turn of this time. `wasAwaited` says that no other has done so.
+// Otherwise the prompt goes back in its conversation, and it is the latest turn's branch that it leaves.
 TurnHistory::Origin TurnHistory::follow(uint64_t time, bool wasAwaited, int position, Departure departure) {
   const uint64_t latest = wasAwaited ? time : latestTurnAfter(time);
   if (!wasAwaited && (entryAt(latest).owner.type != Owner::kConversation || !endSilence(latest)))
@@ -137,7 +139,7 @@ TurnHistory::Origin TurnHistory::follow(uint64_t time, bool wasAwaited, int posi
           .leaving = Leaving{latest, position, departure}};
 }
 
-// For a prompt that has all of this turn, ending at `end`.
+// Where the entry's tool loop began, as a position in a later prompt in which the entry's text ends at `end`.
 int TurnHistory::firstToolRoundOf(const Entry& entry, int end) {
   int first = entry.places[indexOf(Landmark::kFirstToolRound)];
   if (first == 0) first = entry.places[indexOf(Landmark::kLastMark)];
@@ -204,7 +206,8 @@ void TurnHistory::recordTurn(const Origin& origin, HashedTokens& text, int promp
        promptTokens});
   if (remembers(origin.turnTime)) entryAt(origin.turnTime).nextTurn = now();
   const int end = places[indexOf(Landmark::kEnd)];
-  // A fork that ends as its original did is the same turn, which can come back only once.
+  // A fork that closes with the same tokens as its original is the same turn. Only one of the two entries may
+  // wait for a return, or half of such turns would seem never to come back.
   if (const auto same = places_.find(keyAt(text, end));
       same != places_.end() && same->second.landmark == Landmark::kEnd) {
     Entry& original = entryAt(same->second.time);
@@ -264,7 +267,8 @@ void TurnHistory::age() {
 }
 
 double TurnHistory::returnRate(const Priority& priority) {
-  // What is open or being saved counts as the likeliest conversation, and does not age.
+  // An item of an open sequence or a pending save gets the highest rate of any conversation, and does not
+  // age.
   if (priority.owner.type >= Owner::kOpen) return rateOf(likeliestOwner()).at(0);
   return rateOf(priority.owner).at(now() - priority.lastUse);
 }

@@ -25,7 +25,7 @@ enum class Landmark : uint8_t {
   kLastMark,        // it rewrote the reply, as by stripping its reasoning
   kEnd,             // it only appended
   kEarlier,         // anywhere before the turn: it edited an earlier message
-  kNone,            // the turn is no other's continuation, nor starts as only one other did
+  kNone,            // it continues no turn, and is not the second reader of a first turn's document
 };
 // A place is a landmark that has a position: all but kEarlier and kNone.
 constexpr int kPlaces = 8;
@@ -71,13 +71,13 @@ class TurnHistory {
 
   // What a prompt continues.
   struct Origin {
-    // Where its conversation last moved on from a turn, which a repeated prompt does not.
+    // The landmark at which it continues that turn. A prompt that is sent again keeps the one that it had.
     Landmark landmark = Landmark::kNone;
-    int position = 0;       // up to which it is known text
+    int position = 0;       // the length of its start that the history knows
     int prefixTokens = 0;   // the length of a prefix of it that other conversations have
     uint64_t number = 1;    // of its turn in its conversation
     uint64_t turnTime = 0;  // of the turn whose text it continues
-    Places inherited{};     // the places that it takes over
+    Places inherited{};     // places of the earlier turn that remain places in this one
     std::optional<Leaving> leaving = {};
   };
 
@@ -88,14 +88,15 @@ class TurnHistory {
   Origin arrive(HashedTokens& prompt, std::span<const int> marks);
   // For a guess at the next prompt: the turn that it would continue. Nothing is counted.
   Origin peek(HashedTokens& prompt);
-  // Starts to wait for the rest of that turn as a left branch, if it has a rest. Returns the owner that it
-  // had.
+  // If that turn has tokens after the point of leaving, makes them a left branch, and returns the turn's
+  // former owner.
   std::optional<Owner> leave(const Leaving& leaving);
   // The priority of an item that ends at `position`, given that its turn may have been left since.
   Priority current(const Priority& priority, int position);
   // These add an entry.
   void recordTurn(const Origin& origin, HashedTokens& text, int promptTokens, const Places& places);
-  // `landmark` is what the position is in a first turn, if that is the only one known to have the prefix.
+  // With a `landmark`, the prefix is a guess: only one first turn has had it, and there it ends at that
+  // landmark.
   PrefixUse recordPrefix(HashedTokens& text, int position, Landmark landmark = Landmark::kNone);
 
   Chances chances(Landmark previousLandmark, const Places& places) const;
