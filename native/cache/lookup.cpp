@@ -9,7 +9,7 @@ Lookup::Lookup(CacheCore& core, const TokenView& prompt, Match exact, int limit)
       limit_(limit),
       point_(ResumeRule(core.model, core.pools, match_, text_).latest(std::min(match_.tokens, limit))),
       evictedTokens_(
-          core.tree.evictionHistory().commonWith(lastMatchedPage(), text_.pageFrom(lastMatchedPage().end()))),
+          core.tree.evictedBranches().commonWith(lastMatchedPage(), text_.pageFrom(lastMatchedPage().end()))),
       reuse_{.matched = match_.tokens, .reused = point_.length} {
   explain();
 }

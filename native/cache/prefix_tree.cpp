@@ -190,7 +190,7 @@ void PrefixTree::dropPage(Node& node, int group) {
 
 void PrefixTree::removeLeaf(Node& node) {
   Node* parent = node.parent;
-  evictionHistory_.remember(node);
+  evictedBranches_.remember(node);
   erase(node);
   prune(parent);
 }
@@ -199,7 +199,7 @@ void PrefixTree::prune(Node* node) {
   const auto missing = [](PageId page) { return page == kNoPage; };
   while (node != nullptr && node->isIdleLeaf() && std::ranges::all_of(node->pages, missing)) {
     Node* parent = node->parent;
-    if (parent != nullptr) evictionHistory_.remember(*node);
+    if (parent != nullptr) evictedBranches_.remember(*node);
     erase(*node);
     node = parent;
   }
@@ -301,7 +301,7 @@ void PrefixTree::clear() {
     for (Node* node = firstLeaf(root++->second); node != nullptr;)
       clearNode(*std::exchange(node, after(node)));
   }
-  evictionHistory_.clear();
+  evictedBranches_.clear();
 }
 
 }  // namespace pagewise

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "cache/evicted_branches.h"
 #include "cache/eviction/policy.h"
-#include "cache/eviction_history.h"
 #include "cache/node.h"
 
 namespace pagewise {
@@ -87,7 +87,7 @@ class PrefixTree {
   void clear();
 
   const std::vector<Checkpoint*>& checkpoints() const { return checkpoints_; }
-  const EvictionHistory& evictionHistory() const { return evictionHistory_; }
+  const EvictedBranches& evictedBranches() const { return evictedBranches_; }
   // Parents come before their children.
   std::vector<Node*> nodes() const;
 
@@ -109,7 +109,7 @@ class PrefixTree {
   std::unordered_map<Scope, Node*> roots_;
   std::unordered_map<uint64_t, Node*> byContent_;
   std::vector<Checkpoint*> checkpoints_;
-  EvictionHistory evictionHistory_;
+  EvictedBranches evictedBranches_;
 };
 
 }  // namespace pagewise

@@ -8,7 +8,7 @@
 namespace pagewise {
 
 // Remembers where the latest evicted branches began, so that a miss can be reported as `evicted`.
-class EvictionHistory {
+class EvictedBranches {
  public:
   // Notes that the node is being evicted. Its branch now begins there, so its children's entries are dropped.
   void remember(const Node& node);

@@ -1,4 +1,4 @@
-#include "cache/eviction_history.h"
+#include "cache/evicted_branches.h"
 
 #include "error.h"
 
@@ -10,7 +10,7 @@ constexpr size_t kBranchesPerGeneration = 4096;
 
 }  // namespace
 
-void EvictionHistory::remember(const Node& node) {
+void EvictedBranches::remember(const Node& node) {
   if (node.pageKey.approximate) return;
   for (Generation* generation : {&newer_, &older_}) {
     auto child = generation->lower_bound({node.pathHash, {}});
@@ -21,7 +21,7 @@ void EvictionHistory::remember(const Node& node) {
   ignoringFailure([&] { newer_.emplace(node.parent->pathHash, node.pageKey); });
 }
 
-int EvictionHistory::commonWith(const Node& parent, const PageKey& pageKey) const {
+int EvictedBranches::commonWith(const Node& parent, const PageKey& pageKey) const {
   int most = 0;
   const auto consider = [&](const Generation::value_type& entry) {
     if (entry.first == parent.pathHash) most = std::max(most, entry.second.commonWith(pageKey));
@@ -34,7 +34,7 @@ int EvictionHistory::commonWith(const Node& parent, const PageKey& pageKey) cons
   return most;
 }
 
-void EvictionHistory::clear() {
+void EvictedBranches::clear() {
   newer_.clear();
   older_.clear();
 }
