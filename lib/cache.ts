@@ -12,7 +12,7 @@ import {
   type Tokens,
   toPrompt,
 } from './prompt.js';
-import { type Owner, type Reuse, Sequence } from './sequence.js';
+import { type CacheParts, type Reuse, Sequence } from './sequence.js';
 import { Step } from './step.js';
 import {
   type FlushOptions,
@@ -93,7 +93,7 @@ function toRow(name: string, value: unknown): NativeRow {
 /** A paged KV cache for one model, shared by all its sequences. */
 export class KvCache implements Disposable {
   readonly #handle: CacheHandle;
-  readonly #owner: Owner & { cache: KvCache };
+  readonly #parts: CacheParts & { cache: KvCache };
   // A caller may drop its reference to a pin that should last, so this keeps it from being garbage-collected.
   readonly #pins = new Set<Pin>();
 
@@ -111,7 +111,7 @@ export class KvCache implements Disposable {
     });
     const publish = (fault: StoreFault, error: unknown): void =>
       storeChannel.publish({ cache: this, fault, error } satisfies StoreEvent);
-    this.#owner = {
+    this.#parts = {
       layers,
       cache: this,
       tier: tierOptions && new StoreTier(this.#handle, layers, tierOptions, publish),
@@ -121,7 +121,7 @@ export class KvCache implements Disposable {
   /** A sequence at the prompt's longest resumable prefix. At least the last token is left to compute. */
   open(prompt: Tokens, options: OpenOptions = {}): Sequence {
     const checked = toPrompt(prompt, options, OPEN_FIELDS, promptScratch);
-    const sequence = new Sequence(addon.open(this.#handle, checked), this.#owner, checked.scope);
+    const sequence = new Sequence(addon.open(this.#handle, checked), this.#parts, checked.scope);
     if (reuseChannel.hasSubscribers) {
       const event: ReuseEvent = {
         ...sequence.reuse,
@@ -141,7 +141,7 @@ export class KvCache implements Disposable {
    */
   async prefetch(prompt: Tokens, options: OpenOptions = {}): Promise<number> {
     const checked = toPrompt(prompt, options, OPEN_FIELDS);
-    if (this.#owner.tier !== undefined) return this.#owner.tier.prefetch(checked);
+    if (this.#parts.tier !== undefined) return this.#parts.tier.prefetch(checked);
     addon.resumable(this.#handle, checked);
     return 0;
   }
@@ -149,7 +149,7 @@ export class KvCache implements Disposable {
   /** Resolves when the sequences closed so far have been written to the store, or given up. */
   async flush(options: FlushOptions = {}): Promise<void> {
     const { strict } = toFlushOptions(options);
-    await this.#owner.tier?.saves.flush(strict);
+    await this.#parts.tier?.saves.flush(strict);
   }
 
   /** Holds as much of `prefix` as is cached now. Its bytes count as live. */
@@ -172,7 +172,7 @@ export class KvCache implements Disposable {
   /** @internal Opens a prompt that has not come yet. It counts neither as reuse nor as a conversation's turn. */
   static openGuess(cache: KvCache, prompt: Tokens, options: OpenOptions = {}): Sequence {
     const checked = toPrompt(prompt, options, OPEN_FIELDS, promptScratch);
-    return new Sequence(addon.openGuess(cache.#handle, checked), cache.#owner, checked.scope);
+    return new Sequence(addon.openGuess(cache.#handle, checked), cache.#parts, checked.scope);
   }
 
   /** @internal Evicts nothing that is worth more than the rest of the row's prompt, and says whether the row then fits. */
@@ -187,11 +187,11 @@ export class KvCache implements Disposable {
 
   /** Reserves room for the rows, or throws `CACHE_FULL` and changes nothing. */
   begin(rows: readonly Row[]): Step {
-    return new Step(addon.begin(this.#handle, check.list('rows', rows, toRow)), this.#owner);
+    return new Step(addon.begin(this.#handle, check.list('rows', rows, toRow)), this.#parts);
   }
 
   stats(): CacheStats {
-    const store = this.#owner.tier?.stats();
+    const store = this.#parts.tier?.stats();
     return { ...addon.stats(this.#handle), ...(store && { store }) };
   }
 

@@ -27,7 +27,7 @@ export interface Reuse {
  * What sequences and steps need of their cache. It also keeps the cache from being garbage-collected before
  * them.
  */
-export interface Owner {
+export interface CacheParts {
   readonly layers: readonly NativeLayer[];
   readonly tier: StoreTier | undefined;
 }
@@ -36,14 +36,14 @@ export interface Owner {
 export class Sequence implements Disposable {
   readonly reuse: Reuse;
   readonly #handle: SequenceHandle;
-  readonly #owner: Owner;
+  readonly #parts: CacheParts;
   readonly #scope: string;
 
   /** @internal */
-  constructor(handle: SequenceHandle, owner: Owner, scope: string) {
+  constructor(handle: SequenceHandle, parts: CacheParts, scope: string) {
     this.#scope = scope;
     this.#handle = handle;
-    this.#owner = owner;
+    this.#parts = parts;
     this.reuse = Object.freeze(addon.reuse(handle));
   }
 
@@ -69,7 +69,7 @@ export class Sequence implements Disposable {
 
   /** A second sequence with the same tokens, on the same pages. */
   fork(): Sequence {
-    return new Sequence(addon.fork(this.#handle), this.#owner, this.#scope);
+    return new Sequence(addon.fork(this.#handle), this.#parts, this.#scope);
   }
 
   /** Goes back to the latest length at or before `length` where every layer can resume, and returns it. */
@@ -87,7 +87,7 @@ export class Sequence implements Disposable {
   read(layer: number, start = 0, end: number = this.length): { k: Float32Array; v: Float32Array } {
     const range = [check.integer('start', start, 0), check.integer('end', end, 0)] as const;
     addon.checkRead(this.#handle, check.integer('layer', layer, 0), ...range);
-    const { kvHeads = 0, keyDim = 0, valueDim = 0 } = attentionAt(this.#owner.layers, layer) ?? {};
+    const { kvHeads = 0, keyDim = 0, valueDim = 0 } = attentionAt(this.#parts.layers, layer) ?? {};
     const k = new Float32Array((end - start) * kvHeads * keyDim);
     const v = new Float32Array((end - start) * kvHeads * valueDim);
     addon.read(this.#handle, layer, start, end, k, v);
@@ -104,7 +104,7 @@ export class Sequence implements Disposable {
    * Resolves when they are released. It rejects with `BUSY`, and does not close, while the sequence is in a step.
    */
   async saveAndClose(): Promise<void> {
-    const { tier } = this.#owner;
+    const { tier } = this.#parts;
     const identities = tier && addon.exactKeys(this.#handle);
     if (!tier || !identities?.length) return this.close();
     const hold = addon.fork(this.#handle);
@@ -125,7 +125,7 @@ export class Sequence implements Disposable {
   // Runs a close or a shift, and then queues a save of the tokens that the sequence had before it. Shifted
   // tokens are approximate, so they are never saved.
   #runThenSave(call: () => void): void {
-    const { tier } = this.#owner;
+    const { tier } = this.#parts;
     const identities = tier && addon.exactKeys(this.#handle);
     call();
     if (tier && identities?.length) void tier.saves.add(this.#scope, identities, false);

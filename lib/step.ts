@@ -2,7 +2,7 @@ import type { NativeAttentionLayer, StepHandle } from '../binding.js';
 import { addon } from './addon.js';
 import * as check from './checks.js';
 import { attentionAt } from './layers.js';
-import type { Owner } from './sequence.js';
+import type { CacheParts } from './sequence.js';
 import type { Tensor } from './tensor-view.js';
 import {
   ATTEND_FIELDS,
@@ -45,12 +45,12 @@ const viewOf = (buffer: ArrayBuffer): Uint8Array =>
 /** New tokens for some sequences, on their way through the layers. `KvCache.begin` makes one. */
 export class Step implements Disposable {
   readonly #handle: StepHandle;
-  readonly #owner: Owner;
+  readonly #parts: CacheParts;
 
   /** @internal */
-  constructor(handle: StepHandle, owner: Owner) {
+  constructor(handle: StepHandle, parts: CacheParts) {
     this.#handle = handle;
-    this.#owner = owner;
+    this.#parts = parts;
   }
 
   /** @internal */
@@ -111,6 +111,6 @@ export class Step implements Disposable {
   }
 
   #shapeOf(layer: number): NativeAttentionLayer | undefined {
-    return attentionAt(this.#owner.layers, check.integer('layer', layer, 0));
+    return attentionAt(this.#parts.layers, check.integer('layer', layer, 0));
   }
 }

@@ -4,7 +4,7 @@ import type { Drafting } from './drafts/drafting.js';
 import type { Engine, ForwardRow } from './engine.js';
 import type { Job } from './job.js';
 
-export interface Row extends ForwardRow {
+export interface JobRow extends ForwardRow {
   job: Job;
   isDecoding: boolean;
   /** Its last tokens, which the job has yet to draw. */
@@ -26,7 +26,7 @@ export class Batches {
    * Rows that the cache has room for. First the drafts go, and then the chunks shrink. Undefined if there is no room
    * even for one token each.
    */
-  build(running: ReadonlyMap<Job, Sequence>): Row[] | undefined {
+  build(running: ReadonlyMap<Job, Sequence>): JobRow[] | undefined {
     const decoding = new Map<Job, number>();
     const prompts = new Map<Job, number>();
     for (const [job, { length }] of running)

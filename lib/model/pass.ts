@@ -1,5 +1,5 @@
 // One forward pass with its sampling. A draft is judged before the pass commits, so a rejected token is never cached.
-import type { Row } from './batch.js';
+import type { JobRow } from './batch.js';
 import type { Engine } from './engine.js';
 import type { Event } from './protocol.js';
 import { serializeError } from './rpc.js';
@@ -13,10 +13,10 @@ export interface Outcome {
 }
 
 /** Throws only if no job has changed. */
-export async function runPass(engine: Engine, rows: readonly Row[], hasState: boolean): Promise<Outcome> {
-  const verified = new Map<Row, Event[]>();
+export async function runPass(engine: Engine, rows: readonly JobRow[], hasState: boolean): Promise<Outcome> {
+  const verified = new Map<JobRow, Event[]>();
   let [acceptedTokens, samplingMs] = [0, 0];
-  const verify = (row: Row, logits: Float32Array[]): number => {
+  const verify = (row: JobRow, logits: Float32Array[]): number => {
     const started = performance.now();
     const { events, accepted } = row.job.advance(logits, row.drafted);
     const rejected = row.drafted.length - accepted;
@@ -49,7 +49,7 @@ export async function runPass(engine: Engine, rows: readonly Row[], hasState: bo
   return { events, acceptedTokens, ms };
 }
 
-function eventsAfter({ job, sequence: { length } }: Row, logits: Float32Array | undefined): Event[] {
+function eventsAfter({ job, sequence: { length } }: JobRow, logits: Float32Array | undefined): Event[] {
   const { id, prompt } = job.request;
   if (logits) return job.cancelled ? [] : job.advance([logits]).events;
   return length < prompt.length && job.tokens.length === prompt.length

@@ -2,7 +2,7 @@
 // cache has no room.
 import { setImmediate } from 'node:timers/promises';
 import { type KvCache, PagewiseError, type Sequence } from '../index.js';
-import { Batches, type Row } from './batch.js';
+import { Batches, type JobRow } from './batch.js';
 import { CommonPrefixes } from './common-prefixes.js';
 import { type Drafting, Speculation } from './drafts/drafting.js';
 import type { Engine } from './engine.js';
@@ -292,7 +292,7 @@ export class Scheduler {
   }
 
   /** If a pending save is about to free room, the batch is empty and nothing is preempted. */
-  #buildBatch(): Row[] {
+  #buildBatch(): JobRow[] {
     for (;;) {
       const rows = this.#batches.build(this.#running);
       if (rows || this.#store.saves > 0) return rows ?? [];
@@ -316,7 +316,7 @@ export class Scheduler {
     this.#counts.preemptions++;
   }
 
-  async #pass(rows: readonly Row[]): Promise<void> {
+  async #pass(rows: readonly JobRow[]): Promise<void> {
     const [first, second] = rows;
     if (!first) return;
     if (!second || this.#engine.unpackedBecause === undefined) {
@@ -331,7 +331,7 @@ export class Scheduler {
     for (const row of rows) await this.#pass([row]);
   }
 
-  #advance(rows: readonly Row[], { events, acceptedTokens, ms }: Outcome): void {
+  #advance(rows: readonly JobRow[], { events, acceptedTokens, ms }: Outcome): void {
     this.#counts.steps++;
     this.#counts.acceptedTokens += acceptedTokens;
     if (ms !== undefined && rows.every(({ isDecoding }) => isDecoding))

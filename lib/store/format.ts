@@ -52,7 +52,7 @@ interface Part {
 }
 
 /** How one model's data is cut into records. */
-export class Format {
+export class StoredFormat {
   readonly groups: readonly NativeGroup[];
   readonly tokenGroups: readonly NativeGroup[];
   readonly chunkTokens: number;
@@ -116,7 +116,7 @@ export class RecordKeys {
   readonly #chunkTokens: number;
   readonly #chain: Buffer[];
 
-  constructor(format: Format, scope: string, identities: BigUint64Array) {
+  constructor(format: StoredFormat, scope: string, identities: BigUint64Array) {
     this.identities = identities;
     this.#chunkTokens = format.chunkTokens;
     this.#chain = [format.rootOf(scope)];

@@ -1,6 +1,6 @@
 import type { TransferHandle } from '../../binding.js';
 import { addon } from '../addon.js';
-import type { Format } from './format.js';
+import type { StoredFormat } from './format.js';
 
 export interface SavePlan {
   /** How many of the path's tokens to save. */
@@ -10,7 +10,7 @@ export interface SavePlan {
 }
 
 /** The bytes that the cache has of a path's tokens, up to each chunk's end. */
-function heldBytes(format: Format, transfer: TransferHandle, length: number): number[] {
+function heldBytes(format: StoredFormat, transfer: TransferHandle, length: number): number[] {
   const sums: number[] = [];
   for (let begin = 0; begin < length; begin += format.chunkTokens) {
     const end = Math.min(length, begin + format.chunkTokens);
@@ -26,7 +26,12 @@ function heldBytes(format: Format, transfer: TransferHandle, length: number): nu
  * How much of a path fits in `room` bytes. If it must be cut and has checkpoints, it is cut at one of them,
  * since its windows and states could not resume elsewhere.
  */
-export function planSave(format: Format, transfer: TransferHandle, length: number, room: number): SavePlan {
+export function planSave(
+  format: StoredFormat,
+  transfer: TransferHandle,
+  length: number,
+  room: number,
+): SavePlan {
   const { chunkTokens, tokenBytes } = format;
   if (length * tokenBytes + format.checkpointBytes(length) <= room)
     return { length, checkpointRoom: room - length * tokenBytes };

@@ -3,7 +3,7 @@ import { addon } from '../addon.js';
 import { PagewiseError } from '../errors.js';
 import { Condition } from './concurrency.js';
 import type { StoreConnection } from './connection.js';
-import type { Format } from './format.js';
+import type { StoredFormat } from './format.js';
 import { Records } from './records.js';
 import { Saver } from './save.js';
 import { planSave } from './save-plan.js';
@@ -47,7 +47,7 @@ const queueBytesOf = ({ identities }: Save): number => BYTES_PER_SAVE + BYTES_PE
 /** The write-behind queue: closed sequences that are waiting to be saved, or are being saved. */
 export class SaveQueue {
   readonly #cache: CacheHandle;
-  readonly #format: Format;
+  readonly #format: StoredFormat;
   readonly #connection: StoreConnection;
   readonly #cacheBytes: number;
   readonly #waiting: Save[] = [];
@@ -61,7 +61,7 @@ export class SaveQueue {
   #reportedLosses = 0;
   #lastLoss = '';
 
-  constructor(cache: CacheHandle, format: Format, connection: StoreConnection) {
+  constructor(cache: CacheHandle, format: StoredFormat, connection: StoreConnection) {
     this.#cache = cache;
     this.#format = format;
     this.#connection = connection;

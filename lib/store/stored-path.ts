@@ -1,5 +1,5 @@
 import type { NativeGroup } from '../../binding.js';
-import { bytesOf, type Format, IDENTITY_BYTES, RecordKeys } from './format.js';
+import { bytesOf, IDENTITY_BYTES, RecordKeys, type StoredFormat } from './format.js';
 import type { Records } from './records.js';
 
 /**
@@ -18,12 +18,12 @@ export interface Edge {
  * token.
  */
 export class StoredPath {
-  readonly format: Format;
+  readonly format: StoredFormat;
   readonly records: Records;
   readonly recordKeys: RecordKeys;
   readonly length: number;
 
-  constructor(format: Format, records: Records, scope: string, identities: BigUint64Array) {
+  constructor(format: StoredFormat, records: Records, scope: string, identities: BigUint64Array) {
     this.format = format;
     this.records = records;
     this.recordKeys = new RecordKeys(format, scope, identities);

@@ -2,7 +2,7 @@ import type { CacheHandle, NativeLayer, NativePrompt } from '../../binding.js';
 import { addon } from '../addon.js';
 import { waitAtMost } from './concurrency.js';
 import { type Publish, StoreConnection } from './connection.js';
-import { Format } from './format.js';
+import { StoredFormat } from './format.js';
 import type { TierOptions } from './options.js';
 import { Records } from './records.js';
 import { restore } from './restore.js';
@@ -17,13 +17,13 @@ const PROBE_SHARE = 0.05;
 export class StoreTier {
   readonly saves: SaveQueue;
   readonly #cache: CacheHandle;
-  readonly #format: Format;
+  readonly #format: StoredFormat;
   readonly #connection: StoreConnection;
   readonly #prefetchMs: number;
 
   constructor(cache: CacheHandle, layers: readonly NativeLayer[], options: TierOptions, publish: Publish) {
     this.#cache = cache;
-    this.#format = new Format(cache, options.modelId, layers);
+    this.#format = new StoredFormat(cache, options.modelId, layers);
     this.#connection = new StoreConnection(options, publish);
     this.#prefetchMs = options.prefetchTimeoutMs;
     this.saves = new SaveQueue(cache, this.#format, this.#connection);

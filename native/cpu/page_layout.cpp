@@ -102,8 +102,8 @@ void transferTile(const RowFormat& format, Page* tile, int slot, Block& block) {
   if (storesMinimum(format.type)) transfer(scale + kPageTokens * sizeof(uint16_t), &block.minimum);
 }
 
-template <Element kElement, class Page, class Row>
-void transferTiles(const RowFormat& format, Page* panels, int slot, Row& row) {
+template <Element kElement, class Page, class Encoded>
+void transferTiles(const RowFormat& format, Page* panels, int slot, Encoded& row) {
   const size_t stride = tileBytes(format.type);
   for (int block = 0; block < format.dim / kQuantBlock; ++block) {
     transferTile<kElement>(format, panels + block * stride, slot, row.blocks[block]);
@@ -127,8 +127,8 @@ void flipSigns(const int8_t* from, int count, int8_t* to) {
   }
 }
 
-template <class Page, class Row>
-void transferBytes(const RowFormat& format, Page* panels, int slot, Row& row) {
+template <class Page, class Encoded>
+void transferBytes(const RowFormat& format, Page* panels, int slot, Encoded& row) {
   if (format.role == Role::kValue) return transferScaled<4>(format, panels, slot, row.scale, row.codes);
   int8_t biased[kMaxHeadDim];
   if constexpr (!std::is_const_v<Page>) flipSigns(row.codes, format.dim, biased);
@@ -136,8 +136,8 @@ void transferBytes(const RowFormat& format, Page* panels, int slot, Row& row) {
   if constexpr (std::is_const_v<Page>) flipSigns(biased, format.dim, row.codes);
 }
 
-template <class Page, class Row>
-void transferRow(const RowFormat& format, Page* panels, int slot, Row& row) {
+template <class Page, class Encoded>
+void transferRow(const RowFormat& format, Page* panels, int slot, Encoded& row) {
   switch (elementOf(format.type)) {
     case Element::kF32:
       return transferPanels<1>(format, panels, slot, row.floats);

@@ -50,7 +50,7 @@ class TileRunner {
   }
 
  private:
-  struct Row {
+  struct QueryRow {
     const PlannedToken* token;
     int head;
   };
@@ -168,7 +168,7 @@ class TileRunner {
   RowTile softmax_;
   KeyRange seen_{};
   bool whole_ = false;  // whether every row sees all of the block
-  Row rows_[kTileRows];
+  QueryRow rows_[kTileRows];
 };
 
 }  // namespace

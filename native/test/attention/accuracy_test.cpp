@@ -19,20 +19,21 @@ LayerSpec withTypes(LayerSpec spec, KvType keyType, KvType valueType) {
 }
 
 TEST_CASE("one query on 4096 keys is no less accurate than in the better peer") {
-  struct Row {
+  struct Expected {
     KvType keyType;
     KvType valueType;
     double bound;
   };
-  constexpr Row kTable[] = {{KvType::kF32, KvType::kF32, 1.2e-6},   {KvType::kF16, KvType::kF16, 3.0e-4},
-                            {KvType::kBf16, KvType::kBf16, 3.1e-3}, {KvType::kQ8_0, KvType::kQ8_0, 9.7e-3},
-                            {KvType::kQ8_0, KvType::kQ5_1, 3.9e-2}, {KvType::kQ4_0, KvType::kQ4_0, 0.127},
-                            {KvType::kI16, KvType::kI16, 3.0e-4},   {KvType::kI8, KvType::kI8, 1.4e-2}};
+  constexpr Expected kTable[] = {
+      {KvType::kF32, KvType::kF32, 1.2e-6},   {KvType::kF16, KvType::kF16, 3.0e-4},
+      {KvType::kBf16, KvType::kBf16, 3.1e-3}, {KvType::kQ8_0, KvType::kQ8_0, 9.7e-3},
+      {KvType::kQ8_0, KvType::kQ5_1, 3.9e-2}, {KvType::kQ4_0, KvType::kQ4_0, 0.127},
+      {KvType::kI16, KvType::kI16, 3.0e-4},   {KvType::kI8, KvType::kI8, 1.4e-2}};
   constexpr double kBoundWithBf16Queries = 3.8e-3;
   const LayerSpec shape = specOf({32, 8, 128, 128}, KvType::kF32, KvType::kF32);
   const Tensors tensors = randomTensors(shape, 4096, 1, 4095);
   const Reference reference(shape, tensors);
-  for (const Row& row : kTable) {
+  for (const Expected& row : kTable) {
     const LayerSpec spec = withTypes(shape, row.keyType, row.valueType);
     INFO(describe(spec));
     forEachKernel(spec, [&](const cpu::Isa& isa, const Layer& layer) {
