@@ -134,7 +134,7 @@ export type NativeTensor =
 
 type Optional = Float32Array | undefined;
 /** What a call writes to the cache. */
-export type Stored = [k: NativeTensor | undefined, v: NativeTensor | undefined, indexK: Optional];
+export type Written = [k: NativeTensor | undefined, v: NativeTensor | undefined, indexK: Optional];
 /** What a call attends with. */
 type Queried = [
   q: NativeTensor,
@@ -145,7 +145,7 @@ type Queried = [
 ];
 /** An asynchronous call writes these from other threads, so nothing else may reach their buffers meanwhile. */
 type Outputs = [out: NativeTensor, selectedOut: Int32Array | undefined];
-export type Tensors = [...Stored, ...Queried, ...Outputs];
+export type Tensors = [...Written, ...Queried, ...Outputs];
 
 /** The tasks of one parallel region, in the order in which threads claim them. */
 export interface NativeRegion {
@@ -226,7 +226,7 @@ export interface Binding {
   ): void;
   closeSequence(sequence: SequenceHandle): void;
 
-  store(step: StepHandle, layer: number, ...stored: Stored): void;
+  writeLayer(step: StepHandle, layer: number, ...written: Written): void;
   attendSync(step: StepHandle, layer: number, ...tensors: Tensors): void;
   attend(step: StepHandle, layer: number, ...tensors: Tensors): Promise<void>;
   state(step: StepHandle, layer: number, row: number): { previous: ArrayBuffer; next: ArrayBuffer };

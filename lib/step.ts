@@ -86,7 +86,7 @@ export class Step implements Disposable {
   /** Writes `k` and `v` to the cache without attending. It has nothing to do with a persistent `Store`. */
   store(layer: number, input: StoreInput<Tensor>): void {
     const kv = toKvTensors(check.fields('input', input, KV_FIELDS));
-    addon.store(this.#handle, check.integer('layer', layer, 0), ...kv);
+    addon.writeLayer(this.#handle, check.integer('layer', layer, 0), ...kv);
   }
 
   /** A recurrent layer's state for one row of the step. */

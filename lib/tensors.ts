@@ -1,6 +1,6 @@
 // The tensors of one call. Each holds the tokens of the call's rows one after another.
 import { types } from 'node:util';
-import type { NativeAttentionLayer, NativeTensor, Stored, Tensors } from '../binding.js';
+import type { NativeAttentionLayer, NativeTensor, Tensors, Written } from '../binding.js';
 import * as check from './checks.js';
 import { blankLike, copyTokens, elementsOf, type Tensor, tokenStrideOf, toTensor } from './tensor-view.js';
 
@@ -67,7 +67,7 @@ function toKept(name: string, value: unknown): NativeTensor | undefined {
   return value === undefined ? value : unshared(toTensor(name, value));
 }
 
-export function toKvTensors(given: Given): Stored {
+export function toKvTensors(given: Given): Written {
   const indexK = check.optionalFloats('index.k', indexOf(given).k);
   return [toKept('k', given.k), toKept('v', given.v), indexK && (unshared(indexK) as Float32Array)];
 }

@@ -6,7 +6,7 @@
 
 namespace pagewise {
 
-void storeHead(const cpu::Target& target, const float* values, const OutTensor& out, size_t token, int head) {
+void writeHead(const cpu::Target& target, const float* values, const OutTensor& out, size_t token, int head) {
   const KvTypeInfo type = infoOf(out.type);
   if (!target.allWithin(values, out.dim, type.largest)) {
     fail(ErrorCode::kRange, "out must have a type that holds the result, but that for token ", token,

@@ -72,6 +72,6 @@ inline const float* loadHead(const cpu::Target& target, const Tensor& tensor, si
 }
 
 // Rounds one head of one token to the output's type. Throws a range error if it is too large for that.
-void storeHead(const cpu::Target& target, const float* values, const OutTensor& out, size_t token, int head);
+void writeHead(const cpu::Target& target, const float* values, const OutTensor& out, size_t token, int head);
 
 }  // namespace pagewise

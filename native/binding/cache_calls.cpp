@@ -140,7 +140,7 @@ Napi::Value begin(Call call) {
   return Handle<HeldStep>::wrap(call.Env(), {std::move(step)});
 }
 
-void store(Call call) { stepOf(call).store(toInt(call[1]), toKvInput(call, 2)); }
+void writeLayer(Call call) { stepOf(call).write(toInt(call[1]), toKvInput(call, 2)); }
 
 void attendSync(Call call) {
   const HeldStep& held = heldStep(call);
@@ -222,7 +222,7 @@ void defineCache(Napi::Object exports) {
   define<makeSpareRoom>(exports, "makeSpareRoom");
   define<whichFit>(exports, "whichFit");
   define<begin>(exports, "begin");
-  define<store>(exports, "store");
+  define<writeLayer>(exports, "writeLayer");
   define<attendSync>(exports, "attendSync");
   define<attend>(exports, "attend");
   define<state>(exports, "state");

@@ -74,7 +74,7 @@ inline std::optional<Tensor> toOptionalTensor(const Napi::Value& value) {
   return value.IsUndefined() ? std::nullopt : std::optional(toTensor<Tensor>(value));
 }
 
-// These read binding.d.ts's Stored and Queried from the arguments, which saves looking up their names.
+// These read binding.d.ts's Written and Queried from the arguments, which saves looking up their names.
 inline KvInput toKvInput(const Napi::CallbackInfo& call, size_t at) {
   return {toOptionalTensor(call[at]), toOptionalTensor(call[at + 1]), toOptionalSpan<float>(call[at + 2])};
 }

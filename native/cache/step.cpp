@@ -134,9 +134,9 @@ std::span<const Run> Step::runsOf(int layer) const {
   return runs_[cache_->core().model.layers()[layer].group];
 }
 
-void Step::store(int layer, const KvInput& input) { store(layer, input, openCore().workers); }
+void Step::write(int layer, const KvInput& input) { write(layer, input, openCore().workers); }
 
-void Step::store(int layer, const KvInput& input, const Workers& workers) {
+void Step::write(int layer, const KvInput& input, const Workers& workers) {
   const Layer& target = pendingLayer(layer);
   const int source = openCore().model.layers()[layer].source;
   if (source != layer) {
@@ -155,7 +155,7 @@ Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput
   const int source = openCore().model.layers()[layer].source;
   const auto planned = plans_.get(target, runsOf(layer), queries.lastTokens, workers.threads);
   Prepared prepared{planned, Queries(target, queries, planned->tokens, mustCopy, workers), source == layer};
-  if (prepared.stores) {
+  if (prepared.writes) {
     checkKvSizes(target, input, tokens_);
   } else if (input.k || input.v || input.indexK) {
     fail(ErrorCode::kType, "k and v must be left out for layer ", layer, ", which shares those of layer ",
@@ -168,7 +168,7 @@ Step::Prepared Step::prepare(int layer, const QueryInput& queries, const KvInput
 }
 
 WriteCall Step::writeOf(int layer, const Prepared& prepared, const KvInput& input) const {
-  return {&pendingLayer(layer), pagesOf(layer), prepared.stores ? runsOf(layer) : std::span<const Run>(),
+  return {&pendingLayer(layer), pagesOf(layer), prepared.writes ? runsOf(layer) : std::span<const Run>(),
           input};
 }
 

@@ -41,10 +41,10 @@ class Step {
   Step& operator=(const Step&) = delete;
   ~Step() { abort(); }
 
-  void store(int layer, const KvInput& input);
+  void write(int layer, const KvInput& input);
   void attend(int layer, const QueryInput& queries, const KvInput& input);
   // The same on the caller's threads, in place of the cache's.
-  void store(int layer, const KvInput& input, const Workers& workers);
+  void write(int layer, const KvInput& input, const Workers& workers);
   void attend(int layer, const QueryInput& queries, const KvInput& input, const Workers& workers);
   // The inputs may be freed once this returns, but not the outputs. After `done`, the step's thread must call
   // `retire`.
@@ -71,7 +71,7 @@ class Step {
   struct Prepared {
     std::shared_ptr<const StepPlans::Entry> planned;
     Queries queries;
-    bool stores;  // false if the layer shares another's KV
+    bool writes;  // false if the layer shares another's KV
   };
 
   static std::vector<Reservation::Row> check(Cache& cache, const std::vector<StepRow>& rows);

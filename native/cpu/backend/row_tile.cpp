@@ -121,7 +121,7 @@ void RowTile::finish(int row, int token, int head, const OutTensor& out) const {
   const float sink = layer_.sinks.empty() ? cpu::kNoMaximum : toBase2(layer_.sinks[head]);
   if (total(row).sum == 0 || !softmax_.finish(total(row), sink, dim, values)) failOverflow(token, head);
   if (layer_.valueRotation != 0) layer_.target->rotate(values, dim, layer_.valueRotation);
-  if (values == scratch) storeHead(*layer_.target, values, out, token, head);
+  if (values == scratch) writeHead(*layer_.target, values, out, token, head);
 }
 
 }  // namespace pagewise

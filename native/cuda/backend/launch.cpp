@@ -151,7 +151,7 @@ void attendSelectedOnGpu(const AttendCall& call, std::span<const Selection> toke
   const float zeros[kMaxHeadDim] = {};
   for (const Selection& token : tokens) {
     for (int head = 0; token.keys.empty() && head < call.out.heads; ++head)
-      storeHead(*call.layer->target, zeros, call.out, token.index, head);
+      writeHead(*call.layer->target, zeros, call.out, token.index, head);
   }
 }
 

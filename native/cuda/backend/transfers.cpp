@@ -95,7 +95,7 @@ void downloadOutput(cuda::Queue& queue, const float* result, const AttendCall& c
     for (int head = heads.begin; head < heads.end; ++head, values += out.dim) {
       if (!target.allWithin(values, out.dim, std::numeric_limits<float>::max())) failOverflow(token, head);
       out.type == KvType::kF32 ? void(std::memcpy(out.at(token, head), values, headBytes))
-                               : storeHead(target, values, out, token, head);
+                               : writeHead(target, values, out, token, head);
     }
   };
   queue.download(result, size_t{1} * tokens.size() * out.heads, headBytes,

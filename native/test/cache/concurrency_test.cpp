@@ -63,7 +63,7 @@ int runOverlappingSteps(cpu::ThreadPool* pool, int rounds) {
   const Tensors tensors = randomTensors(full, kNewTokens, 2);
   const std::shared_ptr<Sequence> trunk = cache->open({});
   Step fill(cache, {{trunk, std::vector<Token>(kTrunkTokens)}});
-  for (int layer = 0; layer < 2; ++layer) fill.store(layer, {context.k, context.v});
+  for (int layer = 0; layer < 2; ++layer) fill.write(layer, {context.k, context.v});
   fill.commit();
 
   const Floats alone = RunningStep(cache, *trunk, tensors, 0).commit();

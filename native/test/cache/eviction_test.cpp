@@ -117,7 +117,7 @@ TEST_CASE("a turn that ends late does not make its prefix look old" * doctest::t
     tokens.erase(tokens.begin(), tokens.begin() + sequence->length());
     const std::vector<float> rows(8 * tokens.size());
     Step step(cache, {{sequence, tokens}});
-    step.store(0, {rows, rows});
+    step.write(0, {rows, rows});
     step.commit({});
     return sequence;
   };

@@ -231,7 +231,7 @@ class History {
       open.busy = false;
     }
     for (int layer = 0; layer < std::ssize(windows_); ++layer) {
-      if (windows_[layer] != kRecurrent) running.step->store(layer, {k, v});
+      if (windows_[layer] != kRecurrent) running.step->write(layer, {k, v});
     }
     if (mayDrop && next(3) == 0) return running.step->abort();
     running.step->commit(keep);

@@ -26,7 +26,7 @@ class Forks {
     const std::shared_ptr<Sequence> trunk = cache_->open({});
     const Tensors context = randomTensors(spec, past, 1, past);
     Step fill(cache_, {{trunk, std::vector<Token>(past)}});
-    fill.store(0, inputOf(context));
+    fill.write(0, inputOf(context));
     fill.commit();
     for (int fork = 0; fork < forks; ++fork) rows_.push_back({trunk->fork(), std::vector<Token>(tokens)});
   }
@@ -36,7 +36,7 @@ class Forks {
     Tensors stale = tensors;
     std::ranges::fill(stale.k, 1.0F);
     std::ranges::fill(stale.v, 1.0F);
-    Step(cache_, rows_).store(0, inputOf(stale));
+    Step(cache_, rows_).write(0, inputOf(stale));
     std::ranges::fill(out, 0.0F);
     QueryInput queries{tensors.q, out};
     if (!selected.empty()) queries.selected = selected;

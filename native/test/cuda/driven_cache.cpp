@@ -27,7 +27,7 @@ Floats DrivenCache::step(const std::vector<Row>& rows, bool attends) const {
     if (stores) input.k = batch.k;
     if (stores && !first.kv.valueInKey) input.v = batch.v;
     if (attends) step.attend(layer, {batch.q, std::span(out).subspan(layer * outSize, outSize)}, input);
-    if (!attends && stores) step.store(layer, input);
+    if (!attends && stores) step.write(layer, input);
   }
   step.commit();
   return out;
