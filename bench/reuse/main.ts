@@ -15,7 +15,7 @@ const { values: flags } = parseArgs({
   options: {
     only: { type: 'string', default: PARTS.join() },
     users: { type: 'string', default: '24' },
-    seeds: { type: 'string', default: '10' },
+    seeds: { type: 'string', default: '5' },
     need: { type: 'string', default: 'peak' },
     trace: { type: 'string' },
   },
