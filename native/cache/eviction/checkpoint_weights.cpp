@@ -16,19 +16,21 @@ CheckpointWeights::CheckpointWeights(const Model& model) : model_(model) {
   unitBytes_ = model.hasFull() ? fullBytesPerToken_ : checkpointBytes() / kTokensPerUnitCheckpoint;
 }
 
-double CheckpointWeights::ownBytes(int position) const {
+double CheckpointWeights::ownBytes(int previous, int position, int next) const {
   double bytes = 0;
   for (const Group& group : model_.groups()) {
     double pages = 1;
-    if (group.storage == Storage::kWindow)
-      pages += (position - group.firstNeeded(position)) / double{kPageTokens};
+    if (group.storage == Storage::kWindow) {
+      const int end = next == 0 ? position : std::min(position, group.firstNeeded(next));
+      pages += std::max(0, end - std::max(previous, group.firstNeeded(position))) / double{kPageTokens};
+    }
     if (group.storage != Storage::kFull) bytes += pages * static_cast<double>(group.pageBytes);
   }
   return bytes;
 }
 
 double CheckpointWeights::last(int begin, int position) const {
-  return (position - begin) * unitBytes_ / (ownBytes(position) + pageBytes(position - begin));
+  return (position - begin) * unitBytes_ / (ownBytes(begin, position, 0) + pageBytes(position - begin));
 }
 
 std::vector<double> CheckpointWeights::alongPath(int begin, std::span<const Candidate> candidates) const {
@@ -50,7 +52,8 @@ std::vector<double> CheckpointWeights::alongPath(int begin, std::span<const Cand
     const int previous = link.previous < 0 ? begin : links[link.previous].candidate.position;
     byWeight.erase({link.weight, i});
     link.weight = link.next == count ? chance * last(previous, position)
-                                     : chance * (position - previous) * unitBytes_ / ownBytes(position);
+                                     : chance * (position - previous) * unitBytes_ /
+                                           ownBytes(previous, position, links[link.next].candidate.position);
     byWeight.emplace(link.weight, i);
   };
   for (int i = 0; i < count; ++i) weigh(i);

@@ -20,7 +20,7 @@ class CheckpointWeights {
 
   // The bytes that the full layers take for this many tokens.
   double pageBytes(int tokens) const { return tokens * fullBytesPerToken_; }
-  double checkpointBytes() const { return ownBytes(kMaxTokens); }
+  double checkpointBytes() const { return ownBytes(0, kMaxTokens, 0); }
   // The weight of a branch's last checkpoint, when the one before it is at `begin`. It saves the tokens
   // between the two, and is charged for their pages, which are useless without it.
   double last(int begin, int position) const;
@@ -31,8 +31,8 @@ class CheckpointWeights {
   std::vector<double> alongPath(int begin, std::span<const Candidate> candidates) const;
 
  private:
-  // The windows and state of a checkpoint at this position.
-  double ownBytes(int position) const;
+  // The bytes that a checkpoint does not share with its neighbours. `next` is 0 if it is the last.
+  double ownBytes(int previous, int position, int next) const;
 
   const Model& model_;
   double fullBytesPerToken_ = 0;

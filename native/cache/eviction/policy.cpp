@@ -159,6 +159,9 @@ void EvictionPolicy::usePrefixes(Turn& turn, const Arrival& arrival, HashedToken
     if (const int length = places[indexOf(landmark)]; length > 0)
       turn.prefixes.push_back(history_.recordPrefix(hashed, length, landmark));
   }
+  // The turn counts on that prefix's checkpoint. Without marks the prefix is only a guess, and the
+  // checkpoints before it are as likely to be of use.
+  turn.sharedTokens = std::max(turn.sharedTokens, places[indexOf(Landmark::kSecondLastMark)]);
 }
 
 // Gives a left branch's queued items their new owner. Those before the point of leaving are skipped, since
