@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { fillIn } from '../bench/results/benchmarks.js';
 import { staleDocs } from '../bench/results/docs.js';
-import { mergeResults, readResults } from '../bench/results/files.js';
+import { mergeResults, type Recorded, readResults } from '../bench/results/files.js';
 import { fillPage } from '../bench/results/markdown.js';
 import { type Cell, formatCell } from '../bench/results/table.js';
 import { temporaryFolder } from './support/folders.js';
@@ -23,7 +23,7 @@ test.each<[string, Cell, string]>([
   expect(formatCell(['', format], cell)).toBe(text);
 });
 
-test("a run replaces only its own CPU's tables of the same id, and a page shows the newest first", () => {
+test("a run replaces only its own CPU's tables of the same id, and a page shows the newest", () => {
   const folder = temporaryFolder();
   const machine = (cpu: string) => ({ cpu, isa: 'avx2', cores: 2 });
   const table = (date: string, ms: number) => ({ date, commit: 'abc', columns: ['ms'], rows: [[ms]] });
@@ -35,10 +35,22 @@ test("a run replaces only its own CPU's tables of the same id, and a page shows 
     const page = fillPage(`<!-- results: ${marker} -->\n| 999 |\n<!-- end -->\n`, readResults(folder));
     return page.match(/(?<=\| )\d+/g);
   };
-  expect(shown('one')).toEqual(['103', '104']);
-  expect(shown('one, newest')).toEqual(['103']);
+  expect(readResults(folder)('one').map(({ rows }) => rows)).toEqual([[[103]], [[104]]]);
+  expect(shown('one')).toEqual(['103']);
   expect(shown('two')).toEqual(['102']);
   expect(shown('three')).toBeNull();
+});
+
+test('a page leaves out targets, and the columns that its marker names', () => {
+  const table: Recorded = {
+    ...{ cpu: 'A', isa: 'avx2', cores: 2, date: '2026-01-01', commit: 'abc' },
+    columns: ['File', 'ms, cold', ['Ratio', '{2}× ({2} {})'], 'Target'],
+    rows: [['a', 101, [0.8, 1, 'MISSED'], 'met']],
+  };
+  const fill = (title: string) =>
+    fillPage(`<!-- results: one, without "${title}" -->\n<!-- end -->\n`, () => [table]);
+  expect(fill('ms, cold')).toContain('| File | Ratio |\n|---|--:|\n| a | 0.80× |\n');
+  expect(() => fill('ms')).toThrow('no column is "ms"');
 });
 
 test('a command takes the paths that are given, and names those that it lacks', () => {

@@ -1,4 +1,4 @@
-// The direction of imports in lib/, as docs/architecture.md lays it out. Biome's noImportCycles finds circles.
+// The direction of imports in lib/, as docs/internals/architecture.md lays it out. Biome's noImportCycles finds circles.
 import { readdirSync, readFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import { expect, test } from 'vitest';

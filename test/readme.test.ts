@@ -1,16 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+// The README's own example downloads a model, so test/download runs it.
 import { expect, test } from 'vitest';
+import { runExample } from './support/readme.js';
 
-test("the README's example runs as written", () => {
-  const root = new URL('..', import.meta.url);
-  const [, input] = /```js\n(.*?)```/s.exec(readFileSync(new URL('README.md', root), 'utf8'));
-  const env = { ...process.env, NO_COLOR: '1', FORCE_COLOR: undefined };
-  const output = execFileSync(process.execPath, ['--input-type=module'], {
-    input,
-    cwd: root,
-    env,
-    encoding: 'utf8',
-  });
-  expect(output).toBe('cold 0\ndiverged 3\n');
+test("the core's example runs as written", () => {
+  expect(runExample('pagewise', 'docs/guides/forward-pass.md')).toBe('cold 0\ndiverged 3\n');
 });

@@ -1,17 +1,37 @@
-// Fills a page's marked places with tables:
+// Fills a page's marked places, each with the newest table of its id:
 //
-//   <!-- results: ID -->           the table of every CPU that has it
-//   <!-- results: ID, newest -->   only the newest, for figures that do not depend on the CPU
+//   <!-- results: ID -->
+//   <!-- results: ID, without "A title", "Another" -->   leaves those columns out
 //   <!-- end -->
+//
+// Targets are for those who work on a benchmark, so a page shows neither them nor their verdicts.
 import { describeOrigin, type Recorded } from './files.js';
-import { formatRow, titleOf } from './table.js';
+import { type Cell, formatRow, type Table, titleOf } from './table.js';
 
-const PLACE = /^(<!-- results: ([\w-]+)(, newest)? -->\n).*?^(?=<!-- end -->$)/gms;
+const PLACE = /^(<!-- results: ([\w-]+)(?:, without ([^\n]+))? -->\n).*?^(?=<!-- end -->$)/gms;
 /** A line of a caption, which is wrapped at a space. */
 const LINE = /\S.{0,129}(?= |$)|\S+/g;
 
-function toMarkdown(recorded: Recorded): string {
-  const { columns, rows, note, flags } = recorded;
+/** A figure comes before its target and its verdict. */
+function withoutTarget(cell: Cell): Cell {
+  const isJudged = Array.isArray(cell) && cell.some((value) => value === 'met' || value === 'MISSED');
+  return isJudged ? cell.slice(0, 1) : cell;
+}
+
+function excerpt({ columns, rows }: Table, leftOut: string[]): Table {
+  const titles = columns.map(titleOf);
+  const unknown = leftOut.find((title) => !titles.includes(title));
+  if (unknown !== undefined) throw new RangeError(`no column is "${unknown}" among ${titles.join(', ')}`);
+  const isShown = titles.map((title) => title !== 'Target' && !leftOut.includes(title));
+  return {
+    columns: columns.filter((_, i) => isShown[i]),
+    rows: rows.map((row) => row.filter((_, i) => isShown[i]).map(withoutTarget)),
+  };
+}
+
+function toMarkdown(recorded: Recorded, leftOut: string[]): string {
+  const { note, flags } = recorded;
+  const { columns, rows } = excerpt(recorded, leftOut);
   const caption = [`**${describeOrigin(recorded)}.**`, flags && `Run with \`${flags}\`.`, note].filter(
     Boolean,
   );
@@ -27,8 +47,9 @@ function toMarkdown(recorded: Recorded): string {
 }
 
 export function fillPage(page: string, find: (id: string) => Recorded[]): string {
-  return page.replace(PLACE, (_, marker: string, id: string, newest?: string) => {
-    const tables = find(id).slice(0, newest ? 1 : undefined);
-    return `${marker}\n${tables.map(toMarkdown).join('\n\n') || 'No CPU has been recorded.'}\n\n`;
+  return page.replace(PLACE, (_, marker: string, id: string, without = '') => {
+    const [newest] = find(id);
+    const leftOut: string[] = JSON.parse(`[${without}]`);
+    return `${marker}\n${newest ? toMarkdown(newest, leftOut) : 'No CPU has been recorded.'}\n\n`;
   });
 }

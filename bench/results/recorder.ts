@@ -14,7 +14,7 @@ process.once('beforeExit', () => {
   if (file && Object.keys(tables).length > 0) writeFileSync(file, JSON.stringify(tables));
 });
 
-/** Records a table without printing it. `id` is what docs/performance.md calls it. */
+/** Records a table without printing it. `id` is what a page's marker calls it. */
 export function record(id: string, table: Table): void {
   tables[id] = table;
 }

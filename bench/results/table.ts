@@ -39,14 +39,3 @@ export function formatCell(column: Column, cell: Cell = null): string {
 
 export const formatRow = (columns: Column[], row: Cell[]): string[] =>
   columns.map((column, i) => formatCell(column, row[i]));
-
-/** Gives a row's values in the first column of a title. */
-export type Reader = (title: string) => Value[];
-
-export function readRows({ columns, rows }: Table): Reader[] {
-  return rows.map((row) => (title) => {
-    const index = columns.map(titleOf).indexOf(title);
-    if (index < 0) throw new RangeError(`no column is "${title}" among ${columns.map(titleOf).join(', ')}`);
-    return [row[index] ?? null].flat();
-  });
-}

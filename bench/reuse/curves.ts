@@ -1,5 +1,5 @@
-// Reuse against memory, and the tables that hold it.
-import { type Column, readRows, type Table } from '../results/table.js';
+// Reuse against memory, and the table that sums it up.
+import type { Column, Table } from '../results/table.js';
 
 export interface Curve {
   traffic: string;
@@ -13,23 +13,6 @@ export interface Curve {
 
 /** The format of pagewise's figure with LRU's in brackets. */
 export const WITH_LRU = '{2} ({2})';
-
-const FIELDS = ['traffic', 'layout', 'budgets', 'pagewise', 'lru', 'unlimited'] as const;
-
-export function toTable(curves: Curve[]): Table {
-  return { columns: [...FIELDS], rows: curves.map((curve) => FIELDS.map((field) => curve[field])) };
-}
-
-export function fromTable(table: Table): Curve[] {
-  return readRows(table).map((read) => ({
-    traffic: String(read('traffic')),
-    layout: String(read('layout')),
-    budgets: read('budgets').map(Number),
-    pagewise: read('pagewise').map(Number),
-    lru: read('lru').map(Number),
-    unlimited: Number(read('unlimited')),
-  }));
-}
 
 /** A row for each traffic, with the tokens computed at some budgets, as multiples of the fewest. */
 export function summaryOf(curves: Curve[], shown: number[]): Table {

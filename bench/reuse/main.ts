@@ -3,7 +3,7 @@ import { parseArgs } from 'node:util';
 import * as check from '../../lib/checks.js';
 import { record } from '../results/recorder.js';
 import { agentTable } from './agent.js';
-import { summaryOf, toTable } from './curves.js';
+import { summaryOf } from './curves.js';
 import { compareWithLru, TARGETS } from './many-users.js';
 import { openTable } from './open-time.js';
 import { readTrace } from './trace.js';
@@ -35,10 +35,9 @@ if (parts.includes('users')) {
   const traffics = Object.entries(HABITS).map(([name, habits]) => manyUsers(name, habits, users, seed, need));
   const curves = compareWithLru('reuse-budgets', traffics, '×');
   record('reuse-users', summaryOf(curves, [...TARGETS.keys()]));
-  record('reuse-users-curves', toTable(curves));
 }
 if (parts.includes('trace') && trace) {
   console.log(`\n${trace.requests.length} requests, by room in tokens: ${MEASURE}\n`);
-  record('reuse-trace-curves', toTable(compareWithLru('reuse-trace', [trace], 'M')));
+  compareWithLru('reuse-trace', [trace], 'M');
 }
 if (parts.includes('agent')) agentTable();

@@ -1,4 +1,4 @@
-// Sparse GGUF models on a long context, beside llama.cpp. docs/performance.md says what is measured.
+// Sparse GGUF models on a long context, beside llama.cpp. bench/README.md says what is measured.
 // Flags: --files FOLDER, --models LIST, --llama FOLDER_OF_ITS_LIBRARIES, --passes N, --depth N, --threads N
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';

@@ -1,4 +1,4 @@
-// How many calls one model gets right through pagewise and through llama-server. docs/performance.md describes it.
+// How many calls one model gets right through pagewise and through llama-server. bench/README.md describes it.
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
 import OpenAI from 'openai';

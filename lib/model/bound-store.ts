@@ -1,5 +1,5 @@
-// Keeps two sets of weights with one `modelId` from using each other's records. docs/stored-format.md has the
-// record and the keys.
+// Keeps two sets of weights with one `modelId` from using each other's records. docs/reference/stored-format.md
+// has the record and the keys.
 import { createHash } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { Store } from '../store/store.js';

@@ -1,4 +1,4 @@
-// What a store holds, and under which keys. docs/stored-format.md describes it. Stores that users have already
+// What a store holds, and under which keys: see docs/reference/stored-format.md. Stores that users have already
 // filled must still open after any change here.
 import { createHash } from 'node:crypto';
 import type { CacheHandle, NativeGroup, NativeLayer } from '../../binding.js';

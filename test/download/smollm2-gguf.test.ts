@@ -29,7 +29,7 @@ const TEXTS = [
   'A list:\n\n1. one\n  2. two\t\t3  \r\n\n',
   'Größe, naïve, nai\u0308ve, привет, 你好，世界, こんにちは, مرحبا, नमस्ते, 👩‍👩‍👧 🇫🇷\u00a0\u3000!',
   '<|im_start|>user\n <|im_end|> <|endoftext|><|im_end',
-  ...['README.md', 'docs/kernels.md', 'lib/checks.ts', 'native/cache/step.cpp'].map((path) =>
+  ...['README.md', 'docs/internals/kernels.md', 'lib/checks.ts', 'native/cache/step.cpp'].map((path) =>
     readFileSync(path, 'utf8'),
   ),
 ];
@@ -56,7 +56,7 @@ test("the README's example runs as written", { timeout: TIMEOUT_MS }, () => {
 });
 
 test("the text API's example runs as written", { timeout: TIMEOUT_MS }, () => {
-  expect(runExample('pagewise/chat', 'docs/chat.md')).toContain('Paris');
+  expect(runExample('pagewise/chat', 'docs/reference/chat.md')).toContain('Paris');
 });
 
 test("texts and conversations get the token ids of transformers' tokenizer", {

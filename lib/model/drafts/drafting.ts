@@ -1,4 +1,4 @@
-// Speculative decoding, as the scheduler sees it. docs/speculation.md describes the whole.
+// Speculative decoding, as the scheduler sees it. docs/internals/engines.md describes the whole.
 import type { Engine } from '../engine.js';
 import type { Grammars } from '../grammar.js';
 import type { Job } from '../job.js';

@@ -168,6 +168,7 @@ inline void transpose(Floats (&rows)[kLanes]) {
   }
 }
 
+// Into the second-level cache. On a Zen 4, aiming at the first makes a decode from memory 15% to 30% slower.
 inline void prefetch(const void* line) {
   _mm_prefetch(static_cast<const char*>(line), _MM_HINT_T1);
   // GCC drops calls to a function that only prefetches, as having no effect.

@@ -7,7 +7,7 @@
 namespace pagewise::test {
 namespace {
 
-// docs/kernels.md quotes these lines.
+// bench/README.md quotes these lines.
 void report(const char* what, const Layer& layer, double error) {
   std::printf("[%s] %s: %.4g\n", what, describeKernel(layer).c_str(), error);
 }
