@@ -8,8 +8,8 @@ const LLAMA_CPP_ERRORS = {
   llama: 9.5e-4,
   gemma4: 9.6e-3,
   qwen35: 1.7e-4,
-  qwen4exp: 2e-4,
-  deepseek32: 1.2e-2,
+  qwen4exp: 1.9e-4,
+  deepseek32: 1.1e-2,
 };
 
 export function fixture(name: keyof typeof LLAMA_CPP_ERRORS) {
