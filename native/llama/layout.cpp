@@ -21,6 +21,19 @@ int numberAfter(std::string_view prefix, std::string_view name) {
   return number;
 }
 
+bool sumsOver(const Node& node, int count) {
+  return node.op == GGML_OP_MUL_MAT && !isWeights(*node.src[0]) && node.src[0]->ne[0] == count;
+}
+
+// Something else may happen to number as many as the first trial's tokens.
+bool sumsOverTokensAgain(Context& context) {
+  constexpr int kTokens = 37;
+  const std::array<int32_t, kTokens> tokens{};
+  context.clear();
+  return std::ranges::any_of(context.dryRun(std::array{Row{tokens, 0, 1}}),
+                             [](const Node* node) { return sumsOver(*node, kTokens); });
+}
+
 class LayoutReader {
  public:
   LayoutReader(const Context& context, const std::vector<Node*>& graph) : context_(context) {
@@ -49,7 +62,7 @@ class LayoutReader {
     } else {
       readMemoryAccess(node);
     }
-    if (node.op == GGML_OP_MUL_MAT && !isWeights(*node.src[0]) && node.src[0]->ne[0] == kTrialTokens)
+    if (sumsOver(node, kTrialTokens))
       layout_.inexactBecause =
           concat("layer ", block_, " adds up a pass's tokens in one product, as linear attention does");
     if (isInMemory(node)) {
@@ -241,6 +254,7 @@ Layout readLayout(Context& context) {
   // own graph and the hooked one give the same wrong row, which the check at load cannot notice.
   if (graph.back()->ne[1] != 1)
     refuse("its last layer computes logits for every token, and llama.cpp would give those of the wrong one");
+  if (!layout.inexactBecause.empty() && !sumsOverTokensAgain(context)) layout.inexactBecause.clear();
   return layout;
 }
 
