@@ -79,7 +79,8 @@ void run(const std::vector<std::string>& args) {
   filler.isOn = false;
   // f16 values of either sign, from 0.5 to 2.
   for (Node* cache : filler.caches)
-    std::generate_n(rowOf<uint16_t>(*cache, 0), elementsOf(*cache), [&] { return (random() & 0x87ff) | 0x3800; });
+    std::generate_n(rowOf<uint16_t>(*cache, 0), elementsOf(*cache),
+                    [&] { return (random() & 0x87ff) | 0x3800; });
 
   const double prefill = prompt / secondsFor(prompt);
   std::vector<double> seconds(reply);
