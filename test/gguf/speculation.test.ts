@@ -48,6 +48,19 @@ const CASE = fc.record({
   spoilt: fc.infiniteStream(fc.noBias(fc.nat(7))),
 });
 
+/** Replies that start together in the small cache and outgrow it, where all layers keep every token. */
+const crowded = () => ({
+  requests: [1, 2, 3, 4].map((seed) => ({
+    prompt: [seed, ...FIXTURES[0].ids.slice(0, 20)],
+    cancelAt: undefined,
+    options: { maxTokens: 100, stopTokens: [], temperature: 1, seed, logprobs: 1 },
+  })),
+  isSmall: true,
+  chunkTokens: 64,
+  draftLength: 5,
+  spoilt: Array.from({ length: 10_000 }, (_, i) => i % 8).values(),
+});
+
 const MODELS = [
   ...FIXTURES.map(({ name, path }) => ({ name, pathOf: async () => path, runs: 25 })),
   ...(['mla', 'mamba', 'gptOss', 'glm'] as const).map((name) => ({
@@ -108,9 +121,9 @@ describe.skipIf(!OWN_PRODUCTS)('with and without speculation', () => {
         }
       },
     );
-    await fc.assert(property, { seed: 25, numRuns: runs, endOnFailure: true });
+    await fc.assert(property, { seed: 25, numRuns: runs + 1, examples: [[crowded()]], endOnFailure: true });
     for (const counts of seen) expect(Math.min(counts.accepted, counts.rejected)).toBeGreaterThan(0);
-    if (runs > 8) expect(seen[0].preemptions).toBeGreaterThan(0);
+    expect(seen[0].preemptions).toBeGreaterThan(0);
   });
 
   test.each(FIXTURES)('$name leaves the same in the cache and the store', async ({ path, ids }) => {

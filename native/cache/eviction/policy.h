@@ -2,8 +2,8 @@
 // it what goes next.
 //
 // A leaf's or a checkpoint's value is its weight, which is set when its turn ends, times the rate at which
-// owners of its kind come back after being silent for as long as its owner has. docs/eviction.md explains
-// both.
+// owners of its kind come back after being silent for as long as its owner has.
+// docs/internals/eviction.md explains both.
 #pragma once
 
 #include <optional>
