@@ -18,6 +18,7 @@ test.each<[string, Cell, string]>([
   ['{2}× ({2} {})', [1.3, 1.15, 'met'], '1.30× (1.15 met)'],
   ['{2}× ({2} {})', 1.3, '1.30×'],
   ['{0} to {0}', [8, null], '8'],
+  ['{0}', -0.2, '0'],
   ['{2}×', null, ''],
 ])('the format %s writes %j as "%s"', (format, cell, text) => {
   expect(formatCell(['', format], cell)).toBe(text);

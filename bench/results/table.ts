@@ -25,7 +25,8 @@ function show(value: string | number, style: string): string {
   if (typeof value === 'string') return value;
   if (style === ',') return value < 10_000 ? value.toFixed(0) : Math.round(value).toLocaleString('en-US');
   if (style === 'e') return value.toExponential(1);
-  return style === '' ? figure(value) : value.toFixed(Number(style));
+  // Rounded twice, since toFixed alone shows -0.1 as -0.
+  return style === '' ? figure(value) : Number(value.toFixed(Number(style))).toFixed(Number(style));
 }
 
 export function formatCell(column: Column, cell: Cell = null): string {
