@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { ChatRequest } from '../chat/index.js';
 import { MAX_MESSAGES } from '../chat/limits.js';
 import { isObject } from '../checks.js';
+import { MAX_SALT_LENGTH } from './scopes.js';
 
 /** How many of a request's faults its error names. */
 export const MAX_FAULTS = 5;
@@ -116,7 +117,7 @@ export const SAMPLING = {
   frequency_penalty: PENALTY,
   repetition_penalty: optional(z.number().min(0.01).max(100)),
   logit_bias: optional(z.record(z.string().regex(/^\d+$/), z.number().min(-100).max(100))),
-  cache_salt: optional(z.string().max(256)),
+  cache_salt: optional(z.string().max(MAX_SALT_LENGTH)),
   speculate: optional(z.boolean()),
   ...hints('metadata', 'service_tier'),
 };

@@ -3,6 +3,7 @@ import type { RoutesOptions } from './options.js';
 import { plugin } from './routes.js';
 
 export type { Guard } from './guard.js';
+export { userScope } from './scopes.js';
 export type { RoutesOptions };
 
 /** OpenAI's and Anthropic's APIs over a chat, as a Fastify plugin. */

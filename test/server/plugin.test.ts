@@ -6,10 +6,10 @@ import { text } from 'node:stream/consumers';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { type RoutesOptions, routes } from '../../lib/server/index.js';
+import { type RoutesOptions, routes, userScope } from '../../lib/server/index.js';
 import { scriptedChat, user } from '../chat/support/chats.js';
 import { WatchedStore } from '../store/watched.js';
-import { eventsIn } from './support/server.js';
+import { eventsIn, openForTest } from './support/server.js';
 
 const PATIENCE = 30_000;
 const HI = { messages: [user('Hi')] };
@@ -105,7 +105,7 @@ test("users share no tokens and no items, whatever their names and salts, and a 
   for (const wasSent of [false, true])
     for (const [name, salt] of clients) expect(await cached(name, salt)).toBe(wasSent);
   // The service itself can reach a user's cache.
-  const own = await options.chat.complete({ messages: [user('My code is 7.')], scope: '["ab",""]' });
+  const own = await options.chat.complete({ messages: [user('My code is 7.')], scope: userScope('ab') });
   expect(own.usage.cachedTokens).toBeGreaterThan(0);
 
   const [{ id }] = (await respond(first, 'a', { input: 'Hi' })).body.output;
@@ -115,6 +115,20 @@ test("users share no tokens and no items, whatever their names and salts, and a 
     expect(await respond(app, 'a', { input })).toMatchObject({ status: 200 });
     await app.close();
   }
+});
+
+test("no salt sent to a server without keys reaches the items of a service's user in the same store", async () => {
+  const store = new WatchedStore();
+  const { app } = newApp();
+  app.register(routes, { chat: await saying('Hello.'), scope: () => 'a', store });
+  const [{ id }] = (await post(app, '/v1/responses', { input: 'Hi' })).body.output;
+  await app.close();
+
+  const server = await openForTest({ replies: [{ say: 'Hello.' }] }, { store });
+  const input = [{ type: 'item_reference', id }, user('And?')];
+  for (const cache_salt of [undefined, 'a', '["a",""]', userScope('a'), userScope('a').trim()])
+    expect((await server.post('/v1/responses', { input, cache_salt })).status).toBe(400);
+  expect((await server.post('/v1/responses', { input: 'Hi', cache_salt: '["a",""]' })).status).toBe(200);
 });
 
 test.each([undefined, null, '', 7, { id: 'a' }])(
