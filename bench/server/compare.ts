@@ -45,7 +45,7 @@ console.log();
 const print = startRecording('server', [
   'Model'.padEnd(flags.name.length),
   ['Clients', '{0}'],
-  ["Prompt tokens computed (llama-server's)", '{,} ({,}) {}'],
+  ['Prompt tokens computed', '{,} (llama-server {,}) {}'],
   'pagewise, s',
   'llama-server, s',
   ['Times as fast', '{1}'],
